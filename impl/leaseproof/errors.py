@@ -1,0 +1,69 @@
+"""The errors that stores and heartbeats raise, and which of them prove that a lease is gone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class HeartbeatRenewalFailureKind(StrEnum):
+    DEFINITE_OWNERSHIP_LOSS = "DEFINITE_OWNERSHIP_LOSS"
+    TRANSIENT_RENEWAL_FAILURE = "TRANSIENT_RENEWAL_FAILURE"
+
+
+class HeartbeatAuthorityLossReason(StrEnum):
+    EXECUTION_AUTHORITY_LOST = "EXECUTION_AUTHORITY_LOST"
+    HEARTBEAT_LEASE_EXPIRING = "HEARTBEAT_LEASE_EXPIRING"
+    HEARTBEAT_RENEWAL_FAILED = "HEARTBEAT_RENEWAL_FAILED"
+
+
+@dataclass(frozen=True)
+class HeartbeatAuthorityLossInfo:
+    reason: HeartbeatAuthorityLossReason
+    message: str
+    at_ms: float
+    detail: Mapping[str, object] | None = None
+
+
+class ExecutionOwnershipError(Exception):
+    """A store's structured answer that it did not do what was asked."""
+
+    def __init__(self, code: str, message: str = "") -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message or self.code
+
+
+class LeaseHeldError(ExecutionOwnershipError):
+    """Somebody else holds the lease. Its code is `MISSION_OWNED`."""
+
+
+class ExecutionAuthorityLostError(Exception):
+    """The holder's own decision to stop, because it can no longer prove that it owns the lease."""
+
+    code = "EXECUTION_AUTHORITY_LOST"
+
+    def __init__(self, info: HeartbeatAuthorityLossInfo) -> None:
+        super().__init__(info)
+        self.info = info
+        self.reason = info.reason
+        self.detail = info.detail
+
+    def __str__(self) -> str:
+        return self.info.message
+
+
+class StoreError(Exception):
+    """A store cannot be opened or read. It says nothing about who owns a lease."""
+
+
+_DEFINITE_CODES = ("STALE_EXECUTION_OWNER", "LEASE_NOT_FOUND", "LEASE_EXPIRED")
+
+
+def classify_heartbeat_renewal_error(error: object) -> HeartbeatRenewalFailureKind:
+    """Only the store's own word ends a lease; anything else may be retried while time remains."""
+    if isinstance(error, ExecutionOwnershipError) and error.code in _DEFINITE_CODES:
+        return HeartbeatRenewalFailureKind.DEFINITE_OWNERSHIP_LOSS
+    return HeartbeatRenewalFailureKind.TRANSIENT_RENEWAL_FAILURE

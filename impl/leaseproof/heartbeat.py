@@ -1,0 +1,251 @@
+"""`ExecutionHeartbeat`: the shell that gives a `Beat` its timers, its store and its callback."""
+
+import asyncio
+import contextlib
+import inspect
+import math
+import threading
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, NotRequired, TypedDict
+
+from leaseproof.beat import Attempt, Beat, Effect
+from leaseproof.clock import now_ms
+from leaseproof.errors import (
+    ExecutionAuthorityLostError,
+    HeartbeatAuthorityLossInfo,
+    HeartbeatAuthorityLossReason,
+)
+from leaseproof.timers import Alarm, HeartbeatScheduler, default_heartbeat_scheduler, log
+from leaseproof.timing import ResolvedHeartbeatTiming, whole_ms
+
+Renew = Callable[[float], object]
+OnAuthorityLost = Callable[[HeartbeatAuthorityLossInfo], object]
+_Reply = Future[Any] | asyncio.Future[Any]
+
+
+@dataclass(frozen=True)
+class HeartbeatTelemetry:
+    heartbeat_active: bool
+    heartbeat_interval_ms: int
+    last_renewal_at: float | None
+    lease_expires_at: float
+    renewal_count: int
+    renewal_failure_count: int
+    last_renewal_error: str | None
+    authority_lost: bool
+    authority_lost_at: float | None
+    authority_lost_reason: HeartbeatAuthorityLossReason | None
+
+
+class ExecutionHeartbeatDeps(TypedDict):
+    """The keyword arguments of `ExecutionHeartbeat`."""
+
+    mission_id: str
+    lease_id: str
+    fencing_token: int
+    timing: ResolvedHeartbeatTiming
+    renew: Renew
+    on_authority_lost: OnAuthorityLost
+    now: NotRequired[Callable[[], float]]
+    schedule: NotRequired[HeartbeatScheduler]
+    max_hold_ms: NotRequired[int | None]
+
+
+class ExecutionHeartbeat:
+    """Renews one lease for one execution, and says once when ownership cannot be proven.
+
+    `renew(now)` gives the new expiry on the `now` clock, as a number or as `expires_at_ms` of a
+    mapping or object. It may block, return a future, or be a coroutine function. Coroutines run on
+    the event loop that called `start`, and `on_authority_lost` is then called on that loop too.
+    """
+
+    def __init__(
+        self,
+        *,
+        mission_id: str,
+        lease_id: str,
+        fencing_token: int,
+        timing: ResolvedHeartbeatTiming,
+        renew: Renew,
+        on_authority_lost: OnAuthorityLost,
+        now: Callable[[], float] = now_ms,
+        schedule: HeartbeatScheduler = default_heartbeat_scheduler,
+        max_hold_ms: int | None = None,
+    ) -> None:
+        self._mission_id = mission_id
+        self._beat = Beat(timing, lease_id, fencing_token)
+        self._renew = renew
+        self._on_authority_lost = on_authority_lost
+        self._now = now
+        self._max_hold_ms = math.inf if max_hold_ms is None else whole_ms("max_hold", max_hold_ms)
+        self._lock = threading.RLock()
+        self._deadline_alarm = Alarm(schedule, self.poll)
+        self._wake_alarm = Alarm(schedule, self.poll)
+        self._awaited: dict[Attempt, _Reply] = {}
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._is_async = any(map(inspect.iscoroutinefunction, (renew, on_authority_lost)))
+
+    @property
+    def mission_id(self) -> str:
+        return self._mission_id
+
+    @property
+    def lease_id(self) -> str:
+        return self._beat.lease_id
+
+    @property
+    def fencing_token(self) -> int:
+        return self._beat.fencing_token
+
+    def start(self, initial_expires_at_ms: float) -> None:
+        """Begin renewing a confirmed lease. Does nothing if the heartbeat is already running."""
+        expires_at_ms = _expiry(initial_expires_at_ms)
+
+        def begin(now: float) -> None:
+            if self._beat.loss:
+                raise ExecutionAuthorityLostError(self._beat.loss)
+            if self._beat.ended:
+                raise RuntimeError("this heartbeat has stopped; make a new one for a new execution")
+            if not self._beat.active:
+                self._loop = _running_loop()
+                self._beat.start(now, expires_at_ms, self._max_hold_ms)
+
+        self._step(begin)
+
+    def stop(self) -> None:
+        """End renewal without calling `on_authority_lost`. May be called any number of times."""
+        self._step(lambda _: self._beat.stop())
+
+    def give_up(self, message: str) -> None:
+        """End renewal and call `on_authority_lost`, as if the lease were running out."""
+        reason = HeartbeatAuthorityLossReason.HEARTBEAT_LEASE_EXPIRING
+        self._step(lambda now: self._beat.lose(now, reason, message))
+
+    def poll(self) -> None:
+        """Act now on whatever is due, without waiting for its timer."""
+        self._step(self._beat.on_time)
+
+    def remaining_ms(self) -> float:
+        """How long the work may go on without another renewal; 0 unless the heartbeat runs."""
+        deadline_ms = self._beat.deadline_ms
+        return 0 if deadline_ms == math.inf else max(0, deadline_ms - self._now())
+
+    def check(self) -> None:
+        """Raise if ownership cannot be proven. It reads the clock, so a late timer cannot lie."""
+        if self.remaining_ms() > 0:
+            return
+        self.poll()
+        if self._beat.loss:
+            raise ExecutionAuthorityLostError(self._beat.loss)
+        if not self._beat.active:
+            reason = HeartbeatAuthorityLossReason.EXECUTION_AUTHORITY_LOST
+            info = HeartbeatAuthorityLossInfo(reason, "the lease is not held", self._now())
+            raise ExecutionAuthorityLostError(info)
+
+    def telemetry(self) -> HeartbeatTelemetry:
+        with self._lock:
+            beat = self._beat
+            return HeartbeatTelemetry(
+                heartbeat_active=beat.active,
+                heartbeat_interval_ms=beat.timing.heartbeat_interval_ms,
+                last_renewal_at=beat.last_renewal_at,
+                lease_expires_at=beat.expires_at_ms,
+                renewal_count=beat.renewal_count,
+                renewal_failure_count=beat.failure_count,
+                last_renewal_error=beat.last_error,
+                authority_lost=beat.loss is not None,
+                authority_lost_at=beat.loss.at_ms if beat.loss else None,
+                authority_lost_reason=beat.loss.reason if beat.loss else None,
+            )
+
+    def _step(self, decide: Callable[[float], Effect]) -> None:
+        """Decide and set the timers under the lock; call the user's code outside it."""
+        with self._lock:
+            now = self._now()
+            effect = decide(now)
+            self._deadline_alarm.set(self._beat.deadline_ms, now)
+            self._wake_alarm.set(self._beat.wake_ms, now)
+            abandoned = [each for each in self._awaited if each is not self._beat.attempt]
+            replies = [self._awaited.pop(each) for each in abandoned]
+        if isinstance(effect, HeartbeatAuthorityLossInfo):
+            self._on_loop(lambda: self._report(effect))
+        for reply in replies:
+            self._on_loop(reply.cancel)
+        if isinstance(effect, Attempt):
+            self._send(effect)
+
+    def _send(self, attempt: Attempt) -> None:
+        reply: _Reply
+        try:
+            result = self._renew(attempt.sent_ms)
+            if isinstance(result, Future):
+                reply = result
+            elif inspect.isawaitable(result):
+                self._is_async = True
+                reply = self._spawn(result)
+            else:
+                reply = Future()
+                reply.set_result(result)
+        except Exception as error:
+            reply = Future()
+            reply.set_exception(error)
+        with self._lock:
+            self._awaited[attempt] = reply
+        reply.add_done_callback(lambda _: self._settle(attempt, reply))
+
+    def _settle(self, attempt: Attempt, reply: _Reply) -> None:
+        try:
+            expires_at_ms = _expiry(reply.result())
+        except (Exception, asyncio.CancelledError) as error:
+            failure = error
+            self._step(lambda now: self._beat.on_error(now, attempt, failure))
+        else:
+            self._step(lambda now: self._beat.on_renewed(now, attempt, expires_at_ms))
+
+    def _report(self, loss: HeartbeatAuthorityLossInfo) -> None:
+        try:
+            result = self._on_authority_lost(loss)
+            if inspect.isawaitable(result):
+                self._spawn(result)
+        except Exception:
+            log.exception("on_authority_lost failed for %r", self._mission_id)
+
+    def _spawn(self, awaitable: Awaitable[object]) -> _Reply:
+        if _running_loop():
+            return asyncio.ensure_future(awaitable)
+        if self._loop:
+            return asyncio.run_coroutine_threadsafe(_await(awaitable), self._loop)
+        reply: Future[object] = Future()
+        reply.set_result(asyncio.run(_await(awaitable)))
+        return reply
+
+    def _on_loop(self, call: Callable[[], object]) -> None:
+        """Call where the user's coroutines run, since tasks are not thread-safe."""
+        if self._is_async and self._loop and self._loop is not _running_loop():
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                self._loop.call_soon_threadsafe(call)
+                return
+        call()
+
+
+async def _await(awaitable: Awaitable[object]) -> object:
+    return await awaitable
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+def _expiry(reply: object) -> float:
+    if isinstance(reply, Mapping):
+        value = reply.get("expires_at_ms")
+    else:
+        value = getattr(reply, "expires_at_ms", reply)
+    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        raise ValueError(f"a lease's expiry must be a finite number of milliseconds, not {value!r}")
+    return value

@@ -1,0 +1,72 @@
+"""What every store offers, in terms of the one thing that each must supply: `submit`."""
+
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from typing import Any, Self, TypeVar
+
+from leaseproof.hold import Hold
+from leaseproof.host import Host, ThisProcess
+from leaseproof.stores.requests import Acquire, LeaseStatus, Read, Release, Renew, Request, Write
+from leaseproof.timing import ResolvedHeartbeatTiming
+
+T = TypeVar("T")
+
+
+class LeaseStore(ABC):
+    host: Host = ThisProcess()
+
+    @abstractmethod
+    def submit(self, request: Request[T]) -> Future[T]:
+        """Send a request without blocking or raising. Cancelling the future may withdraw it."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Refuse further requests. Leases that are still held are lost at their deadlines."""
+
+    def hold(
+        self,
+        name: str,
+        timing: ResolvedHeartbeatTiming,
+        *,
+        wait_ms: float = 0,
+        max_hold_ms: int | None = None,
+    ) -> Hold:
+        """Acquire the lease, renew it while the block runs, and release it afterwards.
+
+        Raises `LeaseHeldError` if it is still held after `wait_ms` (`math.inf`: wait for ever).
+        After `max_hold_ms`, renewal ends and the work is told to stop.
+        """
+        return Hold(self.host, self.submit, name, timing, wait_ms, max_hold_ms)
+
+    def acquire(self, name: str, lease_id: str, lease_ms: int) -> int:
+        """One attempt, with no renewal. Returns the token. Use a new `lease_id` for each hold."""
+        return self._ask(Acquire(name, lease_id, lease_ms))
+
+    def renew(self, name: str, lease_id: str, token: int, lease_ms: int) -> None:
+        self._ask(Renew(name, lease_id, token, lease_ms))
+
+    def release(self, name: str, lease_id: str) -> bool:
+        return self._ask(Release(name, lease_id))
+
+    def write(self, name: str, token: int, value: str) -> None:
+        """Store a value beside the lease, unless `token` is not that of its live holder."""
+        self._ask(Write(name, token, value))
+
+    def read(self, name: str) -> LeaseStatus:
+        return self._ask(Read(name))
+
+    def _ask(self, request: Request[T]) -> T:
+        return self.host.wait(self.submit(request))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def answer(future: Future[Any], reply: object) -> None:
+    if isinstance(reply, Exception):
+        future.set_exception(reply)
+    else:
+        future.set_result(reply)

@@ -1,0 +1,44 @@
+"""Leases among the threads and tasks of one process."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from leaseproof.clock import now_ms
+from leaseproof.errors import StoreError
+from leaseproof.stores import ledger
+from leaseproof.stores.base import LeaseStore, answer
+from leaseproof.stores.requests import Request
+
+T = TypeVar("T")
+
+
+class MemoryStore(LeaseStore):
+    def __init__(self, clock: Callable[[], float] = now_ms) -> None:
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._rows: dict[str, ledger.Row] = {}
+        self._pid = os.getpid()
+        self._closed = False
+
+    def submit(self, request: Request[T]) -> Future[T]:
+        future: Future[T] = Future()
+        answer(future, self._execute(request))
+        return future
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _execute(self, request: Request[T]) -> object:
+        if self._closed:
+            return StoreError("the store is closed")
+        if os.getpid() != self._pid:
+            return StoreError("a memory store cannot be shared with a forked process; use SQLite")
+        with self._lock:
+            row = self._rows.get(request.name, ledger.Row())
+            changed, reply = ledger.apply(request, row, self._clock())
+            if changed is not row:
+                self._rows[request.name] = changed
+            return reply

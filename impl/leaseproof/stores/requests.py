@@ -1,0 +1,88 @@
+"""What can be asked of a store. Each request is generic in what its reply carries."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from leaseproof.timing import whole_ms
+
+T = TypeVar("T")
+
+MAX_NAME_BYTES = 1024
+MAX_VALUE_BYTES = 1024 * 1024
+
+
+def _valid_text(what: str, text: str, least: int, most: int) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"{what} must be a str, not a {type(text).__name__}")
+    if len(text) > most or not least <= len(text.encode()) <= most:
+        raise ValueError(f"{what} must have from {least} to {most} bytes of UTF-8")
+    return text
+
+
+def valid_name(name: str) -> str:
+    return _valid_text("a lease's name", name, 1, MAX_NAME_BYTES)
+
+
+@dataclass(frozen=True)
+class LeaseStatus:
+    lease_id: str | None
+    """The live holder, or None if the lease is free."""
+    token: int
+    """The highest token granted so far; 0 if none."""
+    expires_in_ms: float
+    value: str | None
+    """What the last accepted fenced write stored."""
+
+
+@dataclass(frozen=True)
+class Request(Generic[T]):
+    name: str
+
+    def __post_init__(self) -> None:
+        valid_name(self.name)
+
+
+@dataclass(frozen=True)
+class Acquire(Request[int]):
+    """Replies with the token. Asking again with the live holder's id renews its lease."""
+
+    lease_id: str
+    lease_ms: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _valid_text("a lease id", self.lease_id, 1, MAX_NAME_BYTES)
+        whole_ms("lease_ms", self.lease_ms)
+
+
+@dataclass(frozen=True)
+class Renew(Request[None]):
+    lease_id: str
+    token: int
+    lease_ms: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole_ms("lease_ms", self.lease_ms)
+
+
+@dataclass(frozen=True)
+class Release(Request[bool]):
+    """Replies whether it freed the lease. By id, since a lost grant's token is not known."""
+
+    lease_id: str
+
+
+@dataclass(frozen=True)
+class Write(Request[None]):
+    token: int
+    value: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _valid_text("a fenced value", self.value, 0, MAX_VALUE_BYTES)
+
+
+@dataclass(frozen=True)
+class Read(Request[LeaseStatus]):
+    pass

@@ -1,0 +1,196 @@
+"""Leases among the processes of one host, in a SQLite file on a local disk.
+
+Expiry is judged on the boot clock, read under the write lock, so a step of the wall clock changes
+nothing. Requests that arrive together share one commit.
+"""
+
+import contextlib
+import os
+import secrets
+import sqlite3
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
+
+from leaseproof.clock import now_ms
+from leaseproof.errors import StoreError
+from leaseproof.stores import ledger
+from leaseproof.stores.base import LeaseStore
+from leaseproof.stores.batcher import Batcher
+from leaseproof.stores.requests import Acquire, Read, Request, Write
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+_BUSY_TIMEOUT_S = 5.0
+_COMMITS_PER_CHECKPOINT = 500
+
+# The version has a table of its own because the file may be the application's database too.
+_SCHEMA = (
+    "CREATE TABLE leaseproof_format (version INTEGER NOT NULL)",
+    f"INSERT INTO leaseproof_format VALUES ({FORMAT_VERSION})",
+    """CREATE TABLE leaseproof_leases (
+        name TEXT PRIMARY KEY,
+        lease_id TEXT,
+        token INTEGER NOT NULL,
+        renewed_ms REAL NOT NULL,
+        expires_ms REAL NOT NULL,
+        value TEXT
+    ) WITHOUT ROWID""",
+)
+_SELECT = f"SELECT {', '.join(ledger.Row._fields)} FROM leaseproof_leases WHERE name = ?"
+_REPLACE = "REPLACE INTO leaseproof_leases VALUES (?, ?, ?, ?, ?, ?)"
+
+
+class SqliteStore(LeaseStore):
+    def __init__(self, path: str | os.PathLike[str], clock: Callable[[], float] = now_ms) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._batcher = Batcher(self.execute)
+        self._connection: sqlite3.Connection | None = None
+        self._durable: bool | None = None
+        self._file_id: tuple[int, int] | None = None
+        self._closed = False
+        with _OPEN_STORES_LOCK:
+            _OPEN_STORES.add(self)
+        self.execute([])
+
+    def submit(self, request: Request[T]) -> Future[T]:
+        return self._batcher.submit(request)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._disconnect()
+
+    def execute(self, requests: Sequence[Request[Any]]) -> list[object]:
+        """Apply requests in one transaction, blocking. Refusals are among the replies."""
+        with self._lock:
+            if self._closed:
+                raise StoreError("the store is closed")
+            try:
+                if self._file_id:
+                    self._require_same_file()
+                connection = self._connection or self._connect()
+                return self._transact(connection, requests) if requests else []
+            except (sqlite3.Error, OSError) as error:
+                self._disconnect()
+                raise StoreError(f"cannot use the lease store {self.path}: {error}") from error
+
+    def _transact(
+        self, connection: sqlite3.Connection, requests: Sequence[Request[Any]]
+    ) -> list[object]:
+        # Tokens and values must survive a power cut. Renewals and releases need not: no holder
+        # of this host survives it either.
+        durable = any(isinstance(request, Acquire | Write) for request in requests)
+        if durable != self._durable:
+            connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
+        writes = not all(isinstance(request, Read) for request in requests)
+        replies = []
+        with connection:
+            connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            for request in requests:
+                row = ledger.Row(*connection.execute(_SELECT, (request.name,)).fetchone() or ())
+                changed, reply = ledger.apply(request, row, self._clock())
+                if changed is not row:
+                    connection.execute(_REPLACE, (request.name, *changed))
+                replies.append(reply)
+        # Before SQLite 3.51.3, an automatic checkpoint that races with another process's commit
+        # can lose that commit; a FULL one takes the write lock first. Chance spreads the work over
+        # processes too short-lived to count commits.
+        if writes and secrets.randbelow(_COMMITS_PER_CHECKPOINT) == 0:
+            with contextlib.suppress(sqlite3.OperationalError):  # the commit stands
+                connection.execute("PRAGMA wal_checkpoint(FULL)")
+        return replies
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self.path.parent.is_dir():
+            raise FileNotFoundError(f"the folder {self.path.parent} does not exist")
+        connection = self._connection = sqlite3.connect(
+            self.path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
+        )
+        self._durable = None
+        _enable_wal(connection)
+        connection.executescript("PRAGMA wal_autocheckpoint = 0; PRAGMA fullfsync = ON")
+        if _format_version(connection) is None:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                for statement in _SCHEMA if _format_version(connection) is None else ():
+                    connection.execute(statement)
+        if (version := _format_version(connection)) != FORMAT_VERSION:
+            raise sqlite3.DatabaseError(
+                f"it has format {version} and this leaseproof reads {FORMAT_VERSION}; "
+                "upgrade leaseproof"
+            )
+        self._file_id = self._identify()
+        return connection
+
+    def _identify(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_dev, status.st_ino
+
+    def _require_same_file(self) -> None:
+        # Else we would go on renewing in a deleted file while others are granted in a new one.
+        if self._identify() != self._file_id:
+            raise OSError("the file was replaced while it was open")
+
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+
+def _enable_wal(connection: sqlite3.Connection) -> None:
+    """The switch to WAL ignores the busy timeout when processes race to create the file."""
+    give_up = time.monotonic() + _BUSY_TIMEOUT_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+                raise
+            time.sleep(0.005)
+        else:
+            return
+
+
+def _format_version(connection: sqlite3.Connection) -> object:
+    if connection.execute("PRAGMA table_info(leaseproof_format)").fetchall():
+        return connection.execute("SELECT max(version) FROM leaseproof_format").fetchall()[0][0]
+    return None
+
+
+# A connection that crosses a fork can corrupt the file, even if the child never uses it. So all
+# are closed before a fork, and each side opens its own on its next request.
+_OPEN_STORES: weakref.WeakSet[SqliteStore] = weakref.WeakSet()
+_OPEN_STORES_LOCK = threading.Lock()
+
+
+def _before_fork() -> None:
+    _OPEN_STORES_LOCK.acquire()
+    for store in _OPEN_STORES:
+        store._lock.acquire()
+        store._disconnect()
+
+
+def _after_fork(in_child: bool) -> None:
+    for store in _OPEN_STORES:
+        if in_child:
+            store._batcher = Batcher(store.execute)
+        store._lock.release()
+    _OPEN_STORES_LOCK.release()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=lambda: _after_fork(in_child=True),
+    )

@@ -1,0 +1,25 @@
+"""What is wrong with a timing file, and how to repair it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Problem(NamedTuple):
+    key: str
+    """As `section.key`; empty when the file as a whole is at fault."""
+    problem: str
+    repair: str
+
+
+class TimingFileError(ValueError):
+    def __init__(self, path: Path, problems: Sequence[Problem]) -> None:
+        super().__init__(path, problems)
+        self.path = path
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{self.path}: {f'{key}: ' if key else ''}{problem}\n  repair: {repair}"
+            for key, problem, repair in self.problems
+        )
