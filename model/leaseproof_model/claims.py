@@ -1,0 +1,105 @@
+"""What is claimed of a model, under which conditions, and how it is to be proved."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from leaseproof_model.language import Model
+from leaseproof_model.spans import Span
+from leaseproof_model.terms import Symbol
+
+
+class Term(NamedTuple):
+    label: str
+    ms: float
+
+
+@dataclass(frozen=True)
+class Inequality:
+    """The sum on the left is below the one on the right. Its terms are numbers or symbols."""
+
+    left: Sequence[Term]
+    right: Sequence[Term]
+    strict: bool = True
+    repair: str = ""
+
+    @property
+    def left_ms(self) -> float:
+        return sum(term.ms for term in self.left)
+
+    @property
+    def right_ms(self) -> float:
+        return sum(term.ms for term in self.right)
+
+    @property
+    def slack_ms(self) -> float:
+        """How many whole milliseconds the left can grow; negative if the inequality is broken."""
+        if self.left_ms == math.inf:
+            return -math.inf
+        return self.right_ms - self.left_ms - self.strict
+
+
+class Premises(NamedTuple):
+    conditions: Sequence[Inequality] = ()
+    """What the user's timings must satisfy."""
+    facts: Sequence[Inequality] = ()
+    """What is true of all timings, such as that a pause is not negative."""
+
+
+@dataclass(frozen=True)
+class Theorem:
+    """The claim for all timings that satisfy `premises`, by induction with `lemmas`."""
+
+    model: Callable[[int], Model]
+    """The model with symbols for its timings, given a number of owners."""
+    lemmas: Sequence[str]
+    premises: Premises
+    premises_here: Premises
+    """The same premises, with the user's numbers."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    id: str
+    statement: str
+    model: Callable[[int], Model]
+    """The model at the user's timings, given a number of owners."""
+    invariant: str
+    witnesses: Sequence[str]
+    assumptions: Sequence[str]
+    conditions: Sequence[Inequality] = ()
+    """Enough for the claim in the sound design. A broken one explains a violation."""
+    close_call: str | None = None
+    """Measures the slack. Without it, the slack is that of the conditions."""
+    theorem: Theorem | None = None
+    vacuous: str | None = None
+    """Why the claim says nothing at these timings, if so."""
+
+
+def symbols(name: str, like: object) -> Any:
+    """A symbolic stand-in for a timing, a span, or a named tuple of them."""
+    if not isinstance(like, tuple):
+        return Symbol(name)
+    kind: Any = type(like)
+    prefix = f"{name}." if name else ""
+    return kind(*(symbols(prefix + field, getattr(like, field)) for field in kind._fields))
+
+
+def well_formed(**timings: float | Span) -> list[Inequality]:
+    """The facts that timings are not negative, and that a span is in order and ends after 0."""
+    facts = []
+    for name, timing in timings.items():
+        if isinstance(timing, Span):
+            earliest = Term(f"{name}.earliest", timing.earliest)
+            latest = Term(f"{name}.latest", timing.latest)
+            facts.append(Inequality([], [earliest], strict=False))
+            facts.append(Inequality([earliest], [latest], strict=False))
+            facts.append(Inequality([], [latest]))
+        else:
+            facts.append(Inequality([], [Term(name, timing)], strict=False))
+    return facts
+
+
+def seconds(ms: float) -> str:
+    return "unbounded" if ms == math.inf else f"{ms / 1000:.3f}".rstrip("0").rstrip(".") + " s"

@@ -1,0 +1,165 @@
+"""The modelling language: state as typed fields, and everything else as ordinary methods.
+
+A field is a class attribute with a type and an initial value. Its type is `Clock`, `Token`, or a
+finite one: `bool`, an `Enum`, a `Literal`, a `Record` class, `None`, or a union of these. A method
+runs once for each choice of distinct members for its parameters. Timings are plain attributes.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Protocol, Self, TypeVar, overload
+
+Clock = Annotated[float, "clock"]
+"""Real milliseconds since it was set to 0. It can be compared with a timing, reset, or copied."""
+
+Token = Annotated[int, "token"]
+"""A number of which only the order matters. It can be compared, copied, raised by 1, or be 0."""
+
+Due = tuple[float, float] | None
+"""What a deadline returns: a clock and the value that it cannot pass, or None if not running."""
+
+Role = Literal["action", "deadline", "invariant", "witness", "lemma", "close_call"]
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class ModelError(Exception):
+    """A model does something that the language cannot express."""
+
+
+class Disabled(BaseException):
+    """An action's `require` failed. Not an `Exception`, so that no model can swallow it."""
+
+
+class Frame(Protocol):
+    """Where fields get their values. Each reading of a model supplies its own."""
+
+    def read(self, slot: int) -> object: ...
+
+    def write(self, slot: int, value: object) -> None: ...
+
+    def either(self) -> bool: ...
+
+
+class Field:
+    def __init__(self, name: str, initial: object) -> None:
+        self.name = name
+        self.initial = initial
+
+    def __get__(self, record: "Record | None", owner: type) -> object:
+        if record is None:
+            return self
+        return record._model._frame.read(record._slots[self.name])
+
+
+class Record:
+    """The state of one party, such as an owner. A model holds a tuple of them."""
+
+    _model: "Model"
+    _slots: dict[str, int]
+    _name: str
+
+    def __init_subclass__(cls) -> None:
+        for name in inspect.get_annotations(cls):
+            if name in vars(cls):
+                setattr(cls, name, Field(name, vars(cls)[name]))
+
+    @classmethod
+    def named(cls, names: Iterable[str]) -> tuple[Self, ...]:
+        members = {name: cls() for name in names}
+        for name, member in members.items():
+            member._name = name
+        return tuple(members.values())
+
+    def _assign(self, name: str, value: object) -> None:
+        slots = vars(self).get("_slots")
+        if slots is None:
+            vars(self)[name] = value
+        elif name in slots:
+            self._model._frame.write(slots[name], value)
+        else:
+            raise ModelError(f"{type(self).__name__} has no field {name!r}")
+
+    # Set this way, so that type checkers still reject an assignment to a misspelt field.
+    locals()["__setattr__"] = _assign
+
+    def __repr__(self) -> str:
+        return vars(self).get("_name", type(self).__name__)  # type: ignore[no-any-return]
+
+
+class Model(Record):
+    """The shared state, and the methods that say what can happen and what must hold."""
+
+    _frame: Frame
+
+    def either(self) -> bool:
+        """A free choice: both answers are explored."""
+        return self._frame.either()
+
+
+def require(condition: bool) -> None:
+    """The action can happen only if `condition` holds."""
+    if not condition:
+        raise Disabled
+
+
+@dataclass(frozen=True)
+class Marking:
+    role: Role
+    actor: str | None = None
+    when: Callable[[Any], bool] | None = None
+    met_by: tuple[str, ...] = ()
+
+
+def _mark(marking: Marking) -> Callable[[F], F]:
+    def decorate(method: F) -> F:
+        vars(method)["marking"] = marking
+        return method
+
+    return decorate
+
+
+@overload
+def action(method: F, /) -> F: ...
+@overload
+def action(
+    *, by: str | None = None, when: Callable[[Any], bool] | None = None
+) -> Callable[[F], F]: ...
+def action(
+    method: F | None = None,
+    /,
+    *,
+    by: str | None = None,
+    when: Callable[[Any], bool] | None = None,
+) -> F | Callable[[F], F]:
+    """One atomic step that takes no time. It may return a phrase for timelines.
+
+    Its actor is `by`, or else its first parameter. `when(model)` leaves it out of a variant.
+    """
+    decorate: Callable[[F], F] = _mark(Marking("action", by, when))
+    return decorate(method) if method else decorate
+
+
+def deadline(*met_by: str) -> Callable[[F], F]:
+    """Time cannot pass the returned `Due`. One of the actions `met_by` must then be possible."""
+    return _mark(Marking("deadline", met_by=met_by))
+
+
+def invariant(method: F) -> F:
+    """A claim about every reachable state."""
+    return _mark(Marking("invariant"))(method)
+
+
+def witness(method: F) -> F:
+    """A situation that must be reachable, or an invariant says nothing."""
+    return _mark(Marking("witness"))(method)
+
+
+def lemma(method: F) -> F:
+    """An invariant that only serves a proof. It may add and subtract clocks."""
+    return _mark(Marking("lemma"))(method)
+
+
+def close_call(method: F) -> F:
+    """A clock reaching a limit. The search measures by how much that is missed."""
+    return _mark(Marking("close_call"))(method)

@@ -1,0 +1,1 @@
+"""One model a protocol, each with the claims that are made of it."""

@@ -1,0 +1,38 @@
+"""What a timing file assumes of the world, in milliseconds. Infinity is "unbounded"."""
+
+import math
+from fractions import Fraction
+from typing import NamedTuple
+
+from leaseproof_model import Span, drifting
+from leaseproof_model.claims import seconds
+
+
+class Assumptions(NamedTuple):
+    pause: float
+    stop: float
+    clock_drift: Fraction
+    store_latency: float
+    store_outage: float = math.inf
+    store_clock_step: float = 0
+    clock_skew: float = math.inf
+    store_slack: float = 0
+    """How late the store may be in ending a lease."""
+
+    def on_holder_clock(self, duration_ms: float) -> Span:
+        return drifting(duration_ms, self.clock_drift)
+
+    def on_store_clock(self, lease_ms: float) -> Span:
+        return Span(
+            drifting(max(0, lease_ms - self.store_clock_step), self.clock_drift).earliest,
+            drifting(lease_ms, self.clock_drift).latest + self.store_slack,
+        )
+
+    def stated(self, *names: str) -> list[str]:
+        def text(name: str) -> str:
+            if name == "clock_drift":
+                return f"clock_drift <= {float(self.clock_drift * 10**6):g} ppm"
+            value = getattr(self, name)
+            return f"{name} {'' if value == math.inf else '<= '}{seconds(value)}"
+
+        return [text(name) for name in names]

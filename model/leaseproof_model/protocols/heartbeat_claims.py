@@ -1,0 +1,219 @@
+"""The four claims about a heartbeat, each on the variant of the model that it assumes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from leaseproof_model import ANY_TIME, Claim, Inequality, Premises, Term, Theorem
+from leaseproof_model.claims import seconds, symbols, well_formed
+from leaseproof_model.protocols.assumptions import Assumptions
+from leaseproof_model.protocols.heartbeat import Bounds, Flaw, Heartbeat, Network
+
+_UNTIMED = Bounds(
+    interval=ANY_TIME,
+    retry=ANY_TIME,
+    attempt=ANY_TIME,
+    give_up=ANY_TIME,
+    expiry=ANY_TIME,
+    pause=math.inf,
+    stop=math.inf,
+    latency=math.inf,
+    outage=math.inf,
+    skew=0,
+    takeover=math.inf,
+)
+_HOSTILE = (
+    "any request may be delayed for ever, lost, or applied with its reply lost, "
+    "any number of abandoned requests may still land, and any holder may crash"
+)
+_DURABLE = "the store keeps its data"
+
+
+@dataclass(frozen=True)
+class HeartbeatDesign:
+    """The settings as the holder's own clock counts them, and the world that they run in."""
+
+    assume: Assumptions
+    lease: int
+    interval: int
+    margin: int
+    retry_interval: int
+    attempt_timeout: float
+    pace: str
+    flaws: frozenset[Flaw] = frozenset()
+    required_takeover: float = math.inf
+
+    def bounds(self) -> Bounds:
+        assume = self.assume
+        expiry = assume.on_store_clock(self.lease)
+        return Bounds(
+            interval=assume.on_holder_clock(self.interval),
+            retry=assume.on_holder_clock(self.retry_interval),
+            attempt=assume.on_holder_clock(self.attempt_timeout),
+            give_up=assume.on_holder_clock(self.lease - self.margin),
+            expiry=expiry,
+            pause=assume.pause,
+            stop=assume.stop,
+            latency=assume.store_latency,
+            outage=assume.store_outage,
+            skew=assume.clock_skew,
+            takeover=min(assume.store_latency + expiry.latest, self.required_takeover),
+        )
+
+    def model(
+        self, bounds: Bounds, network: Network, *, writes: bool = False, max_hold: bool = True
+    ) -> Callable[[int], Heartbeat]:
+        return lambda owners: Heartbeat(
+            owners,
+            bounds,
+            network,
+            pace=self.pace,
+            flaws=self.flaws,
+            writes=writes,
+            max_hold=max_hold,
+            fold_retries=network is not Network.HEALTHY,
+        )
+
+    def claims(self) -> list[Claim]:
+        return [self._exclusion(), self._fencing(), self._no_false_loss(), self._takeover()]
+
+    def _exclusion(self) -> Claim:
+        bounds = self.bounds()
+        symbolic: Bounds = symbols("", bounds)
+        premises = self._exclusion_premises(bounds)
+        return Claim(
+            id="heartbeat.no-two-live-owners",
+            statement="two owners never work at once; one that is still stopping counts as working",
+            # The file sets no maximum hold, so no timeline should show one. The theorem covers it.
+            model=self.model(bounds, Network.HOSTILE, max_hold=False),
+            invariant="no_two_live_owners",
+            witnesses=["rival_is_refused", "owner_is_stopping"],
+            assumptions=[*self._stated("pause", "stop"), _HOSTILE, _DURABLE],
+            conditions=premises.conditions,
+            theorem=Theorem(
+                model=self.model(symbolic, Network.HOSTILE),
+                lemmas=[
+                    "worker_holds_the_lease",
+                    "work_is_watched",
+                    "fresh_reply_is_true",
+                    "requests_follow_confirmations",
+                    "only_requests_are_in_flight",
+                ],
+                premises=self._exclusion_premises(symbolic),
+                premises_here=premises,
+            ),
+        )
+
+    def _exclusion_premises(self, b: Bounds) -> Premises:
+        stopped = [
+            Term("lease - margin on a slow clock", b.give_up.latest),
+            Term("pause", b.pause),
+            Term("stop", b.stop),
+        ]
+        if Flaw.DEADLINE_FROM_REPLY in self.flaws:
+            stopped += [Term("attempt_timeout", b.attempt.latest), Term("pause", b.pause)]
+        if Flaw.LATE_ABORT in self.flaws:
+            stopped += [Term("attempt_timeout", b.attempt.latest), Term("pause", b.pause)]
+            stopped += [Term("interval", b.interval.latest)]
+        repair = "raise margin, or make the work stop sooner"
+        facts = well_formed(
+            interval=b.interval,
+            retry=b.retry,
+            attempt=b.attempt,
+            give_up=b.give_up,
+            expiry=b.expiry,
+            pause=b.pause,
+            stop=b.stop,
+            skew=b.skew,
+        )
+        return Premises([self._before_expiry(b, stopped, repair)], facts)
+
+    def _before_expiry(self, b: Bounds, terms: list[Term], repair: str) -> Inequality:
+        if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
+            terms = [*terms, Term("clock_skew", b.skew)]
+        expiry = Term("lease - store_clock_step on a fast clock", b.expiry.earliest)
+        return Inequality(terms, [expiry], repair=repair)
+
+    def _fencing(self) -> Claim:
+        model = self.model(_UNTIMED, Network.HOSTILE, writes=True)
+        return Claim(
+            id="heartbeat.no-stale-write",
+            statement="tokens only grow, and a fenced write from a superseded owner is refused",
+            model=model,
+            invariant="no_stale_write",
+            witnesses=["stale_write_meets_new_holder"],
+            assumptions=["no bound on any pause, delay or clock", _HOSTILE, _DURABLE],
+            theorem=Theorem(model, ["counter_is_the_highest_token"], Premises(), Premises()),
+        )
+
+    def _no_false_loss(self) -> Claim:
+        b = self.bounds()
+        round_trip = [Term("store_latency", b.latency), Term("pause", b.pause)]
+        pause = round_trip[1]
+        renewed = [*round_trip] if self.pace == "settled" else []
+        renewed += [Term("interval", b.interval.latest), pause]
+        if b.outage:
+            renewed += [Term("store_latency", b.latency), Term("store_outage", b.outage)]
+            renewed += self._time_to_next_attempt(b)
+        renewed += round_trip
+        repair = "lower interval or attempt_timeout, or raise lease"
+        deadline = Term("lease - margin on a fast clock", b.give_up.earliest)
+        return Claim(
+            id="heartbeat.no-false-loss",
+            statement="a healthy owner keeps its lease through the latency, pauses and one outage",
+            model=self.model(b, Network.HEALTHY),
+            invariant="no_false_loss",
+            witnesses=["lease_is_renewed", *(["outage_hits_a_renewal"] if b.outage else [])],
+            assumptions=[
+                *self._stated("pause", "store_latency", "store_outage"),
+                "the store is healthy outside that outage; a SQLite writer frozen in a commit is one",
+                _DURABLE,
+            ],
+            conditions=[
+                Inequality(
+                    round_trip,
+                    [Term("attempt_timeout on a fast clock", b.attempt.earliest)],
+                    repair="raise attempt_timeout",
+                ),
+                Inequality(renewed, [deadline], repair=repair),
+                self._before_expiry(b, renewed[:-1], repair),
+            ],
+            close_call="nearly_lost",
+        )
+
+    def _time_to_next_attempt(self, b: Bounds) -> list[Term]:
+        """From sending an attempt that fails to sending the next, at worst."""
+        timeout = [Term("attempt_timeout", b.attempt.latest), Term("pause", b.pause)]
+        if self.flaws & {Flaw.LATE_ABORT, Flaw.SINGLE_ATTEMPT}:
+            return [*timeout, Term("interval", b.interval.latest), timeout[1]]
+        retry = [Term("retry_interval", b.retry.latest), timeout[1]]
+        if self.pace == "settled":
+            return timeout + retry
+        return retry if b.retry.latest > b.attempt.latest else timeout
+
+    def _takeover(self) -> Claim:
+        b = self.bounds()
+        freed = [Term("store_latency", b.latency), Term("lease on a slow clock", b.expiry.latest)]
+        if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
+            freed += [Term("clock_skew", b.skew)]
+        bound = Term("the takeover bound", b.takeover)
+        return Claim(
+            id="heartbeat.takeover",
+            statement=f"once the work has ended or died, the lease is free within {seconds(b.takeover)}",
+            model=self.model(b, Network.TIMELY),
+            invariant="takeover",
+            witnesses=["work_died_in_a_living_process"],
+            assumptions=[
+                *self._stated("store_latency"),
+                "a request lands within that latency or never, so no SQLite writer freezes",
+            ],
+            conditions=[Inequality(freed, [bound], strict=False, repair="lower lease")],
+            close_call="deserted_too_long",
+            vacuous="store_latency is unbounded, so takeover has no bound"
+            if b.takeover == math.inf
+            else None,
+        )
+
+    def _stated(self, *names: str) -> list[str]:
+        skew = ["clock_skew"] if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws else []
+        return self.assume.stated(*names, "clock_drift", "store_clock_step", *skew)

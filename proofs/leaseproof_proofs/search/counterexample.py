@@ -1,0 +1,117 @@
+"""Turns a path of the zone graph into a timed run, and runs that on the model's own Python."""
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import networkx as nx
+
+from leaseproof_model.concrete import Concrete, State
+from leaseproof_model.layout import Call, Layout
+from leaseproof_proofs.search.constraints import Move, clock_source
+from leaseproof_proofs.search.tables import Encoding
+from leaseproof_proofs.trace import Event, Instant, Trace
+
+
+class UnconfirmedError(Exception):
+    """The search's path is not a run of the model, or does not end in a violation."""
+
+
+class _Gap(NamedTuple):
+    """time[later] - time[earlier] is at most `most`, or below it if `strict`."""
+
+    earlier: int
+    later: int
+    most: int
+    strict: bool = False
+
+
+def confirm(
+    encoding: Encoding, path: Sequence[tuple[Call, Move]], violation: Move, invariant: str
+) -> Trace:
+    moves = [move for _, move in path]
+    gaps = list(_gaps(encoding, [*moves, violation]))
+    times, lasts_ms = _schedule(gaps, len(moves) + 1)
+    model = Concrete(encoding.layout.model)
+    state, now, events = model.initial, times[0], []
+    for (call, move), at_ms in zip(path, times[1:], strict=False):
+        state, now = _wait(model, state, at_ms - now), at_ms
+        steps = [s for s in model.steps(state, call) if _agrees(model.layout, state, move, s.state)]
+        if not steps:
+            raise UnconfirmedError(f"{call!r} cannot happen at {at_ms} ms")
+        state = steps[0].state
+        members = tuple(map(repr, call.members))
+        events.append(Event(at_ms, call.actor, call.name, members, steps[0].outcome))
+    if all(model.answers(_wait(model, state, times[-1] - now), invariant)):
+        raise UnconfirmedError(f"{invariant} holds at the end of the run")
+    return Trace(tuple(events), times[-1], lasts_ms)
+
+
+def _wait(model: Concrete, state: State, delay_ms: Instant) -> State:
+    if not 0 <= delay_ms <= model.longest_delay(state):
+        raise UnconfirmedError(f"{delay_ms} ms cannot pass")
+    return model.delayed(state, delay_ms)  # type: ignore[arg-type]
+
+
+def _agrees(layout: Layout, before: State, move: Move, after: State) -> bool:
+    for number, slot in enumerate(layout.slots):
+        if slot.kind == "clock":
+            source = clock_source(layout, move.updates, number)
+            expected = 0 if source is None else before[source]
+        elif isinstance(index := move.updates.get(number), int):
+            expected = slot.domain[index]
+        elif slot.kind == "finite":
+            expected = before[number]
+        else:
+            continue
+        if after[number] != expected:
+            return False
+    return True
+
+
+def _gaps(encoding: Encoding, moves: Sequence[Move]) -> Iterator[_Gap]:
+    """Point 0 is the start and point n the nth move. One more point is the end of the wait after."""
+    layout = encoding.layout
+    values = {n: s.domain.index(s.initial) for n, s in enumerate(layout.slots) if s.domain}
+    zeroed_at = {slot: 0 for slot in encoding.clocks if slot is not None}
+    for point, move in enumerate([*moves, None], start=1):
+        yield _Gap(point, point - 1, 0)
+        for limit in encoding.limits:
+            if all(values[slot] in allowed for slot, allowed in limit.guard.tests):
+                yield _Gap(zeroed_at[limit.slot], point, limit.bound.constant)
+        if move is None:
+            return
+        for test in move.clock_tests:
+            if test.upper:
+                yield _Gap(zeroed_at[test.slot], point, test.constant, test.strict)
+            else:
+                yield _Gap(point, zeroed_at[test.slot], -test.constant, test.strict)
+        values |= {slot: index for slot, index in move.updates.items() if isinstance(index, int)}
+        sources = {slot: clock_source(layout, move.updates, slot) for slot in zeroed_at}
+        zeroed_at = {x: point if y is None else zeroed_at[y] for x, y in sources.items()}
+
+
+def _schedule(gaps: Sequence[_Gap], violation: int) -> tuple[list[Instant], Instant | None]:
+    """The earliest times at which the violation lasts longest, in whole ms if that can be."""
+    for parts in (1, violation + 3):
+        graph = nx.DiGraph()
+        for earlier, later, most, strict in gaps:
+            _bound(graph, earlier, later, most * parts - strict)
+        if nx.negative_edge_cycle(graph):
+            continue
+        lasts = nx.single_source_bellman_ford_path_length(graph, violation).get(violation + 1)
+        if lasts is not None:
+            _bound(graph, violation + 1, violation, -lasts)
+        back = nx.single_source_bellman_ford_path_length(graph.reverse(copy=False), 0)
+        times = [_instant(-back[point], parts) for point in range(violation + 1)]
+        return times, None if lasts is None else _instant(lasts, parts)
+    raise UnconfirmedError("no times fit the path")
+
+
+def _bound(graph: nx.DiGraph, earlier: int, later: int, most: int) -> None:
+    known = graph.get_edge_data(earlier, later, {"weight": most})["weight"]
+    graph.add_edge(earlier, later, weight=min(known, most))
+
+
+def _instant(count: int, parts: int) -> Instant:
+    return count // parts if count % parts == 0 else Fraction(count, parts)

@@ -1,0 +1,106 @@
+"""Searches every reachable state of a model for one that breaks an invariant."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from leaseproof_model import Model, ModelError, tracing
+from leaseproof_model.layout import Layout
+from leaseproof_model.tracing import Rule
+from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.search.graph import ZoneGraph
+from leaseproof_proofs.search.tables import HALT, WATCH, Encoding, Probe
+from leaseproof_proofs.trace import Trace
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    stored: int
+    visited: int
+    counterexample: Trace | None = None
+    cut_short: str | None = None
+    """Why the search gives no answer. The fields below are set only by a complete one."""
+    fired: frozenset[str] = frozenset()
+    never_fired: tuple[str, ...] = ()
+    unreachable: tuple[str, ...] = ()
+    slack_ms: float | None = None
+
+    def summary(self) -> str:
+        verdict = "violated" if self.counterexample else "holds"
+        verdict = f"unknown ({self.cut_short})" if self.cut_short else verdict
+        lines = [f"{verdict}: {self.visited} zones visited, {self.stored} stored"]
+        lines += [f"never fires: {name}" for name in self.never_fired]
+        lines += [f"unreachable: {name}" for name in self.unreachable]
+        events = self.counterexample.events if self.counterexample else ()
+        lines += [f"{float(e.at_ms):>10g} ms  {e.actor}: {e.outcome}" for e in events]
+        return "\n".join(lines)
+
+
+def search(
+    model: Model,
+    invariant: str | None = None,
+    *,
+    witnesses: Sequence[str] = (),
+    close_call: str | None = None,
+    budget: Budget | None = None,
+) -> SearchResult:
+    layout = Layout(model)
+
+    def probes(name: str | None, answer: bool, kind: int) -> list[Probe]:
+        calls = layout.named(name) if name else []
+        guards = (guard for call in calls for guard in tracing.cases(layout, call, answer))
+        return [Probe(guard, kind) for guard in dict.fromkeys(guards)]
+
+    violations = probes(invariant, False, HALT)
+    sightings = {name: probes(name, True, WATCH) for name in witnesses}
+    close_calls = probes(close_call, True, WATCH)
+    actions = layout.calls("action")
+    encoding = Encoding(
+        layout,
+        [rule for call in actions for rule in tracing.rules(layout, call)],
+        [limit for call in layout.calls("deadline") for limit in tracing.limits(layout, call)],
+        [*violations, *(probe for each in sightings.values() for probe in each), *close_calls],
+    )
+    graph = ZoneGraph(encoding)
+    if cut_short := graph.explore(budget or Budget()):
+        return SearchResult(graph.stored, graph.visited, cut_short=cut_short)
+
+    reached = []
+    for move, origin in enumerate(encoding.origins):
+        if (node := graph.enabled_at(move)) is not None:
+            if invariant and isinstance(origin, Probe) and origin.kind == HALT:
+                trace = _counterexample(encoding, graph.moves_to(node), move, invariant)
+                return SearchResult(graph.stored, graph.visited, trace)
+            reached.append(origin)
+    if not reached:
+        raise ModelError("the initial state has already missed a deadline")
+    fired = frozenset(origin.call.name for origin in reached if isinstance(origin, Rule))
+    seen = {origin for origin in reached if isinstance(origin, Probe)}
+    return SearchResult(
+        graph.stored,
+        graph.visited,
+        fired=fired,
+        never_fired=tuple(dict.fromkeys(call.name for call in actions if call.name not in fired)),
+        unreachable=tuple(name for name, each in sightings.items() if seen.isdisjoint(each)),
+        slack_ms=min(_misses(encoding, graph, close_calls), default=None),
+    )
+
+
+def _counterexample(encoding: Encoding, path: list[int], violation: int, invariant: str) -> Trace:
+    from leaseproof_proofs.search.counterexample import confirm  # a safe run needs no networkx
+
+    origins = ((encoding.origins[move], encoding.moves[move]) for move in path)
+    steps = [(origin.call, move) for origin, move in origins if isinstance(origin, Rule)]
+    return confirm(encoding, steps, encoding.moves[violation], invariant)
+
+
+def _misses(encoding: Encoding, graph: ZoneGraph, close_calls: list[Probe]) -> Iterator[float]:
+    """For each case, by how many whole ms its limit could fall before it is reached."""
+    for origin, move in zip(encoding.origins, encoding.moves, strict=True):
+        if isinstance(origin, Probe) and origin in close_calls:
+            limits = [test for test in move.clock_tests if not test.upper]
+            if len(limits) != 1 or move.token_tests:
+                raise ModelError("each case of a close call must be one clock reaching a limit")
+            clock = encoding.clocks.index(limits[0].slot)
+            if highest := graph.highest(clock, encoding.forbidden(move)):
+                value, attained = highest
+                yield limits[0].constant - value - (attained and not limits[0].strict)

@@ -1,0 +1,133 @@
+"""Discharges obligations with Z3, and explains the ones that fail."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal
+
+import z3
+
+from leaseproof_model import Model, Premises
+from leaseproof_model.layout import Slot
+from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.smt.obligations import Group, Obligations
+from leaseproof_proofs.smt.smtlib import every
+
+Status = Literal["discharged", "failed", "unknown"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    status: Status
+    detail: str = ""
+    """For a failure, the offending step. It need not be reachable: a lemma may be missing."""
+
+
+@dataclass(frozen=True)
+class Proof:
+    outcomes: Sequence[Outcome]
+    cut_off: int
+
+    @property
+    def open(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.status != "discharged"]
+
+
+def prove(
+    build: Callable[[int], Model],
+    claims: Sequence[str] = (),
+    premises: Premises | None = None,
+    budget: Budget | None = None,
+) -> Proof:
+    """That `claims` hold together in every run, and that time can always pass."""
+    obligations = Obligations(build, claims, premises or Premises())
+    solver = _Solver(obligations, budget or Budget())
+    outcomes = [solver.premises_are_satisfiable()]
+    for group in obligations.induction:
+        outcomes += solver.discharge(group)
+    outcomes += _time_passes(obligations, solver)
+    return Proof(outcomes, obligations.owners)
+
+
+def _time_passes(obligations: Obligations, solver: "_Solver") -> Iterator[Outcome]:
+    """Finds the order of the deadlines from last to first."""
+    waiting = list(obligations.deadlines)
+    while waiting:
+        tried, stuck = waiting[::-1], []
+        for deadline in tried:
+            [outcome] = solver.discharge(obligations.time_passes(deadline, waiting))
+            if outcome.status == "discharged":
+                waiting.remove(deadline)
+                yield outcome
+            else:
+                stuck.append(outcome)
+        if len(stuck) == len(tried):
+            yield from stuck
+            return
+
+
+class _Solver:
+    def __init__(self, obligations: Obligations, budget: Budget) -> None:
+        self._layout = obligations.layout
+        self._budget = budget
+        self._z3 = z3.SimpleSolver(ctx=z3.Context())
+        self._z3.set(ctrl_c=False)  # else Z3 swallows Ctrl-C and answers "unknown"
+        self._z3.from_string(obligations.context())
+
+    def premises_are_satisfiable(self) -> Outcome:
+        statuses: dict[str, Status] = {"sat": "discharged", "unsat": "failed"}
+        answer, _ = self._check("|before|")
+        return Outcome("the assumptions can be met", statuses.get(answer, "unknown"))
+
+    def discharge(self, group: Group) -> list[Outcome]:
+        answer, values = self._check(f"(and {group.given} (not {every(group.goals.values())}))")
+        if answer == "unsat":
+            return [Outcome(name, "discharged") for name in group.goals]
+        if len(group.goals) > 1:
+            singles = (Group(group.given, {name: goal}) for name, goal in group.goals.items())
+            return [outcome for single in singles for outcome in self.discharge(single)]
+        if answer == "sat":
+            return [Outcome(name, "failed", self._describe(values)) for name in group.goals]
+        return [Outcome(name, "unknown", "Z3 gave no answer in time") for name in group.goals]
+
+    def _check(self, formula: str) -> tuple[str, z3.ModelRef | None]:
+        left_ms = int(min(self._budget.seconds_left(), 24 * 3600) * 1000)
+        if left_ms <= 0:
+            return "unknown", None
+        self._z3.set(timeout=left_ms)
+        self._z3.push()
+        try:
+            self._z3.from_string(f"(assert {formula})")
+            answer = str(self._z3.check())
+            return answer, self._z3.model() if answer == "sat" else None
+        finally:
+            self._z3.pop()
+
+    def _describe(self, found: z3.ModelRef) -> str:
+        """The timings, the state before (where it differs from the start), and what changes."""
+        values = {constant.name(): found[constant] for constant in found.decls()}
+        timings = [
+            f"{name.removeprefix('timing ')} = {value}"
+            for name, value in values.items()
+            if name.startswith("timing ")
+        ]
+        before, changes = [], []
+        for slot in self._layout.slots:
+            start = _text(slot.initial)
+            old = _value(slot, values.get(slot.name)) or start
+            new = _value(slot, values.get(f"{slot.name}'")) or old
+            before += [f"{slot.name} = {old}"] * (old != start)
+            changes += [f"{slot.name} = {new}"] * (new != old)
+        parts = {"with": sorted(timings), "from": before, "to": changes}
+        return "\n".join(f"{word} {', '.join(items)}" for word, items in parts.items() if items)
+
+
+def _value(slot: Slot, value: z3.ExprRef | None) -> str | None:
+    if value is None:
+        return None
+    return _text(dict(enumerate(slot.domain)).get(value.as_long()) if slot.domain else value)
+
+
+def _text(value: object) -> str:
+    return value.name if isinstance(value, Enum) else str(value)
