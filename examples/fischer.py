@@ -1,6 +1,6 @@
 """Fischer's mutual exclusion. It is safe exactly when a process waits as long as a write can take.
 
-    python examples/fischer.py PROCESSES [WRITE_MS WAIT_MS]
+python examples/fischer.py PROCESSES [WRITE_MS WAIT_MS]
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Two-phase commit, as Gray and Lamport describe it. It has no clocks.
 
-    python examples/two_phase_commit.py MANAGERS
+python examples/two_phase_commit.py MANAGERS
 """
 
 import sys

@@ -31,7 +31,9 @@ class _Values:
         self.values[slot] = value
 
     def either(self) -> bool:
-        self.chosen.append(len(self.chosen) < len(self._choices) and self._choices[len(self.chosen)])
+        self.chosen.append(
+            len(self.chosen) < len(self._choices) and self._choices[len(self.chosen)]
+        )
         return self.chosen[-1]
 
 

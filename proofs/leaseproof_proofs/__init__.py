@@ -1,0 +1,1 @@
+"""Search, proofs, conformance and the command line."""

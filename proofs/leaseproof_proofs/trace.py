@@ -14,6 +14,8 @@ class Event:
     action: str
     members: tuple[str, ...]
     outcome: str
+    state: tuple[object, ...]
+    """The model's state afterwards."""
 
 
 @dataclass(frozen=True)

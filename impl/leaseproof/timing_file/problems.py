@@ -23,3 +23,7 @@ class TimingFileError(ValueError):
             f"{self.path}: {f'{key}: ' if key else ''}{problem}\n  repair: {repair}"
             for key, problem, repair in self.problems
         )
+
+
+class NoTimingFileError(TimingFileError):
+    """There is no such file, or a pyproject.toml has no settings in it."""

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from leaseproof.timing import InvalidTimingError
-from leaseproof.timing_file.problems import Problem, TimingFileError
+from leaseproof.timing_file.problems import NoTimingFileError, Problem, TimingFileError
 from leaseproof.timing_file.quantities import BadValueError
 from leaseproof.timing_file.schema import SECTIONS, TimingFile
 
@@ -38,7 +38,7 @@ def read_timing_file(path: Path) -> TimingFile:
             raise _fault(path, "it stands beside [tool.leaseproof]", repair, key=beside[0])
         document = tool["leaseproof"]
     elif path.name == _PYPROJECT.name:
-        raise _fault(path, "it has no [tool.leaseproof], so there is no timing file", _INIT)
+        raise NoTimingFileError(path, [Problem("", "it has no [tool.leaseproof]", _INIT)])
     try:
         file = TimingFile.model_validate(_normal_keys(path, document))
     except ValidationError as error:
@@ -61,7 +61,7 @@ def _parse(path: Path) -> dict[str, Any]:
             return tomllib.loads(text)
         problem, repair = "it is larger than the limit of 1 MiB", "check that it is the right file"
     except FileNotFoundError:
-        problem, repair = "there is no such file", _INIT
+        raise NoTimingFileError(path, [Problem("", "there is no such file", _INIT)]) from None
     except OSError as error:
         problem, repair = f"it cannot be read: {error.strerror}", "give the path of a readable file"
     except UnicodeDecodeError:

@@ -166,7 +166,7 @@ class HeartbeatDesign:
             witnesses=["lease_is_renewed", *(["outage_hits_a_renewal"] if b.outage else [])],
             assumptions=[
                 *self._stated("pause", "store_latency", "store_outage"),
-                "the store is healthy outside that outage; a SQLite writer frozen in a commit is one",
+                "the store is otherwise healthy (a SQLite writer frozen in a commit is an outage)",
                 _DURABLE,
             ],
             conditions=[
@@ -199,7 +199,8 @@ class HeartbeatDesign:
         bound = Term("the takeover bound", b.takeover)
         return Claim(
             id="heartbeat.takeover",
-            statement=f"once the work has ended or died, the lease is free within {seconds(b.takeover)}",
+            statement="once the work has ended or died, the lease is free within "
+            + seconds(b.takeover),
             model=self.model(b, Network.TIMELY),
             invariant="takeover",
             witnesses=["work_died_in_a_living_process"],

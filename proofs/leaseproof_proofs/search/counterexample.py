@@ -41,7 +41,7 @@ def confirm(
             raise UnconfirmedError(f"{call!r} cannot happen at {at_ms} ms")
         state = steps[0].state
         members = tuple(map(repr, call.members))
-        events.append(Event(at_ms, call.actor, call.name, members, steps[0].outcome))
+        events.append(Event(at_ms, call.actor, call.name, members, steps[0].outcome, state))
     if all(model.answers(_wait(model, state, times[-1] - now), invariant)):
         raise UnconfirmedError(f"{invariant} holds at the end of the run")
     return Trace(tuple(events), times[-1], lasts_ms)
@@ -70,7 +70,7 @@ def _agrees(layout: Layout, before: State, move: Move, after: State) -> bool:
 
 
 def _gaps(encoding: Encoding, moves: Sequence[Move]) -> Iterator[_Gap]:
-    """Point 0 is the start and point n the nth move. One more point is the end of the wait after."""
+    """Point 0 is the start and point n the nth move. One more point ends the wait after it."""
     layout = encoding.layout
     values = {n: s.domain.index(s.initial) for n, s in enumerate(layout.slots) if s.domain}
     zeroed_at = {slot: 0 for slot in encoding.clocks if slot is not None}

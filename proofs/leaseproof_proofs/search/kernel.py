@@ -7,7 +7,8 @@ it needs room or has done its share, and carries on where it stopped.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
@@ -39,13 +40,17 @@ class Space(NamedTuple):
     scratch: Ints
 
 
+# No reference counts: nothing is allocated here, and they are slow to compile and to run.
+_jit: Any = partial(numba.njit, _nrt=False)
+_lowest_bit: Any = trailing_zeros
+
+
 def _compiled(function: F) -> F:
-    # No reference counts: nothing is allocated here, and they are slow to compile and to run.
-    return numba.njit(cache=True, nogil=True, _nrt=False)(function)  # type: ignore[call-overload,no-any-return]
+    return cast(F, _jit(cache=True, nogil=True)(function))
 
 
 def _part(function: F) -> F:
-    return numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)  # type: ignore[call-overload,no-any-return]
+    return cast(F, _jit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
 
 
 @_part
@@ -125,7 +130,7 @@ def _let_time_pass(t: Tables, state: Ints, zone: Zones, dim: int, infinity: int)
     for block in range(t.running.shape[2]):
         running = _passing(t.running, state, block)
         while running:
-            limit = 64 * block + trailing_zeros(running)
+            limit = 64 * block + _lowest_bit(running)
             running &= running - 1
             clock, bound = t.limits[limit, 0], t.limits[limit, 1]
             if _add(bound, zone[clock]) < _ZERO:
@@ -246,7 +251,7 @@ def advance(t: Tables, s: Space, infinity: int, share: int, reindex: bool) -> in
                 block += 1
                 passing = _passing(t.allowed, state, block)
                 continue
-            move = 64 * block + trailing_zeros(passing)
+            move = 64 * block + _lowest_bit(passing)
             passing &= passing - 1
             if not _passes_token_tests(t, move, state, words):
                 continue

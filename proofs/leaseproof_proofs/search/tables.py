@@ -31,7 +31,7 @@ class Tables(NamedTuple):
     kind: Ints
     """For each move: STEP for an action's, WATCH to note that it is enabled, HALT to stop there."""
     allowed: Ints
-    """For each byte of a state and each value of it, a bit for each move that it does not forbid."""
+    """For each byte of a state and each value of it, a bit for each move that it allows."""
     keep: Ints
     put: Ints
     token_test_start: Ints
@@ -64,7 +64,11 @@ class Encoding:
     """Move 0 makes the initial state. Then come the probes' moves, and then the rules'."""
 
     def __init__(
-        self, layout: Layout, rules: Sequence[Rule], limits: Sequence[Limit], probes: Sequence[Probe]
+        self,
+        layout: Layout,
+        rules: Sequence[Rule],
+        limits: Sequence[Limit],
+        probes: Sequence[Probe],
     ) -> None:
         self.layout = layout
         self.limits = limits
@@ -112,7 +116,9 @@ class Encoding:
             for move in self.moves
         ]
         cleared = [
-            self._mask((slot, index) for slot, _ in each for index in range(len(slots[slot].domain)))
+            self._mask(
+                (slot, index) for slot, _ in each for index in range(len(slots[slot].domain))
+            )
             for each in assigned
         ]
         sources = [[self._token_move(move, each) for each in self._tokens] for move in self.moves]
@@ -120,7 +126,9 @@ class Encoding:
         bounds = clock_bounds(self.layout, self.moves, self.limits, self.clocks)
         return Tables(
             initial=np.array(initial + [0] * len(self._tokens), np.int64),
-            kind=np.array([o.kind if isinstance(o, Probe) else STEP for o in self.origins], np.int64),
+            kind=np.array(
+                [o.kind if isinstance(o, Probe) else STEP for o in self.origins], np.int64
+            ),
             allowed=self._index([self.forbidden(move) for move in self.moves]),
             keep=~_rows(cleared, self.words),
             put=_rows([self._mask(iter(each)) for each in assigned], self.words),
@@ -134,7 +142,8 @@ class Encoding:
                 5,
             ),
             moves_tokens=np.array(
-                [any(slot in move.updates for slot in self._tokens) for move in self.moves], np.int64
+                [any(slot in move.updates for slot in self._tokens) for move in self.moves],
+                np.int64,
             ),
             token_source=token_moves[:, :, 0].copy(),
             token_increment=token_moves[:, :, 1].copy(),
@@ -157,9 +166,12 @@ class Encoding:
                 len(self.clocks),
             ),
             running=self._index([self.forbidden(limit.guard) for limit in self.limits]),
-            limits=_rows([(clock(each.slot), 2 * each.bound.constant + 1) for each in self.limits], 2),
+            limits=_rows(
+                [(clock(each.slot), 2 * each.bound.constant + 1) for each in self.limits], 2
+            ),
             weights=_rows(
-                [(*self._bits[value], record, weight) for value, record, weight in bounds.weights], 4
+                [(*self._bits[value], record, weight) for value, record, weight in bounds.weights],
+                4,
             ),
             clock_rows=_rows(bounds.clock_rows, 2),
             lower_upper=bounds.lower_upper,

@@ -75,7 +75,9 @@ class Obligations:
         finitely many steps meet them all, and time can pass.
         """
         names = {call.name for call in undisturbed}
-        others = {c: self._due(c, {}) for c in self._limits if c.name in names and c is not deadline}
+        others = {
+            c: self._due(c, {}) for c in self._limits if c.name in names and c is not deadline
+        }
         ways = []
         for name in deadline.marking.met_by:
             for call in self.layout.calls("action"):
@@ -110,7 +112,8 @@ class Obligations:
         goals = self._goals("waiting keeps")
         on_time = goals.pop(f"waiting keeps {_ON_TIME}")
         yield Group(
-            every(["|before|", "(>= |delay| 0)", self._becomes(delayed, everything), on_time]), goals
+            every(["|before|", "(>= |delay| 0)", self._becomes(delayed, everything), on_time]),
+            goals,
         )
 
     def _goals(self, subject: str) -> dict[str, str]:
@@ -118,7 +121,9 @@ class Obligations:
 
     def _becomes(self, values: Values, slots: set[int]) -> str:
         before, after = self._write.before, self._write.after
-        return every(f"(= {after[slot]} {values.get(slot, before[slot])})" for slot in sorted(slots))
+        return every(
+            f"(= {after[slot]} {values.get(slot, before[slot])})" for slot in sorted(slots)
+        )
 
     def _due(self, deadline: Call, values: Values) -> str:
         return some(self._write.limit(limit, ">=", values) for limit in self._limits[deadline])

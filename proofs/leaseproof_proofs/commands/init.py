@@ -1,0 +1,25 @@
+"""`leaseproof init`: writes a commented timing file."""
+
+from argparse import Namespace
+from importlib import resources
+from pathlib import Path
+
+from leaseproof.timing_file.problems import Problem, TimingFileError
+from leaseproof.timing_file.reader import DEFAULT_PATH
+from leaseproof_proofs.commands.output import Output
+
+
+def run(options: Namespace) -> Output:
+    path = Path(options.file or DEFAULT_PATH)
+    template = resources.files("leaseproof_proofs").joinpath("starter.toml").read_text("utf-8")
+    try:
+        with path.open("x", encoding="utf-8") as stream:
+            stream.write(template)
+    except FileExistsError:
+        problem = Problem("", "it already exists, and is unchanged", "give another path")
+        raise TimingFileError(path, [problem]) from None
+    except OSError as error:
+        problem = Problem("", f"it cannot be written: {error.strerror}", "give another path")
+        raise TimingFileError(path, [problem]) from None
+    text = [f"wrote {path}", "Put your own figures under [assume], then run `leaseproof check`."]
+    return Output(text, {"file": str(path)})

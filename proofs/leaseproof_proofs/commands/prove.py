@@ -1,0 +1,78 @@
+"""`leaseproof prove`: the theorems, their conditions, and whether the file meets them."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+
+from leaseproof_model import Claim
+from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.commands.check import replay_on_runtime
+from leaseproof_proofs.commands.output import Output
+from leaseproof_proofs.designs import EXAMPLE_HEARTBEAT, optional_heartbeat_design
+from leaseproof_proofs.reports.findings import formula, with_numbers, wrapped
+from leaseproof_proofs.smt.prover import Proof
+from leaseproof_proofs.verify import overall, prove_theorem, theorem_covers, verify
+
+_MOST_FAILURES_SHOWN = 3
+
+
+def run(options: Namespace) -> Output:
+    design = optional_heartbeat_design(options.file)
+    budget = Budget(options.timeout, options.max_memory)
+    text: list[str] = []
+    theorems = []
+    for claim in (design or EXAMPLE_HEARTBEAT).claims():
+        if not claim.theorem:
+            continue
+        proof = prove_theorem(claim, budget)
+        verdict = "proved" if not proof.open and theorem_covers(claim) else "unknown"
+        if design and verdict != "proved":  # no proof is not yet a violation: the search decides
+            finding = verify(claim, 2, budget, partial(replay_on_runtime, design))
+            verdict = "violated" if finding.verdict == "violated" else "unknown"
+        text += [*_theorem_text(claim, proof, options.verbose, design is not None), ""]
+        if design and verdict != "proved":
+            text[-1:] = [*wrapped("so", f"{verdict} for this file; see `leaseproof check`"), ""]
+        theorems.append(
+            {
+                "id": claim.id,
+                "verdict": verdict,
+                "theorem_proved": not proof.open,
+                "conditions": [formula(each) for each in claim.theorem.premises.conditions],
+                "covers_file": theorem_covers(claim) if design else None,
+                "cut_off": proof.cut_off,
+                "obligations": [asdict(outcome) for outcome in proof.outcomes],
+            }
+        )
+    summary = overall(str(theorem["verdict"]) for theorem in theorems)
+    text.append(summary if design else "no timing file was given, so no timings were judged")
+    return Output.of_verdict(summary, text, properties=theorems)
+
+
+def _theorem_text(claim: Claim, proof: Proof, verbose: bool, has_file: bool) -> Iterator[str]:
+    theorem = claim.theorem
+    assert theorem
+    yield f"{claim.id}: theorem {'not proved' if proof.open else 'proved'}"
+    yield from wrapped("claim", claim.statement)
+    yield from wrapped(
+        "for",
+        f"runs of any length, and any number of owners ({proof.cut_off} would show a failing step)",
+    )
+    for condition in theorem.premises_here.conditions:
+        yield from wrapped("if", formula(condition))
+        if has_file:
+            yield from wrapped("here", with_numbers(condition))
+    if not theorem.premises.conditions:
+        yield from wrapped("if", "always: there is no condition on any timing")
+    yield from wrapped("lemmas", ", ".join(theorem.lemmas))
+    discharged = len(proof.outcomes) - len(proof.open)
+    yield from wrapped(
+        "proof",
+        f"{discharged} of {len(proof.outcomes)} obligations: the assumptions can be met; the "
+        "start, each action and waiting keep the claim, each lemma and every deadline; time can "
+        "always pass" + ("" if verbose else " (--verbose names each)"),
+    )
+    for outcome in proof.outcomes if verbose else proof.open[:_MOST_FAILURES_SHOWN]:
+        yield f"    {outcome.status:<10}  {outcome.name}"
+        for line in outcome.detail.splitlines():
+            yield from wrapped("", line)

@@ -1,0 +1,1 @@
+"""Runs the real runtime on virtual time, beside the model."""

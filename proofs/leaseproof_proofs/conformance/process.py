@@ -1,0 +1,117 @@
+"""A process on virtual time: its clock, timers that fire when told to, and captured requests."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from leaseproof import HeartbeatTimer, LeaseStore
+from leaseproof.stores.requests import Request
+
+T = TypeVar("T")
+
+
+class VirtualTime:
+    now_ms: float = 0
+
+
+@dataclass
+class VirtualClock:
+    time: VirtualTime
+    rate: float = 1
+    offset_ms: float = 0
+
+    def __call__(self) -> float:
+        return self.offset_ms + self.time.now_ms * self.rate
+
+    def jump_to(self, reading_ms: float) -> None:
+        self.offset_ms += reading_ms - self()
+        while self() < reading_ms:  # rounding fell short
+            self.offset_ms += math.ulp(reading_ms)
+
+
+@dataclass(eq=False)
+class Timer:
+    due_ms: float
+    callback: Callable[[], None]
+    pending: list["Timer"]
+
+    def clear(self) -> None:
+        if self in self.pending:
+            self.pending.remove(self)
+
+
+class Message(Future[Any]):
+    """A request on the network, and then its reply. It cannot be called back."""
+
+    def __init__(self, request: Request[Any], sender: "Process") -> None:
+        super().__init__()
+        self.set_running_or_notify_cancel()
+        self.request = request
+        self.sender = sender
+        self.sent_ms = sender.clock.time.now_ms
+        self.landed = False
+        self.lost = False
+        self.abandoned = False
+        self.reply: object = None
+
+    def cancel(self) -> bool:
+        self.abandoned = True
+        return False
+
+    def deliver(self) -> None:
+        if isinstance(self.reply, Exception):
+            self.set_exception(self.reply)
+        else:
+            self.set_result(self.reply)
+
+
+class Process(LeaseStore):
+    """The store and the host that the runtime sees during one hold."""
+
+    def __init__(self, clock: VirtualClock, network: list[Message]) -> None:
+        self.host = self
+        self.clock = clock
+        self.timers: list[Timer] = []
+        self.sent: list[Message] = []
+        self.block: Callable[[Future[Any]], None] = _cannot_block
+        self._network = network
+        self._alive = True
+
+    def now_ms(self) -> float:
+        return self.clock()
+
+    def schedule(self, callback: Callable[[], None], delay_ms: float) -> HeartbeatTimer:
+        timer = Timer(self.clock() + delay_ms, callback, self.timers)
+        if self._alive:
+            self.timers.append(timer)
+        return timer
+
+    def wait(self, future: Future[T]) -> T:
+        self.block(future)
+        return future.result()
+
+    def submit(self, request: Request[T]) -> Future[T]:
+        message = Message(request, self)
+        if self._alive:
+            self.sent.append(message)
+            self._network.append(message)
+        else:
+            message.deliver()  # goes nowhere, and lets the dead worker unwind
+        return message
+
+    def close(self) -> None:
+        """The process dies."""
+        self._alive = False
+        self.timers.clear()
+
+    def next_timer(self) -> Timer | None:
+        return min(self.timers, key=lambda timer: timer.due_ms, default=None)
+
+    def due_timers(self) -> list[Timer]:
+        return [timer for timer in self.timers if timer.due_ms <= self.clock()]
+
+
+def _cannot_block(future: Future[Any]) -> None:
+    raise RuntimeError("the runtime blocked an event loop")

@@ -1,0 +1,133 @@
+"""Work under the shipped `with` and `async with`, run one step at a time."""
+
+import asyncio
+import threading
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from typing import Any, Literal
+
+from leaseproof import ExecutionAuthorityLostError, ExecutionOwnershipError, Hold, Lease
+from leaseproof_proofs.conformance.process import Process
+
+Order = Literal["finish", "die", "interrupt"]
+Shell = Literal["thread", "asyncio"]
+
+_STUCK_AFTER_S = 60
+_LOOP_TURNS = 4
+
+
+class Worker(ABC):
+    def __init__(self) -> None:
+        self.stage: Literal["entering", "working", "leaving", "left", "died"] = "entering"
+        self.lease: Lease | None = None
+        self.error: BaseException | None = None
+        self._order: Order | None = None
+
+    @property
+    @abstractmethod
+    def told_to_stop(self) -> bool: ...
+
+    @abstractmethod
+    def _run_until_blocked(self) -> None: ...
+
+    def run(self, order: Order | None = None) -> None:
+        """Let the worker act on `order` and on what has happened, until it must wait again."""
+        self._order = order
+        self._run_until_blocked()
+        expected = ExecutionOwnershipError | ExecutionAuthorityLostError
+        if isinstance(self.error, Exception) and not isinstance(self.error, expected):
+            raise self.error
+
+    def _ended(self, error: BaseException | None) -> None:
+        self.error = error
+        if self.stage != "died":
+            self.stage = "left"
+
+
+class ThreadWorker(Worker):
+    """A real thread that runs only while the driver waits for it."""
+
+    def __init__(self, process: Process, hold: Hold) -> None:
+        super().__init__()
+        self._resumed = threading.Semaphore(0)
+        self._blocked = threading.Semaphore(0)
+        process.block = self._block
+        self._thread = threading.Thread(target=self._main, args=(hold,), daemon=True)
+        self._thread.start()
+
+    @property
+    def told_to_stop(self) -> bool:
+        return self.lease is not None and self.lease.lost.is_set()
+
+    def _run_until_blocked(self) -> None:
+        if self.stage not in ("left", "died"):
+            self._resumed.release()
+            if not self._blocked.acquire(timeout=_STUCK_AFTER_S):
+                raise RuntimeError("the runtime blocked on something other than its host")
+            if self.stage in ("left", "died"):
+                self._thread.join()
+
+    def _yield(self) -> None:
+        self._blocked.release()
+        self._resumed.acquire()
+
+    def _block(self, future: Future[Any]) -> None:
+        while not future.done():
+            self._yield()
+            if self._order == "interrupt":
+                raise KeyboardInterrupt
+
+    def _main(self, hold: Hold) -> None:
+        self._resumed.acquire()
+        try:
+            self.lease, self.stage = hold.__enter__(), "working"
+            while not self._order:
+                self._yield()
+            self.stage = "died" if self._order == "die" else "leaving"
+            if self.stage == "leaving":
+                hold.__exit__(None, None, None)
+        except BaseException as error:
+            self._ended(error)
+        else:
+            self._ended(None)
+        self._blocked.release()
+
+
+class TaskWorker(Worker):
+    """A task that takes its time to stop when it is cancelled."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, hold: Hold) -> None:
+        super().__init__()
+        self._loop = loop
+        self._ordered = asyncio.Event()
+        self._cancellation: asyncio.CancelledError | None = None
+        self._task = loop.create_task(self._main(hold))
+
+    @property
+    def told_to_stop(self) -> bool:
+        return self._cancellation is not None
+
+    def _run_until_blocked(self) -> None:
+        if self._order and self.stage == "working":
+            self._ordered.set()
+        elif self._order == "interrupt":
+            self._task.cancel()
+        for _ in range(_LOOP_TURNS):
+            self._loop.call_soon(self._loop.stop)
+            self._loop.run_forever()
+
+    async def _main(self, hold: Hold) -> None:
+        try:
+            self.lease, self.stage = await hold.__aenter__(), "working"
+            while not self._ordered.is_set():
+                try:
+                    await self._ordered.wait()
+                except asyncio.CancelledError as cancellation:
+                    self._cancellation = cancellation
+            self.stage = "died" if self._order == "die" else "leaving"
+            if self.stage == "leaving":
+                await hold.__aexit__(None, self._cancellation, None)
+        except (Exception, asyncio.CancelledError) as error:
+            self._ended(error)
+        else:
+            self._ended(None)
