@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import math
+import os
 import threading
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
@@ -80,9 +81,10 @@ class ExecutionHeartbeat:
         self._on_authority_lost = on_authority_lost
         self._now = now
         self._max_hold_ms = math.inf if max_hold_ms is None else whole_ms("max_hold", max_hold_ms)
+        self._pid = os.getpid()
         self._lock = threading.RLock()
-        self._deadline_alarm = Alarm(schedule, self.poll)
-        self._wake_alarm = Alarm(schedule, self.poll)
+        self._deadline_alarm = Alarm(now, schedule, self.poll)
+        self._wake_alarm = Alarm(now, schedule, self.poll)
         self._awaited: dict[Attempt, _Reply] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_async = any(map(inspect.iscoroutinefunction, (renew, on_authority_lost)))
@@ -130,19 +132,25 @@ class ExecutionHeartbeat:
     def remaining_ms(self) -> float:
         """How long the work may go on without another renewal; 0 unless the heartbeat runs."""
         deadline_ms = self._beat.deadline_ms
-        return 0 if deadline_ms == math.inf else max(0, deadline_ms - self._now())
+        if deadline_ms == math.inf or os.getpid() != self._pid:
+            return 0
+        return max(0, deadline_ms - self._now())
 
     def check(self) -> None:
         """Raise if ownership cannot be proven. It reads the clock, so a late timer cannot lie."""
         if self.remaining_ms() > 0:
             return
-        self.poll()
+        forked = os.getpid() != self._pid  # a child cannot see its parent renew or release
+        if not forked:
+            self.poll()
         if self._beat.loss:
             raise ExecutionAuthorityLostError(self._beat.loss)
-        if not self._beat.active:
+        if forked or not self._beat.active:
             reason = HeartbeatAuthorityLossReason.EXECUTION_AUTHORITY_LOST
-            info = HeartbeatAuthorityLossInfo(reason, "the lease is not held", self._now())
-            raise ExecutionAuthorityLostError(info)
+            message = "the lease is not held by this process"
+            raise ExecutionAuthorityLostError(
+                HeartbeatAuthorityLossInfo(reason, message, self._now())
+            )
 
     def telemetry(self) -> HeartbeatTelemetry:
         with self._lock:
@@ -163,10 +171,9 @@ class ExecutionHeartbeat:
     def _step(self, decide: Callable[[float], Effect]) -> None:
         """Decide and set the timers under the lock; call the user's code outside it."""
         with self._lock:
-            now = self._now()
-            effect = decide(now)
-            self._deadline_alarm.set(self._beat.deadline_ms, now)
-            self._wake_alarm.set(self._beat.wake_ms, now)
+            effect = decide(self._now())
+            self._deadline_alarm.set(self._beat.deadline_ms)
+            self._wake_alarm.set(self._beat.wake_ms)
             abandoned = [each for each in self._awaited if each is not self._beat.attempt]
             replies = [self._awaited.pop(each) for each in abandoned]
         if isinstance(effect, HeartbeatAuthorityLossInfo):

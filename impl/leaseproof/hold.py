@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import contextvars
+import functools
 import math
 import threading
 from collections.abc import Callable
 from types import TracebackType
+from typing import ParamSpec, TypeVar
 
 from leaseproof.errors import ExecutionAuthorityLostError, HeartbeatAuthorityLossInfo
 from leaseproof.heartbeat import ExecutionHeartbeat, HeartbeatTelemetry
@@ -13,6 +16,9 @@ from leaseproof.host import Host
 from leaseproof.stores.requests import Write, valid_name
 from leaseproof.tenure import Submit, Tenure
 from leaseproof.timing import ResolvedHeartbeatTiming, whole_ms
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Lease:
@@ -51,6 +57,18 @@ class Lease:
     async def write_async(self, value: str) -> None:
         self.check()
         await asyncio.wrap_future(self._submit(Write(self.name, self.token, value)))
+
+    async def to_thread(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """`asyncio.to_thread`, but a cancellation waits for the thread, and so does the release."""
+        call = functools.partial(contextvars.copy_context().run, function, *args, **kwargs)
+        thread = asyncio.get_running_loop().run_in_executor(None, call)
+        try:
+            return await asyncio.shield(thread)
+        except asyncio.CancelledError:
+            while not thread.done():
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.wait([thread])
+            raise
 
     def telemetry(self) -> HeartbeatTelemetry:
         return self._heartbeat.telemetry()
@@ -132,7 +150,9 @@ class Hold:
         if interrupted:
             self._lease._loss_was_raised = False
         loss = self._unseen_loss()
-        await asyncio.wrap_future(self._tenure.end())
+        # Work that the task was awaiting, such as a thread, outlives a cancellation. It was
+        # promised the margin to stop in, so the lease is left to expire.
+        await asyncio.wrap_future(self._tenure.end(release=not interrupted))
         if loss and (interrupted or error is None):
             raise loss from error
 

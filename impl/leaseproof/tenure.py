@@ -48,7 +48,7 @@ class Tenure:
         self._lease_id = f"{self._pid}-{os.urandom(12).hex()}"
         self._lock = threading.RLock()
         self._bid = Bid(name, timing, host.now_ms(), wait_ms)
-        self._alarm = Alarm(host.schedule, self.begin)
+        self._alarm = Alarm(host.now_ms, host.schedule, self.begin)
         self._reply: Future[Any] | None = None
         self._heartbeat: ExecutionHeartbeat | None = None
         self.acquired: Future[ExecutionHeartbeat] = _uncancellable()
@@ -56,7 +56,7 @@ class Tenure:
     def begin(self) -> None:
         self._step(self._bid.on_time)
 
-    def end(self) -> Future[None]:
+    def end(self, *, release: bool = True) -> Future[None]:
         """Stop asking or renewing, and release. Call it once, after the work has stopped."""
         ended: Future[None] = _uncancellable()
         if os.getpid() != self._pid:  # a forked child: the lease is still its parent's
@@ -65,7 +65,7 @@ class Tenure:
         self._step(lambda _: self._bid.stop())
         if self._heartbeat:
             self._heartbeat.stop()
-        if not self._bid.unanswered:
+        if not (release and self._bid.unanswered):
             _resolve(ended)
             return ended
 
@@ -85,9 +85,8 @@ class Tenure:
     def _step(self, decide: Callable[[float], BidEffect]) -> None:
         # Submitting under the lock keeps every acquire ahead of the release that undoes it.
         with self._lock:
-            now = self._host.now_ms()
-            effect = decide(now)
-            self._alarm.set(self._bid.wake_ms, now)
+            effect = decide(self._host.now_ms())
+            self._alarm.set(self._bid.wake_ms)
             if self._reply and not self._bid.attempt:
                 abandoned, self._reply = self._reply, None
                 abandoned.cancel()

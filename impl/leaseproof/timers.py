@@ -4,6 +4,7 @@ import contextlib
 import heapq
 import itertools
 import logging
+import math
 import os
 import sys
 import threading
@@ -113,21 +114,32 @@ def default_heartbeat_scheduler(fn: Callable[[], None], delay_ms: float) -> Hear
 class Alarm:
     """One timer that is moved as its due time changes. Its user supplies the locking."""
 
-    def __init__(self, schedule: HeartbeatScheduler, ring: Callable[[], None]) -> None:
+    def __init__(
+        self, now: Callable[[], float], schedule: HeartbeatScheduler, ring: Callable[[], None]
+    ) -> None:
+        self._now = now
         self._schedule = schedule
         self._ring = ring
         self._timer: HeartbeatTimer | None = None
         self._due_ms: float | None = None
 
-    def set(self, due_ms: float, now: float) -> None:
+    def set(self, due_ms: float) -> None:
         """Ring at `due_ms`, or never if that is infinite."""
         if due_ms == self._due_ms:
             return
-        if self._timer:
-            self._timer.clear()
         self._due_ms = due_ms
-        never = due_ms == float("inf")
-        self._timer = None if never else self._schedule(self._fire, max(0, due_ms - now))
+        while True:
+            if self._timer:
+                self._timer.clear()
+            if due_ms == math.inf:
+                self._timer = None
+                return
+            now = self._now()
+            self._timer = self._schedule(self._fire, max(0, due_ms - now))
+            # A delay counts from the call, so a pause just before it would make the timer late
+            # by that pause as well as by the next. The proofs allow one.
+            if due_ms <= now or self._now() - now < 1:
+                return
 
     def _fire(self) -> None:
         self._due_ms = None  # a timer that fires early is then set again

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from leaseproof_model.language import Model
@@ -54,9 +54,11 @@ class Theorem:
     model: Callable[[int], Model]
     """The model with symbols for its timings, given a number of owners."""
     lemmas: Sequence[str]
-    premises: Premises
-    premises_here: Premises
+    premises: Premises = field(default_factory=Premises)
+    premises_here: Premises = field(default_factory=Premises)
     """The same premises, with the user's numbers."""
+    expected: bool = True
+    """False for a flawed design, whose proof may fail without anything being wrong with it."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,10 @@ class Claim:
     close_call: str | None = None
     """Measures the slack. Without it, the slack is that of the conditions."""
     theorem: Theorem | None = None
+    progress_lemmas: Sequence[str] = ()
+    """What it takes to show that time can pass, where no theorem does."""
+    scope: str | None = None
+    """Who takes part, if the model does not depend on the number of owners."""
     vacuous: str | None = None
     """Why the claim says nothing at these timings, if so."""
 
@@ -83,7 +89,7 @@ def symbols(name: str, like: object) -> Any:
         return Symbol(name)
     kind: Any = type(like)
     prefix = f"{name}." if name else ""
-    return kind(*(symbols(prefix + field, getattr(like, field)) for field in kind._fields))
+    return kind(*(symbols(prefix + part, getattr(like, part)) for part in kind._fields))
 
 
 def well_formed(**timings: float | Span) -> list[Inequality]:

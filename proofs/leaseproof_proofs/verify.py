@@ -16,7 +16,7 @@ Replay = Callable[[Claim, int, Trace], bool]
 
 
 class DisagreementError(Exception):
-    """A theorem covers these timings and the search broke it: one of them is wrong."""
+    """A theorem has failed, or the search has broken one: leaseproof itself is wrong."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,15 @@ class Finding:
 def prove_theorem(claim: Claim, budget: Budget) -> Proof:
     theorem = claim.theorem
     assert theorem
-    return prove(theorem.model, [claim.invariant, *theorem.lemmas], theorem.premises, budget)
+    proof = prove(theorem.model, [claim.invariant, *theorem.lemmas], theorem.premises, budget)
+    for outcome in proof.outcomes:
+        if outcome.status == "failed" and theorem.expected:
+            raise DisagreementError(f"the proof of {claim.id} fails at: {outcome.name}")
+    return proof
+
+
+def _prove_progress(claim: Claim, budget: Budget) -> Proof:
+    return prove(claim.model, claim.progress_lemmas, budget=budget)
 
 
 def theorem_covers(claim: Claim) -> bool:
@@ -81,7 +89,7 @@ def verify(claim: Claim, owners: int, budget: Budget, replay: Replay) -> Finding
     if not reason and result.unreachable:
         reason = f"it says nothing here, since {', '.join(result.unreachable)} is unreachable"
     # A model in which time can stop would satisfy any claim.
-    if not reason and not proved and (stuck := prove(claim.model, budget=budget).open):
+    if not reason and not proved and (stuck := _prove_progress(claim, budget).open):
         reason = f"it was not shown that {stuck[0].name}"
     verdict: Verdict = "unknown" if reason else "proved" if proved else "holds"
     return Finding(claim, owners, verdict, result, proof, reason)

@@ -106,6 +106,14 @@ class Outage(Enum):
     OVER = auto()
 
 
+class Stragglers(Enum):
+    """Whether abandoned requests can be in the network, and from which holds."""
+
+    NONE = auto()
+    FROM_LIVE_HOLDS = auto()
+    FROM_ANY_HOLD = auto()
+
+
 class Owner(Record):
     hold: Hold = Hold.NONE
     work: Work = Work.NONE
@@ -126,7 +134,7 @@ class Heartbeat(Model):
     token: Token = 0
     lease_age: Clock = 0
     write: Token = 0  # the token on a fenced write in flight, which can outlive its hold
-    stragglers: bool = False  # some request has been abandoned
+    stragglers: Stragglers = Stragglers.NONE
     outage: Outage = Outage.AHEAD
     outage_age: Clock = 0
 
@@ -148,9 +156,13 @@ class Heartbeat(Model):
         writes: bool = False,
         max_hold: bool = True,
         fold_retries: bool = False,
+        nameless_rivals: bool = False,
     ) -> None:
         """`fold_retries` lets a retry come at any later time, so that one step stands for a run of
         failed ones. That only adds behaviours, and makes the cost independent of their number.
+
+        `nameless_rivals` lets others take a free lease, extend it and release it at any time, as
+        requests from ended holds do. That is all that any number of rivals can do to an owner.
         """
         names = ["owner", "rival", *(f"rival {n}" for n in range(2, owners))]
         self.owners = Owner.named(names[:owners])
@@ -160,6 +172,7 @@ class Heartbeat(Model):
         self.flaws = flaws
         self.writes = writes
         self.max_hold = max_hold
+        self.nameless_rivals = nameless_rivals
         self.fold_retries = fold_retries and Flaw.LATE_ABORT not in flaws
         self.has_outage = network is Network.HEALTHY and bounds.outage != 0
         self.waits_out_failures = bool(flaws & {Flaw.LATE_ABORT, Flaw.SINGLE_ATTEMPT})
@@ -357,28 +370,27 @@ class Heartbeat(Model):
     @action(by="store")
     def land_late(self, o: Owner) -> str:
         """An acquire. A late renewal can do no more than that: extend the hold's live lease."""
-        require(o.hold is not Hold.NONE)
-        self._require_straggler()
+        require(o.hold is not Hold.NONE and self.stragglers is not Stragglers.NONE)
+        self._require_timely()
         require(self._try_acquire(o))
         return f"accepts an abandoned request from {o}, with token {self.token}"
 
     @action(by="store")
     def land_orphan_acquire(self) -> str:
-        require(self.holder is None)
-        self._require_straggler()
+        require(self.holder is None and self._has_orphans())
         self._grant(GONE)
         return f"grants token {self.token} to an acquire from an ended hold"
 
     @action(by="store")
     def land_orphan_renewal(self) -> str:
-        require(self.holder == GONE)
-        self._require_straggler()
+        require(self.holder == GONE and self._has_orphans())
+        self._require_timely()
         self.lease_age = 0
         return "extends the lease for a request from its ended hold"
 
     @action(by="store")
     def land_orphan_release(self) -> str:
-        require(self.holder == GONE and self.stragglers)
+        require(self.holder == GONE and self._has_orphans())
         self._free()
         return "frees the lease for a release from its ended hold"
 
@@ -611,14 +623,16 @@ class Heartbeat(Model):
         self._send(o)
 
     def _abandon_call(self, o: Owner) -> None:
-        if o.call is Call.SENT:
-            self.stragglers = True
+        if o.call is Call.SENT and self.stragglers is Stragglers.NONE:
+            self.stragglers = Stragglers.FROM_LIVE_HOLDS
         o.call, o.retrying = Call.NONE, False
 
     def _end_hold(self, o: Owner) -> None:
         self._abandon_call(o)
         self._desert(o)
         o.hold, o.token = Hold.NONE, 0
+        if self.stragglers is not Stragglers.NONE:
+            self.stragglers = Stragglers.FROM_ANY_HOLD
         if self.holder is o:
             self.holder = GONE
 
@@ -670,8 +684,10 @@ class Heartbeat(Model):
         if o.hold is Hold.ACQUIRING:
             o.token = 0
 
-    def _require_straggler(self) -> None:
-        require(self.stragglers)
+    def _has_orphans(self) -> bool:
+        return self.nameless_rivals or self.stragglers is Stragglers.FROM_ANY_HOLD
+
+    def _require_timely(self) -> None:
         # An abandoned request left before its hold's work ended.
         if self.network is Network.TIMELY and self.deserted:
             require(self.deserted_age <= self.bounds.latency)

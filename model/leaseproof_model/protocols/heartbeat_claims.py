@@ -27,6 +27,7 @@ _HOSTILE = (
     "any number of abandoned requests may still land, and any holder may crash"
 )
 _DURABLE = "the store keeps its data"
+_PROGRESS_LEMMAS = ["requests_follow_confirmations"]
 
 
 @dataclass(frozen=True)
@@ -61,17 +62,10 @@ class HeartbeatDesign:
         )
 
     def model(
-        self, bounds: Bounds, network: Network, *, writes: bool = False, max_hold: bool = True
+        self, bounds: Bounds, network: Network, **variant: bool
     ) -> Callable[[int], Heartbeat]:
         return lambda owners: Heartbeat(
-            owners,
-            bounds,
-            network,
-            pace=self.pace,
-            flaws=self.flaws,
-            writes=writes,
-            max_hold=max_hold,
-            fold_retries=network is not Network.HEALTHY,
+            owners, bounds, network, pace=self.pace, flaws=self.flaws, **variant
         )
 
     def claims(self) -> list[Claim]:
@@ -85,13 +79,14 @@ class HeartbeatDesign:
             id="heartbeat.no-two-live-owners",
             statement="two owners never work at once; one that is still stopping counts as working",
             # The file sets no maximum hold, so no timeline should show one. The theorem covers it.
-            model=self.model(bounds, Network.HOSTILE, max_hold=False),
+            model=self.model(bounds, Network.HOSTILE, fold_retries=True, max_hold=False),
             invariant="no_two_live_owners",
             witnesses=["rival_is_refused", "owner_is_stopping"],
+            progress_lemmas=_PROGRESS_LEMMAS,
             assumptions=[*self._stated("pause", "stop"), _HOSTILE, _DURABLE],
             conditions=premises.conditions,
             theorem=Theorem(
-                model=self.model(symbolic, Network.HOSTILE),
+                model=self.model(symbolic, Network.HOSTILE, fold_retries=True),
                 lemmas=[
                     "worker_holds_the_lease",
                     "work_is_watched",
@@ -101,6 +96,7 @@ class HeartbeatDesign:
                 ],
                 premises=self._exclusion_premises(symbolic),
                 premises_here=premises,
+                expected=not self.flaws,
             ),
         )
 
@@ -143,7 +139,7 @@ class HeartbeatDesign:
             invariant="no_stale_write",
             witnesses=["stale_write_meets_new_holder"],
             assumptions=["no bound on any pause, delay or clock", _HOSTILE, _DURABLE],
-            theorem=Theorem(model, ["counter_is_the_highest_token"], Premises(), Premises()),
+            theorem=Theorem(model, ["counter_is_the_highest_token"], expected=not self.flaws),
         )
 
     def _no_false_loss(self) -> Claim:
@@ -157,15 +153,21 @@ class HeartbeatDesign:
             renewed += self._time_to_next_attempt(b)
         renewed += round_trip
         repair = "lower interval or attempt_timeout, or raise lease"
+        # If every attempt can fail, the lease can be lost, and folding them invents nothing.
+        starves = b.latency + b.pause >= b.attempt.earliest or b.outage >= b.give_up.latest
+        model = self.model(b, Network.HEALTHY, fold_retries=starves, nameless_rivals=True)
         deadline = Term("lease - margin on a fast clock", b.give_up.earliest)
         return Claim(
             id="heartbeat.no-false-loss",
             statement="a healthy owner keeps its lease through the latency, pauses and one outage",
-            model=self.model(b, Network.HEALTHY),
+            model=lambda _: model(1),
+            scope="one owner among any number of rivals",
+            progress_lemmas=_PROGRESS_LEMMAS,
             invariant="no_false_loss",
             witnesses=["lease_is_renewed", *(["outage_hits_a_renewal"] if b.outage else [])],
             assumptions=[
                 *self._stated("pause", "store_latency", "store_outage"),
+                "one pause covers a round trip, from reading the clock to acting on the reply",
                 "the store is otherwise healthy (a SQLite writer frozen in a commit is an outage)",
                 _DURABLE,
             ],
@@ -201,7 +203,8 @@ class HeartbeatDesign:
             id="heartbeat.takeover",
             statement="once the work has ended or died, the lease is free within "
             + seconds(b.takeover),
-            model=self.model(b, Network.TIMELY),
+            model=self.model(b, Network.TIMELY, fold_retries=True),
+            progress_lemmas=_PROGRESS_LEMMAS,
             invariant="takeover",
             witnesses=["work_died_in_a_living_process"],
             assumptions=[

@@ -86,8 +86,9 @@ class Lockstep:
             raise self._mismatch(f"check() {'raised' if raised else 'passed'}")
 
     def finish(self, owner: int) -> None:
-        self.rig.run(self.live_holders()[owner], "finish")
-        self._explain(owner, [["finish"]])
+        holder = self.live_holders()[owner]
+        self.rig.run(holder, "finish")
+        self._explain(owner, [["work_dies" if holder.worker.was_cancelled else "finish"]])
 
     def kill_work(self, owner: int) -> None:
         self.rig.run(self.live_holders()[owner], "die")
@@ -236,7 +237,9 @@ class Lockstep:
         for holder in filter(None, self.rig.holders):
             sent = holder.process.sent
             may_hold = holder.lease_id == status.lease_id or not all(m.landed for m in sent)
-            left = holder.worker.stage == "left" and not holder.crashed
+            left = holder.worker.stage == "left" and not (
+                holder.crashed or holder.worker.was_cancelled
+            )
             if left and may_hold and not isinstance(sent[-1].request, Release):
                 raise self._mismatch("a hold that may have the lease ended without a release")
         for deadline, left_ms in self.time_left().items():

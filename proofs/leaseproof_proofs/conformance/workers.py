@@ -21,6 +21,7 @@ class Worker(ABC):
         self.stage: Literal["entering", "working", "leaving", "left", "died"] = "entering"
         self.lease: Lease | None = None
         self.error: BaseException | None = None
+        self.was_cancelled = False
         self._order: Order | None = None
 
     @property
@@ -105,7 +106,7 @@ class TaskWorker(Worker):
 
     @property
     def told_to_stop(self) -> bool:
-        return self._cancellation is not None
+        return self.was_cancelled
 
     def _run_until_blocked(self) -> None:
         if self._order and self.stage == "working":
@@ -123,7 +124,7 @@ class TaskWorker(Worker):
                 try:
                     await self._ordered.wait()
                 except asyncio.CancelledError as cancellation:
-                    self._cancellation = cancellation
+                    self._cancellation, self.was_cancelled = cancellation, True
             self.stage = "died" if self._order == "die" else "leaving"
             if self.stage == "leaving":
                 await hold.__aexit__(None, self._cancellation, None)

@@ -60,7 +60,9 @@ def finding_text(finding: Finding, flaws: Sequence[str]) -> list[str]:
 
 
 def _basis(finding: Finding) -> str:
-    zones = f"{finding.search.stored:,} zones with {finding.owners} owners"
+    zones = (
+        f"{finding.search.stored:,} zones with {finding.claim.scope or f'{finding.owners} owners'}"
+    )
     if finding.verdict == "unknown":
         return f"{finding.reason}; searched {zones}"
     if finding.verdict == "violated":
