@@ -181,3 +181,13 @@ def test_nameless_rivals_and_folding_change_no_answer(pause, outage):
     claim = design.claims()[NO_FALSE_LOSS]
     plain = dataclasses.replace(claim, model=design.model(design.bounds(), Network.HEALTHY))
     assert run_search(claim).slack_ms == run_search(plain).slack_ms
+
+
+@pytest.mark.parametrize("required", [30_000, 30_253, 30_254, 40_000])
+def test_nameless_rivals_change_no_takeover(required):
+    design = dataclasses.replace(EXAMPLE_HEARTBEAT, required_takeover=required)
+    claim = design.claims()[TAKEOVER]
+    named = design.model(design.bounds(), Network.TIMELY, fold_retries=True)
+    assert (
+        run_search(claim).slack_ms == run_search(dataclasses.replace(claim, model=named)).slack_ms
+    )

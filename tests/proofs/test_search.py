@@ -26,7 +26,7 @@ def test_two_phase_commit_has_as_many_states_as_in_tlc(managers, states):
 
 @pytest.mark.parametrize("write_ms", [10, 137_003, 10**12])
 def test_fischer_flips_at_the_exact_millisecond_at_no_extra_cost(write_ms):
-    assert search(Fischer(3, write_ms, write_ms), "exclusion").stored == 71
+    assert search(Fischer(3, write_ms, write_ms), "exclusion").visited == 71
     assert search(Fischer(3, write_ms, write_ms - 1), "exclusion").counterexample
 
 

@@ -239,11 +239,6 @@ class Heartbeat(Model):
         require(self._awaits_reply(o) and o.call is Call.FAILED)
         return self._fail(o, "hears of the error")
 
-    @action(when=lambda model: model.max_hold)
-    def reach_max_hold(self, o: Owner) -> str:
-        require(o.hold is Hold.RENEWING)
-        return self._tell_to_stop(o, "reaches its maximum hold")
-
     # ---- The work, and the end of a hold
 
     @action
@@ -284,6 +279,11 @@ class Heartbeat(Model):
         if o.hold is Hold.ENDING:
             self._end_hold(o)
         return "its work dies, and its process lives on"
+
+    @action(when=lambda model: model.max_hold)
+    def reach_max_hold(self, o: Owner) -> str:
+        require(o.hold is Hold.RENEWING)
+        return self._tell_to_stop(o, "reaches its maximum hold")
 
     @action(when=lambda model: model.writes)
     def send_write(self, o: Owner) -> str:
@@ -379,6 +379,9 @@ class Heartbeat(Model):
     def land_orphan_acquire(self) -> str:
         require(self.holder is None and self._has_orphans())
         self._grant(GONE)
+        if self.deserted and self.nameless_rivals:
+            # A rival's lease is not deserted. Each rival is the owner in a run of its own.
+            self.deserted = self.stragglers is Stragglers.FROM_ANY_HOLD and self.either()
         return f"grants token {self.token} to an acquire from an ended hold"
 
     @action(by="store")
@@ -516,10 +519,6 @@ class Heartbeat(Model):
     @lemma
     def requests_follow_confirmations(self, o: Owner) -> bool:
         return o.hold is not Hold.RENEWING or o.asked <= o.age
-
-    @lemma
-    def only_requests_are_in_flight(self, o: Owner) -> bool:
-        return o.call is Call.NONE or o.hold in (Hold.ACQUIRING, Hold.RENEWING, Hold.RELEASING)
 
     @lemma
     def counter_is_the_highest_token(self) -> bool:

@@ -27,6 +27,7 @@ _HOSTILE = (
     "any number of abandoned requests may still land, and any holder may crash"
 )
 _DURABLE = "the store keeps its data"
+_ONE_OWNER = "one owner among any number of rivals"
 _PROGRESS_LEMMAS = ["requests_follow_confirmations"]
 
 
@@ -92,7 +93,6 @@ class HeartbeatDesign:
                     "work_is_watched",
                     "fresh_reply_is_true",
                     "requests_follow_confirmations",
-                    "only_requests_are_in_flight",
                 ],
                 premises=self._exclusion_premises(symbolic),
                 premises_here=premises,
@@ -155,13 +155,18 @@ class HeartbeatDesign:
         repair = "lower interval or attempt_timeout, or raise lease"
         # If every attempt can fail, the lease can be lost, and folding them invents nothing.
         starves = b.latency + b.pause >= b.attempt.earliest or b.outage >= b.give_up.latest
-        model = self.model(b, Network.HEALTHY, fold_retries=starves, nameless_rivals=True)
+        # A loss is possible from its earliest moment on, so the latest one changes no answer.
+        # Without it an older lease covers a younger one, and a long outage stays cheap to search.
+        open_ended = b._replace(
+            give_up=b.give_up._replace(latest=math.inf), expiry=b.expiry._replace(latest=math.inf)
+        )
+        model = self.model(open_ended, Network.HEALTHY, fold_retries=starves, nameless_rivals=True)
         deadline = Term("lease - margin on a fast clock", b.give_up.earliest)
         return Claim(
             id="heartbeat.no-false-loss",
             statement="a healthy owner keeps its lease through the latency, pauses and one outage",
             model=lambda _: model(1),
-            scope="one owner among any number of rivals",
+            scope=_ONE_OWNER,
             progress_lemmas=_PROGRESS_LEMMAS,
             invariant="no_false_loss",
             witnesses=["lease_is_renewed", *(["outage_hits_a_renewal"] if b.outage else [])],
@@ -199,11 +204,13 @@ class HeartbeatDesign:
         if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
             freed += [Term("clock_skew", b.skew)]
         bound = Term("the takeover bound", b.takeover)
+        model = self.model(b, Network.TIMELY, fold_retries=True, nameless_rivals=True)
         return Claim(
             id="heartbeat.takeover",
             statement="once the work has ended or died, the lease is free within "
             + seconds(b.takeover),
-            model=self.model(b, Network.TIMELY, fold_retries=True),
+            model=lambda _: model(1),
+            scope=_ONE_OWNER,
             progress_lemmas=_PROGRESS_LEMMAS,
             invariant="takeover",
             witnesses=["work_died_in_a_living_process"],

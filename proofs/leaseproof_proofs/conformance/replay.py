@@ -1,7 +1,8 @@
 """Drives the real runtime along a counterexample, and sees whether it shows the same violation.
 
 Clocks run as slow as the drift allows, and catch up when the trace needs a timer or an expiry. A
-clock that would have to gain more than the drift and rounding allow fails the replay.
+run fails the replay if it needs a clock to gain more than the drift and rounding allow, a timer to
+be later than the assumed pause, or work to go on for longer than the assumed stop.
 """
 
 import contextlib
@@ -56,6 +57,7 @@ class _Replay:
         self._concrete = Concrete(model)
         self._numbers = {repr(owner): number for number, owner in enumerate(model.owners)}
         self._gained: dict[int, float] = {}
+        self._caught_up: dict[int, float] = {}
         self._folding: set[int] = set()
         self._write: Write | None = None
         self._grants: list[tuple[str, int]] = []
@@ -173,6 +175,19 @@ class _Replay:
             self._rig.time.now_ms = due_ms
             self._fire(holder)
         self._rig.time.now_ms = at_ms
+        for holder in filter(None, self._rig.holders):
+            self._require_on_time(holder)
+
+    def _require_on_time(self, holder: Holder) -> None:
+        assume, now_ms = self._design.assume, self._rig.time.now_ms
+        # Catching up for one timer has brought the others forward too.
+        leeway_ms = 1 + self._caught_up.get(id(holder.process.clock), 0)
+        timer = holder.process.next_timer() if holder.hold is Hold.RENEWING else None
+        if timer and holder.process.now_ms() - timer.due_ms > assume.pause + leeway_ms:
+            raise _DivergedError
+        told_ms = holder.told_ms if holder.is_working else None
+        if told_ms is not None and now_ms - told_ms > assume.stop:
+            raise _DivergedError
 
     def _retry(self, owner: int) -> tuple[float, Holder] | None:
         """When the owner's next timer is due, unless it is the deadline."""
@@ -206,6 +221,7 @@ class _Replay:
             if gained_ms > 2 * drift * self._rig.time.now_ms:
                 raise _DivergedError
             self._gained[id(clock)] = max(0, gained_ms)
+            self._caught_up[id(clock)] = self._caught_up.get(id(clock), 0) + behind_ms
         clock.jump_to(reading_ms)
 
     def _awaited(self, holder: Holder) -> Message:

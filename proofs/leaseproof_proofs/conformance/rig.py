@@ -51,6 +51,7 @@ class Holder:
     crashed: bool = False
     work_began_ms: float | None = None
     work_ended_ms: float | None = None
+    told_ms: float | None = None
 
     @property
     def lease_id(self) -> str:
@@ -150,6 +151,8 @@ class Rig:
         holder.worker.run(order)
         if holder.work_began_ms is None and holder.is_working:
             holder.work_began_ms = holder.process.now_ms()
+        if holder.told_ms is None and holder.worker.told_to_stop:
+            holder.told_ms = self.time.now_ms
         if holder.work_ended_ms is None and order:
             holder.work_ended_ms = self.time.now_ms
 
