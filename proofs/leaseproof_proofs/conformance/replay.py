@@ -23,6 +23,7 @@ from leaseproof_proofs.designs import runtime_timing
 from leaseproof_proofs.trace import Event, Trace
 
 _MOST_FOLDED_RETRIES = 2000
+_ROUNDING_MS = 3  # of the model's span, and of a last retry that is left for the deadline
 
 
 class _DivergedError(Exception):
@@ -181,7 +182,7 @@ class _Replay:
     def _require_on_time(self, holder: Holder) -> None:
         assume, now_ms = self._design.assume, self._rig.time.now_ms
         # Catching up for one timer has brought the others forward too.
-        leeway_ms = 1 + self._caught_up.get(id(holder.process.clock), 0)
+        leeway_ms = _ROUNDING_MS + self._caught_up.get(id(holder.process.clock), 0)
         timer = holder.process.next_timer() if holder.hold is Hold.RENEWING else None
         if timer and holder.process.now_ms() - timer.due_ms > assume.pause + leeway_ms:
             raise _DivergedError
