@@ -3,9 +3,12 @@ import io
 import json
 import math
 import time
+import tomllib
 from pathlib import Path
 
+from leaseproof.timing_file.schema import TimingFile
 from leaseproof_proofs.cli import main
+from leaseproof_proofs.designs import designs
 
 ROOT = Path(__file__).parent.parent
 
@@ -19,6 +22,16 @@ SAFE = {
     },
     "heartbeat": {"lease": "30s"},
 }
+
+
+EVERYTHING = tomllib.loads((ROOT / "examples/safe.toml").read_text())
+
+
+def design_of(section, **changes):
+    """A section's design in examples/safe.toml, with some keys changed."""
+    names = EVERYTHING | changes
+    document = {name: EVERYTHING.get(name, {}) | changes.get(name, {}) for name in names}
+    return designs(TimingFile.model_validate(document))[section]
 
 
 def timing_text(**changes):

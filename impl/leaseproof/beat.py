@@ -13,6 +13,7 @@ from leaseproof.errors import (
     HeartbeatAuthorityLossInfo,
     HeartbeatRenewalFailureKind,
     classify_heartbeat_renewal_error,
+    describe,
 )
 from leaseproof.errors import HeartbeatAuthorityLossReason as Reason
 from leaseproof.timing import ResolvedHeartbeatTiming
@@ -98,7 +99,7 @@ class Beat:
                 error_code=error.code,
             )
         self.failure_count += 1
-        self.last_error = str(error) or type(error).__name__
+        self.last_error = describe(error)
         if self.expires_at_ms - now <= self.timing.renewal_safety_margin_ms:
             return self.lose(
                 now,

@@ -33,3 +33,8 @@ else:
 def now_ms() -> float:
     """Milliseconds since boot. The fraction is kept, so that no lease ends early by rounding."""
     return _now_ns() / 1e6
+
+
+def wall_ms() -> float:
+    """Milliseconds since 1970, for times that other hosts read. No lease is timed on it."""
+    return time.time_ns() / 1e6

@@ -59,6 +59,10 @@ class StoreError(Exception):
     """A store cannot be opened or read. It says nothing about who owns a lease."""
 
 
+def describe(error: BaseException) -> str:
+    return str(error) or type(error).__name__
+
+
 _DEFINITE_CODES = ("STALE_EXECUTION_OWNER", "LEASE_NOT_FOUND", "LEASE_EXPIRED")
 
 

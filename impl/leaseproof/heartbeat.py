@@ -18,6 +18,7 @@ from leaseproof.errors import (
     HeartbeatAuthorityLossInfo,
     HeartbeatAuthorityLossReason,
 )
+from leaseproof.futures import awaited, running_loop
 from leaseproof.timers import Alarm, HeartbeatScheduler, default_heartbeat_scheduler, log
 from leaseproof.timing import ResolvedHeartbeatTiming, whole_ms
 
@@ -111,7 +112,7 @@ class ExecutionHeartbeat:
             if self._beat.ended:
                 raise RuntimeError("this heartbeat has stopped; make a new one for a new execution")
             if not self._beat.active:
-                self._loop = _running_loop()
+                self._loop = running_loop()
                 self._beat.start(now, expires_at_ms, self._max_hold_ms)
 
         self._step(begin)
@@ -220,32 +221,21 @@ class ExecutionHeartbeat:
             log.exception("on_authority_lost failed for %r", self._mission_id)
 
     def _spawn(self, awaitable: Awaitable[object]) -> _Reply:
-        if _running_loop():
+        if running_loop():
             return asyncio.ensure_future(awaitable)
         if self._loop:
-            return asyncio.run_coroutine_threadsafe(_await(awaitable), self._loop)
+            return asyncio.run_coroutine_threadsafe(awaited(awaitable), self._loop)
         reply: Future[object] = Future()
-        reply.set_result(asyncio.run(_await(awaitable)))
+        reply.set_result(asyncio.run(awaited(awaitable)))
         return reply
 
     def _on_loop(self, call: Callable[[], object]) -> None:
         """Call where the user's coroutines run, since tasks are not thread-safe."""
-        if self._is_async and self._loop and self._loop is not _running_loop():
+        if self._is_async and self._loop and self._loop is not running_loop():
             with contextlib.suppress(RuntimeError):  # the loop has closed
                 self._loop.call_soon_threadsafe(call)
                 return
         call()
-
-
-async def _await(awaitable: Awaitable[object]) -> object:
-    return await awaitable
-
-
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
 
 
 def _expiry(reply: object) -> float:

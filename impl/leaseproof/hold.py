@@ -85,6 +85,8 @@ class Hold:
         timing: ResolvedHeartbeatTiming,
         wait_ms: float,
         max_hold_ms: int | None,
+        *,
+        releases_after_loss: bool = True,
     ) -> None:
         if not isinstance(timing, ResolvedHeartbeatTiming):
             raise TypeError(
@@ -97,6 +99,7 @@ class Hold:
         self._timing = timing
         self._wait_ms = wait_ms if wait_ms == math.inf else whole_ms("wait_ms", wait_ms, least=0)
         self._max_hold_ms = None if max_hold_ms is None else whole_ms("max_hold_ms", max_hold_ms)
+        self._releases_after_loss = releases_after_loss
         self._entered = False
         self._lost = threading.Event()
         self._task: asyncio.Task[object] | None = None
@@ -115,7 +118,7 @@ class Hold:
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         loss = self._unseen_loss()
-        self._host.wait(self._tenure.end())
+        self._host.wait(self._tenure.end(release=self._may_release()))
         if loss and error is None:
             raise loss
 
@@ -152,7 +155,7 @@ class Hold:
         loss = self._unseen_loss()
         # Work that the task was awaiting, such as a thread, outlives a cancellation. It was
         # promised the margin to stop in, so the lease is left to expire.
-        await asyncio.wrap_future(self._tenure.end(release=not interrupted))
+        await asyncio.wrap_future(self._tenure.end(release=self._may_release() and not interrupted))
         if loss and (interrupted or error is None):
             raise loss from error
 
@@ -184,6 +187,9 @@ class Hold:
     def _cancel_task(self) -> None:
         if self._task:
             self._cancelled_task = self._task.cancel()
+
+    def _may_release(self) -> bool:
+        return self._releases_after_loss or not self._lease.telemetry().authority_lost
 
     def _unseen_loss(self) -> ExecutionAuthorityLostError | None:
         """A block that lost its lease and never heard of it must not look like a success."""

@@ -1,5 +1,7 @@
-"""What a holder needs from its process: a clock, timers and a way to block."""
+"""What a holder needs from its process: a clock, timers, threads and a way to block."""
 
+import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Protocol, TypeVar
 
@@ -19,6 +21,8 @@ class Host(Protocol):
 
     def wait(self, future: Future[T]) -> T: ...
 
+    def spawn(self, function: Callable[[], None]) -> None: ...
+
 
 class ThisProcess:
     schedule = TIMERS.schedule
@@ -26,3 +30,6 @@ class ThisProcess:
 
     def wait(self, future: Future[T]) -> T:
         return future.result()
+
+    def spawn(self, function: Callable[[], None]) -> None:
+        threading.Thread(target=function, name="leaseproof-job", daemon=True).start()

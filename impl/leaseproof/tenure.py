@@ -3,16 +3,16 @@
 Nothing here blocks: `hold.py` waits on the two futures, from a thread or from a task.
 """
 
-import contextlib
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import Future
 from typing import Any
 
 from leaseproof.beat import Attempt
 from leaseproof.bid import Bid, BidEffect, Won
 from leaseproof.errors import HeartbeatAuthorityLossInfo
+from leaseproof.futures import resolve, uncancellable
 from leaseproof.heartbeat import ExecutionHeartbeat
 from leaseproof.host import Host
 from leaseproof.stores.requests import Acquire, Release, Renew, Request
@@ -51,34 +51,34 @@ class Tenure:
         self._alarm = Alarm(host.now_ms, host.schedule, self.begin)
         self._reply: Future[Any] | None = None
         self._heartbeat: ExecutionHeartbeat | None = None
-        self.acquired: Future[ExecutionHeartbeat] = _uncancellable()
+        self.acquired: Future[ExecutionHeartbeat] = uncancellable()
 
     def begin(self) -> None:
         self._step(self._bid.on_time)
 
     def end(self, *, release: bool = True) -> Future[None]:
         """Stop asking or renewing, and release. Call it once, after the work has stopped."""
-        ended: Future[None] = _uncancellable()
+        ended: Future[None] = uncancellable()
         if os.getpid() != self._pid:  # a forked child: the lease is still its parent's
-            _resolve(ended)
+            resolve(ended)
             return ended
         self._step(lambda _: self._bid.stop())
         if self._heartbeat:
             self._heartbeat.stop()
         if not (release and self._bid.unanswered):
-            _resolve(ended)
+            resolve(ended)
             return ended
 
         def settle(reply: Future[Any]) -> None:
             timer.clear()
-            _resolve(ended)
+            resolve(ended)
             if error := reply.exception():
                 log.warning("could not release %r, so it will expire: %s", self._name, error)
 
         # After a failed acquire the store is not answering, and the caller's time is up.
         failed = self.acquired.done() and self.acquired.exception()
         wait_ms = 0 if failed else min(self._timing.attempt_timeout_ms, _LONGEST_RELEASE_WAIT_MS)
-        timer = self._host.schedule(lambda: _resolve(ended), wait_ms)
+        timer = self._host.schedule(lambda: resolve(ended), wait_ms)
         self._submit(Release(self._name, self._lease_id)).add_done_callback(settle)
         return ended
 
@@ -143,15 +143,3 @@ class Tenure:
         heartbeat.start(won.sent_ms + lease_ms)
         heartbeat.poll()  # after a slow grant, the first renewal is already due
         return heartbeat
-
-
-def _uncancellable() -> Future[Any]:
-    """A future that outlives the cancellation of a task that awaits it."""
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-    return future
-
-
-def _resolve(future: Future[None]) -> None:
-    with contextlib.suppress(InvalidStateError):  # the reply and the timeout race
-        future.set_result(None)

@@ -1,8 +1,9 @@
 """What is claimed of a model, under which conditions, and how it is to be proved."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, NamedTuple
 
 from leaseproof_model.language import Model
@@ -23,6 +24,8 @@ class Inequality:
     right: Sequence[Term]
     strict: bool = True
     repair: str = ""
+    otherwise: str = "bound it, or rely on fencing"
+    """What to do if an unbounded assumption breaks it."""
 
     @property
     def left_ms(self) -> float:
@@ -57,6 +60,8 @@ class Theorem:
     premises: Premises = field(default_factory=Premises)
     premises_here: Premises = field(default_factory=Premises)
     """The same premises, with the user's numbers."""
+    invariant: str | None = None
+    """The claim's name in this model, if it is another."""
     expected: bool = True
     """False for a flawed design, whose proof may fail without anything being wrong with it."""
 
@@ -81,6 +86,12 @@ class Claim:
     """Who takes part, if the model does not depend on the number of owners."""
     vacuous: str | None = None
     """Why the claim says nothing at these timings, if so."""
+    beyond_timing: str | None = None
+    """What would repair it, if the design breaks it in a way that no timing can."""
+
+
+def remedies(flaws: Collection[Enum], known: Mapping[Any, str]) -> str | None:
+    return "; ".join(remedy for flaw, remedy in known.items() if flaw in flaws) or None
 
 
 def symbols(name: str, like: object) -> Any:

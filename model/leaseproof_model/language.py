@@ -72,7 +72,7 @@ class Record:
         return tuple(members.values())
 
     def _assign(self, name: str, value: object) -> None:
-        slots = vars(self).get("_slots")
+        slots = self.__dict__.get("_slots")
         if slots is None:
             vars(self)[name] = value
         elif name in slots:

@@ -129,13 +129,12 @@ def _fields(kind: type) -> list[tuple[str, Field, object]]:
 
 
 def _methods(kind: type) -> Iterator[tuple[str, Marking, list[type]]]:
-    """In the order of definition. An override keeps the marking of the method that it replaces."""
-    marked = {
-        name: method
-        for base in reversed(kind.__mro__)
-        for name, method in vars(base).items()
-        if inspect.isfunction(method) and "marking" in vars(method)
-    }
+    """In the order of definition, a subclass's first. An override keeps its method's marking."""
+    marked: dict[str, Any] = {}
+    for base in kind.__mro__:
+        for name, method in vars(base).items():
+            if inspect.isfunction(method) and "marking" in vars(method):
+                marked.setdefault(name, method)
     for name, method in marked.items():
         hints = typing.get_type_hints(method)
         kinds = [hints.get(each) for each in list(inspect.signature(method).parameters)[1:]]

@@ -13,6 +13,7 @@ from leaseproof_model.layout import Call, Layout
 from leaseproof_model.terms import ANY_SIGN, DECIDE, Atom, Linear, Symbol, linear
 
 _DEEPEST_PATH = 200
+_ZERO = Linear()
 
 
 class Guard(NamedTuple):
@@ -45,27 +46,27 @@ _Question = int | Atom | None
 _Paths = tuple[tuple[Guard, Any], ...]
 
 
-class _Fork(BaseException):
-    def __init__(self, question: _Question) -> None:
-        self.question = question
-
-
 class _Recorder:
-    """Replays the answers that it was given, and forks at the first question beyond them."""
+    """Replays the answers that it was given, and gives the first answer to each new question."""
 
     def __init__(self, layout: Layout, answers: tuple[int, ...]) -> None:
         self._slots = layout.slots
         self._answers = iter(answers)
         self._values: dict[int, object] = {}
         self._decided: dict[Atom, bool] = {}
+        self._room = _DEEPEST_PATH - len(answers)
         self.updates: dict[int, int | Linear] = {}
+        self.new_questions: list[_Question] = []
         self.chose = False
 
     def _ask(self, question: _Question) -> int:
         answer = next(self._answers, None)
-        if answer is None:
-            raise _Fork(question)
-        return answer
+        if answer is not None:
+            return answer
+        self.new_questions.append(question)
+        if len(self.new_questions) > self._room:
+            raise ModelError(f"a method makes more than {_DEEPEST_PATH} decisions on one path")
+        return 0
 
     def read(self, slot: int) -> object:
         if slot not in self._values:
@@ -77,7 +78,7 @@ class _Recorder:
     def write(self, slot: int, value: object) -> None:
         about = self._slots[slot]
         if about.kind != "finite":
-            self.updates[slot] = linear(value)
+            self.updates[slot] = _ZERO if value.__class__ is int and not value else linear(value)
         elif not isinstance(value, Symbol) and value in about.domain:
             self.updates[slot] = about.domain.index(value)
         else:
@@ -109,26 +110,35 @@ def _explore(
         if call.marking.role != "action" and (recorder.updates or recorder.chose):
             raise ModelError(f"{call.name} is not an action, so it can neither assign nor choose")
         conclusion = conclude(recorder, result)
-        return () if conclusion is None else ((Guard(), conclusion),)
     except Disabled:
         if call.marking.role != "action":
             raise ModelError(f"{call.name} is not an action, so it cannot use require") from None
-        return ()
-    except _Fork as fork:
-        question = fork.question
+        conclusion = None
     finally:
         DECIDE.reset(previous)
-    if len(answers) > _DEEPEST_PATH:
-        raise ModelError(f"{call.name} makes more than {_DEEPEST_PATH} decisions on one path")
-    count = len(layout.slots[question].domain) if isinstance(question, int) else 2
-    groups: dict[_Paths, list[int]] = {}
-    for answer in range(count):
-        groups.setdefault(_explore(layout, call, conclude, (*answers, answer)), []).append(answer)
+    paths: _Paths = () if conclusion is None else ((Guard(), conclusion),)
+    for depth, question in reversed(list(enumerate(recorder.new_questions))):
+        count = len(layout.slots[question].domain) if isinstance(question, int) else 2
+        before = answers + (0,) * depth
+        others = [_explore(layout, call, conclude, (*before, answer)) for answer in range(1, count)]
+        paths = _merged(question, [paths, *others])
+    return paths
+
+
+def _merged(question: _Question, by_answer: list[_Paths]) -> _Paths:
+    groups: list[tuple[_Paths, list[int]]] = []
+    for answer, paths in enumerate(by_answer):
+        for known, group in groups:
+            if known == paths:
+                group.append(answer)
+                break
+        else:
+            groups.append((paths, [answer]))
     if len(groups) == 1:
-        return next(iter(groups))
+        return by_answer[0]
     return tuple(
         (_narrowed(guard, question, group), conclusion)
-        for paths, group in groups.items()
+        for paths, group in groups
         for guard, conclusion in paths
     )
 

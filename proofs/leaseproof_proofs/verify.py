@@ -1,18 +1,20 @@
 """Judges a claim by exhaustive search and by proof, and requires the two to agree."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from leaseproof_model import Claim, Inequality
+from leaseproof_proofs.background import in_background
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.search.explore import SearchResult, search
-from leaseproof_proofs.smt.prover import Proof, prove
-from leaseproof_proofs.trace import Trace
+from leaseproof_proofs.designs import Design
+from leaseproof_proofs.smt.outcomes import Proof
+
+if TYPE_CHECKING:  # Z3 and Numba load only in the process that uses them
+    from leaseproof_proofs.search.explore import SearchResult
 
 Verdict = Literal["proved", "holds", "violated", "unknown"]
 Overall = Literal["safe", "violated", "unknown"]
-Replay = Callable[[Claim, int, Trace], bool]
 
 
 class DisagreementError(Exception):
@@ -21,10 +23,11 @@ class DisagreementError(Exception):
 
 @dataclass(frozen=True)
 class Finding:
+    design: Design
     claim: Claim
     owners: int
     verdict: Verdict
-    search: SearchResult
+    search: "SearchResult"
     proof: Proof | None = None
     """The attempt at the claim's theorem, if its premises cover these timings."""
     reason: str | None = None
@@ -32,8 +35,14 @@ class Finding:
     replayed: bool | None = None
 
     @property
+    def section(self) -> str:
+        return self.claim.id.partition(".")[0]
+
+    @property
     def broken(self) -> list[Inequality]:
         conditions = self.claim.conditions if self.verdict == "violated" else ()
+        if self.claim.beyond_timing:
+            return []
         return [condition for condition in conditions if condition.slack_ms < 0]
 
     @property
@@ -50,9 +59,12 @@ class Finding:
 
 
 def prove_theorem(claim: Claim, budget: Budget) -> Proof:
+    from leaseproof_proofs.smt.prover import prove
+
     theorem = claim.theorem
     assert theorem
-    proof = prove(theorem.model, [claim.invariant, *theorem.lemmas], theorem.premises, budget)
+    claims = [theorem.invariant or claim.invariant, *theorem.lemmas]
+    proof = prove(theorem.model, claims, theorem.premises, budget)
     for outcome in proof.outcomes:
         if outcome.status == "failed" and theorem.expected:
             raise DisagreementError(f"the proof of {claim.id} fails at: {outcome.name}")
@@ -60,6 +72,8 @@ def prove_theorem(claim: Claim, budget: Budget) -> Proof:
 
 
 def _prove_progress(claim: Claim, budget: Budget) -> Proof:
+    from leaseproof_proofs.smt.prover import prove
+
     return prove(claim.model, claim.progress_lemmas, budget=budget)
 
 
@@ -70,29 +84,62 @@ def theorem_covers(claim: Claim) -> bool:
     return all(premise.slack_ms >= 0 for premise in (*conditions, *facts))
 
 
-def verify(claim: Claim, owners: int, budget: Budget, replay: Replay) -> Finding:
-    proof = prove_theorem(claim, budget) if theorem_covers(claim) else None
-    proved = proof is not None and not proof.open
-    result = search(
+def verify_all(designs: Iterable[Design], owners: int, budget: Budget) -> list[Finding]:
+    """The proofs run beside the searches."""
+    cases = [(design, claim) for design in designs for claim in design.claims()]
+    with in_background(_proofs(claim, budget) for _, claim in cases) as proofs:
+        results = [search_claim(claim, owners, budget) for _, claim in cases]
+        together = zip(cases, results, list(proofs), strict=True)
+    return [_judge(*case, owners, result, *proof) for case, result, proof in together]
+
+
+def verify(design: Design, claim: Claim, owners: int, budget: Budget) -> Finding:
+    result = search_claim(claim, owners, budget)
+    return _judge(design, claim, owners, result, *_proofs(claim, budget))
+
+
+def search_claim(claim: Claim, owners: int, budget: Budget) -> "SearchResult":
+    from leaseproof_proofs.search.explore import search
+
+    return search(
         claim.model(owners),
         claim.invariant,
         witnesses=claim.witnesses,
         close_call=claim.close_call,
         budget=budget,
     )
+
+
+def _proofs(claim: Claim, budget: Budget) -> tuple[Proof | None, Proof]:
+    """The attempt at its theorem, and whatever shows that time can pass."""
+    theorem = prove_theorem(claim, budget) if theorem_covers(claim) else None
+    return theorem, theorem if theorem and not theorem.open else _prove_progress(claim, budget)
+
+
+def _judge(
+    design: Design,
+    claim: Claim,
+    owners: int,
+    result: "SearchResult",
+    proof: Proof | None,
+    progress: Proof,
+) -> Finding:
+    proved = proof is not None and not proof.open
     if result.counterexample:
         if proved:
             raise DisagreementError(f"{claim.id} is both proved and violated")
-        replayed = replay(claim, owners, result.counterexample)
-        return Finding(claim, owners, "violated", result, proof, replayed=replayed)
+        from leaseproof_proofs.conformance.replay import replays
+
+        replayed = replays(design, claim, owners, result.counterexample)
+        return Finding(design, claim, owners, "violated", result, proof, replayed=replayed)
     reason = result.cut_short or claim.vacuous
     if not reason and result.unreachable:
         reason = f"it says nothing here, since {', '.join(result.unreachable)} is unreachable"
     # A model in which time can stop would satisfy any claim.
-    if not reason and not proved and (stuck := _prove_progress(claim, budget).open):
-        reason = f"it was not shown that {stuck[0].name}"
+    if not reason and progress.open:
+        reason = f"it was not shown that {progress.open[0].name}"
     verdict: Verdict = "unknown" if reason else "proved" if proved else "holds"
-    return Finding(claim, owners, verdict, result, proof, reason)
+    return Finding(design, claim, owners, verdict, result, proof, reason)
 
 
 def overall(verdicts: Iterable[str]) -> Overall:
@@ -106,6 +153,6 @@ def never_fired(findings: Sequence[Finding]) -> list[str]:
     """Actions that no search took. Only complete searches can tell."""
     if any(each.search.counterexample or each.search.cut_short for each in findings):
         return []
-    fired = {name for finding in findings for name in finding.search.fired}
-    idle = (name for finding in findings for name in finding.search.never_fired)
-    return [name for name in dict.fromkeys(idle) if name not in fired]
+    fired = {(each.section, name) for each in findings for name in each.search.fired}
+    idle = ((each.section, name) for each in findings for name in each.search.never_fired)
+    return [".".join(action) for action in dict.fromkeys(idle) if action not in fired]

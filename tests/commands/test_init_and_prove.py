@@ -14,9 +14,10 @@ def empty_folder(tmp_path, monkeypatch):
 def test_init_writes_a_safe_file_whose_comments_show_the_defaults(tmp_path):
     assert [cli("init")[0], cli("check")[0]] == [0, 0]
     text = (tmp_path / "leaseproof.toml").read_text()
-    (tmp_path / "all.toml").write_text(re.sub(r"(?m)^# (?=\w+ = |\[)", "", text))
+    (tmp_path / "all.toml").write_text(re.sub(r"(?m)^# (?=\w+ = |\[\w+\]$)", "", text))
     assert leaseproof.load_timing("all.toml") == leaseproof.load_timing()
     assert cli("check", "all.toml")[0] == 0
+    assert leaseproof.load_turn_lock_timing("all.toml") == leaseproof.TurnLockTiming()
 
 
 def test_init_overwrites_nothing(tmp_path):

@@ -7,7 +7,13 @@ CREATE TABLE leaseproof_leases (
     token INTEGER NOT NULL,
     renewed_ms REAL NOT NULL,
     expires_ms REAL NOT NULL,
-    value TEXT
+    value TEXT,
+    granted_ms REAL NOT NULL,
+    keep_ms INTEGER NOT NULL,
+    kept_for TEXT,
+    breakable INTEGER NOT NULL
 ) WITHOUT ROWID;
-INSERT INTO leaseproof_leases VALUES ('held', 'a', 41, 500.0, 30500.0, 'checkpoint');
-INSERT INTO leaseproof_leases VALUES ('released', NULL, 7, 200.0, 30200.0, NULL);
+INSERT INTO leaseproof_leases VALUES ('held', 'a', 41, 500.0, 30500.0, 'checkpoint', 100.0, 0, NULL, 0);
+INSERT INTO leaseproof_leases VALUES ('released', NULL, 7, 200.0, 0.0, NULL, 0.0, 0, NULL, 0);
+INSERT INTO leaseproof_leases VALUES ('turn:lapsed', 'b', 3, 100.0, 200.0, NULL, 50.0, 1800000, NULL, 0);
+INSERT INTO leaseproof_leases VALUES ('loop:reserved', NULL, 9, 900.0, 0.0, NULL, 0.0, 30000, 'host:1', 0);

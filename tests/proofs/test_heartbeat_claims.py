@@ -11,11 +11,12 @@ from leaseproof_model.protocols.heartbeat import Flaw, Heartbeat, Network
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.conformance.flawed_runtime import flawed_runtime
 from leaseproof_proofs.conformance.replay import replays
-from leaseproof_proofs.designs import EXAMPLE_HEARTBEAT, heartbeat_design
+from leaseproof_proofs.designs import heartbeat_design
 from leaseproof_proofs.search.explore import search
 from leaseproof_proofs.verify import DisagreementError, prove_theorem, theorem_covers, verify
-from support import cli_json
+from support import cli_json, design_of
 
+EXAMPLE_HEARTBEAT = design_of("heartbeat")
 EXCLUSION, FENCING, NO_FALSE_LOSS, TAKEOVER = range(4)
 
 BREAKS = {
@@ -66,7 +67,7 @@ def test_each_flaw_has_a_counterexample_that_the_runtime_does_not_show(timing_fi
 def test_a_runtime_with_the_flaw_does_show_it(flaw, claim):
     design = dataclasses.replace(EXAMPLE_HEARTBEAT, flaws=frozenset([flaw]))
     claim = design.claims()[claim]
-    with flawed_runtime(flaw):
+    with flawed_runtime(flaw.value):
         assert replays(design, claim, 2, run_search(claim).counterexample)
 
 
@@ -82,13 +83,13 @@ def test_a_theorem_that_the_search_refutes_is_an_error():
     slow = dataclasses.replace(EXAMPLE_HEARTBEAT, margin=1).claims()[EXCLUSION]
     mixed = dataclasses.replace(EXAMPLE_HEARTBEAT.claims()[EXCLUSION], model=slow.model)
     with pytest.raises(DisagreementError):
-        verify(mixed, 2, Budget(), lambda *_: False)
+        verify(EXAMPLE_HEARTBEAT, mixed, 2, Budget())
 
 
 def test_an_unreachable_witness_is_not_a_pass():
     claim = EXAMPLE_HEARTBEAT.claims()[TAKEOVER]
     claim = dataclasses.replace(claim, witnesses=["outage_hits_a_renewal"])
-    assert verify(claim, 2, Budget(), lambda *_: False).verdict == "unknown"
+    assert verify(EXAMPLE_HEARTBEAT, claim, 2, Budget()).verdict == "unknown"
 
 
 def random_sections(rng):

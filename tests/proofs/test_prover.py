@@ -5,8 +5,8 @@ from leaseproof_model import Inequality, ModelError, Premises, Term, deadline, r
 from leaseproof_model.claims import well_formed
 from leaseproof_model.terms import Symbol
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.designs import EXAMPLE_HEARTBEAT
 from leaseproof_proofs.smt.prover import prove
+from support import design_of
 from two_phase_commit import TwoPhaseCommit
 
 WRITE, WAIT = Term("write", Symbol("write")), Term("wait", Symbol("wait"))
@@ -86,7 +86,7 @@ def test_a_spent_budget_proves_nothing():
 
 
 def heartbeat_theorems():
-    return [claim for claim in EXAMPLE_HEARTBEAT.claims() if claim.theorem]
+    return [claim for claim in design_of("heartbeat").claims() if claim.theorem]
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,14 @@ import leaseproof
 from leaseproof import ExecutionAuthorityLostError, ExecutionOwnershipError, LeaseHeldError
 from leaseproof.stores.memory import MemoryStore
 from leaseproof.stores.requests import Release
-from leaseproof_proofs.conformance.rig import Rig
+from leaseproof_proofs.conformance.rig import Rig, plain_holds
 
 TIMING = leaseproof.resolve_heartbeat_timing(30_000)
 
 
 @pytest.fixture
 def rig():
-    with contextlib.closing(Rig(TIMING, MemoryStore, "job", [1, 1], 1)) as rig:
+    with contextlib.closing(Rig(plain_holds("job", TIMING), MemoryStore, "job", [1, 1], 1)) as rig:
         yield rig
 
 

@@ -64,7 +64,7 @@ def test_a_superseded_holder_can_neither_write_nor_release(store, time):
     store.write("job", 2, "new")
     assert refusal(store.write, "job", 1, "old") == "STALE_EXECUTION_OWNER"
     assert not store.release("job", "a")
-    assert store.read("job") == leaseproof.LeaseStatus("b", 2, 100, "new")
+    assert store.read("job") == leaseproof.LeaseStatus("b", 2, 100, "new", 0)
 
 
 def test_names_are_only_text(store):
@@ -118,7 +118,10 @@ def test_format_1_opens_whole(tmp_path, time):
     with contextlib.closing(sqlite3.connect(tmp_path / "old.db")) as connection:
         connection.executescript((ROOT / "tests/formats/sqlite-1.sql").read_text())
     with SqliteStore(tmp_path / "old.db", time) as store:
-        assert store.read("held") == leaseproof.LeaseStatus("a", 41, 29_500, "checkpoint")
+        assert store.read("held") == leaseproof.LeaseStatus("a", 41, 29_500, "checkpoint", 900)
+        assert store.read("turn:lapsed") == leaseproof.LeaseStatus(None, 3, 0, None, 950)
+        with pytest.raises(leaseproof.LeaseHeldError):
+            store.acquire("loop:reserved", "c", 1000)
         assert store.acquire("released", "b", 100) == 8
 
 

@@ -5,7 +5,16 @@ and a reply out. A row outlives its lease, so that tokens grow across releases.
 from typing import Any, NamedTuple
 
 from leaseproof.errors import ExecutionOwnershipError, LeaseHeldError
-from leaseproof.stores.requests import Acquire, LeaseStatus, Release, Renew, Request, Write
+from leaseproof.stores.requests import (
+    Acquire,
+    Break,
+    LeaseStatus,
+    Release,
+    Renew,
+    Request,
+    WhileLocked,
+    Write,
+)
 
 
 class Row(NamedTuple):
@@ -14,26 +23,45 @@ class Row(NamedTuple):
     renewed_ms: float = 0
     expires_ms: float = 0
     value: str | None = None
+    granted_ms: float = 0
+    keep_ms: int = 0
+    kept_for: str | None = None
+    breakable: bool = False
 
     def is_live(self, now: float) -> bool:
         # The clock starts again at boot, so a lease from its future belongs to an earlier boot.
         return self.lease_id is not None and self.renewed_ms <= now < self.expires_ms
 
+    def is_kept(self, now: float) -> bool:
+        return _since(self.renewed_ms, now) < self.keep_ms
+
+    def is_taken(self, now: float) -> bool:
+        return self.lease_id is not None and (self.is_live(now) or self.is_kept(now))
+
     def extended(self, now: float, lease_ms: int) -> "Row":
         return self._replace(renewed_ms=now, expires_ms=now + lease_ms)
+
+    def freed(self) -> "Row":
+        return Row(token=self.token, value=self.value)
+
+    def status(self, now: float) -> LeaseStatus:
+        age_ms = _since(self.granted_ms, now) if self.is_taken(now) else None
+        if self.is_live(now):
+            return LeaseStatus(self.lease_id, self.token, self.expires_ms - now, self.value, age_ms)
+        return LeaseStatus(None, self.token, 0, self.value, age_ms)
+
+
+def _since(then: float, now: float) -> float:
+    """At least this long has passed, even if `then` was in an earlier boot."""
+    return now - then if then <= now else now
 
 
 def apply(request: Request[Any], row: Row, now: float) -> tuple[Row, object]:
     """The row after `request`, and its reply. A refusal is returned, not raised."""
     live = row.is_live(now)
     match request:
-        case Acquire(lease_id=lease_id):
-            if live and row.lease_id != lease_id:
-                message = f"the lease {request.name!r} is held, with token {row.token}"
-                return row, LeaseHeldError("MISSION_OWNED", message)
-            if not live:
-                row = row._replace(lease_id=lease_id, token=row.token + 1)
-            return row.extended(now, request.lease_ms), row.token
+        case Acquire():
+            return _acquire(request, row, now)
         case Renew():
             if live and (row.lease_id, row.token) == (request.lease_id, request.token):
                 return row.extended(now, request.lease_ms), None
@@ -43,12 +71,47 @@ def apply(request: Request[Any], row: Row, now: float) -> tuple[Row, object]:
                 return row._replace(value=request.value), None
             return row, _refusal(request, row, live)
         case Release():
-            if row.lease_id == request.lease_id:
-                return row._replace(lease_id=None), live
+            return _release(request, row, now)
+        case Break():
+            if row.is_taken(now) and row.token == request.token and (row.breakable or not live):
+                return row.freed(), True
             return row, False
-    if live:
-        return row, LeaseStatus(row.lease_id, row.token, row.expires_ms - now, row.value)
-    return row, LeaseStatus(None, row.token, 0, row.value)
+        case WhileLocked():
+            try:
+                return row, request.act(row.status(now))
+            except Exception as error:  # the other requests of its batch stand
+                return row, error
+    return row, row.status(now)
+
+
+def _acquire(request: Acquire, row: Row, now: float) -> tuple[Row, object]:
+    if row.is_live(now) and row.lease_id == request.lease_id:
+        return row.extended(now, request.lease_ms), row.token
+    if row.is_taken(now) or (row.is_kept(now) and row.kept_for != request.party):
+        message = f"the lease {request.name!r} is held, with token {row.token}"
+        return row, LeaseHeldError("MISSION_OWNED", message)
+    granted = Row(
+        lease_id=request.lease_id,
+        token=row.token + 1,
+        value=row.value,
+        granted_ms=now,
+        keep_ms=request.keep_ms,
+        breakable=request.breakable,
+    )
+    return granted.extended(now, request.lease_ms), granted.token
+
+
+def _release(request: Release, row: Row, now: float) -> tuple[Row, bool]:
+    if row.lease_id != request.lease_id:
+        return row, False
+    if not row.is_live(now):
+        return row.freed(), row.is_kept(now)
+    if request.last_act:
+        request.last_act()
+    reserved = row.freed()._replace(
+        renewed_ms=now, keep_ms=request.reserve_ms, kept_for=request.reserve_for
+    )
+    return reserved, True
 
 
 def _refusal(request: Renew | Write, row: Row, live: bool) -> ExecutionOwnershipError:

@@ -1,5 +1,6 @@
 """What can be asked of a store. Each request is generic in what its reply carries."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -11,7 +12,7 @@ MAX_NAME_BYTES = 1024
 MAX_VALUE_BYTES = 1024 * 1024
 
 
-def _valid_text(what: str, text: str, least: int, most: int) -> str:
+def valid_text(what: str, text: str, least: int, most: int) -> str:
     if not isinstance(text, str):
         raise TypeError(f"{what} must be a str, not a {type(text).__name__}")
     if len(text) > most or not least <= len(text.encode()) <= most:
@@ -20,7 +21,7 @@ def _valid_text(what: str, text: str, least: int, most: int) -> str:
 
 
 def valid_name(name: str) -> str:
-    return _valid_text("a lease's name", name, 1, MAX_NAME_BYTES)
+    return valid_text("a lease's name", name, 1, MAX_NAME_BYTES)
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class LeaseStatus:
     expires_in_ms: float
     value: str | None
     """What the last accepted fenced write stored."""
+    age_ms: float | None = None
+    """Since the grant, while the lease is live or its name is kept (see `Acquire`)."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,16 @@ class Acquire(Request[int]):
 
     lease_id: str
     lease_ms: int
+    keep_ms: int = 0
+    """For this long after each renewal the name stays taken, even if the lease is dead."""
+    breakable: bool = False
+    """Whether `Break` may end the lease while it is live."""
+    party: str | None = None
+    """Who asks, for a name that a `Release` has reserved."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _valid_text("a lease id", self.lease_id, 1, MAX_NAME_BYTES)
+        valid_text("a lease id", self.lease_id, 1, MAX_NAME_BYTES)
         whole_ms("lease_ms", self.lease_ms)
 
 
@@ -71,6 +80,25 @@ class Release(Request[bool]):
     """Replies whether it freed the lease. By id, since a lost grant's token is not known."""
 
     lease_id: str
+    last_act: Callable[[], None] | None = None
+    """Runs in the same step, and only if the lease is live. It must not raise."""
+    reserve_for: str | None = None
+    reserve_ms: int = 0
+    """If the lease is live, only the party `reserve_for` can acquire it for this long."""
+
+
+@dataclass(frozen=True)
+class Break(Request[bool]):
+    """Replies whether it freed the name: never for another token, nor under a live guard."""
+
+    token: int
+
+
+@dataclass(frozen=True)
+class WhileLocked(Request[T]):
+    """Runs `act` while no other request can run. Only for a store on this host."""
+
+    act: Callable[[LeaseStatus], T]
 
 
 @dataclass(frozen=True)
@@ -80,7 +108,7 @@ class Write(Request[None]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _valid_text("a fenced value", self.value, 0, MAX_VALUE_BYTES)
+        valid_text("a fenced value", self.value, 0, MAX_VALUE_BYTES)
 
 
 @dataclass(frozen=True)

@@ -40,11 +40,15 @@ _SCHEMA = (
         token INTEGER NOT NULL,
         renewed_ms REAL NOT NULL,
         expires_ms REAL NOT NULL,
-        value TEXT
+        value TEXT,
+        granted_ms REAL NOT NULL,
+        keep_ms INTEGER NOT NULL,
+        kept_for TEXT,
+        breakable INTEGER NOT NULL
     ) WITHOUT ROWID""",
 )
 _SELECT = f"SELECT {', '.join(ledger.Row._fields)} FROM leaseproof_leases WHERE name = ?"
-_REPLACE = "REPLACE INTO leaseproof_leases VALUES (?, ?, ?, ?, ?, ?)"
+_REPLACE = f"REPLACE INTO leaseproof_leases VALUES (?{', ?' * len(ledger.Row._fields)})"
 
 
 class SqliteStore(LeaseStore):

@@ -80,3 +80,24 @@ def rate(value: object) -> Fraction:
     if error > Fraction(1, 2):
         raise BadValueError(f"{text!r} is above the limit of 50%", examples)
     return error
+
+
+def yes_or_no(value: object) -> bool:
+    answer = {"true": True, "false": False}.get(str(value).strip().lower())
+    if answer is None:
+        raise BadValueError(f"{value!r:.80} is neither true nor false", "write true or false")
+    return answer
+
+
+def positive_number(value: object) -> Fraction:
+    text = str(value).strip()
+    if not re.fullmatch(r"\d{1,9}(\.\d{1,9})?", text, re.ASCII) or not Fraction(text):
+        raise BadValueError(f"{value!r:.80} is not a positive number", "write one, such as 3")
+    return Fraction(text)
+
+
+def count(value: object) -> int:
+    number = positive_number(value)
+    if number.denominator != 1:
+        raise BadValueError(f"{value!r} is not a whole number", f"write {math.ceil(number)}")
+    return int(number)

@@ -1,6 +1,7 @@
 """Finds and reads the timing file, and explains each mistake in it."""
 
 import difflib
+import json
 import os
 import tomllib
 from collections.abc import Iterator
@@ -96,8 +97,6 @@ def _explain(error: ErrorDetails) -> Problem:
     match error["type"]:
         case "extra_forbidden":
             return _unknown(key, place, isinstance(error["input"], dict))
-        case "missing" if len(place) == 1:
-            return Problem(key, "there is nothing to check", 'add [heartbeat] with lease = "30s"')
         case "missing":
             return Problem(key, "it is missing", _line_to_add(*place))
         case "literal_error":
@@ -115,7 +114,10 @@ def _unknown(key: str, place: list[str], is_section: bool) -> Problem:
         known = ", ".join(f"[{section}]" for section in SECTIONS)
         repair = f"did you mean [{close[0]}]?" if close else f"remove it; the sections are {known}"
         return Problem(key, "unknown section", repair)
-    homes = {name: section for section, keys in SECTIONS.items() for name in keys.model_fields}
+    homes: dict[str, str] = {}
+    # Of the sections that share a key, this one is meant, or else the first.
+    for section in sorted(SECTIONS, key=lambda section: section != place[0]):
+        homes |= {name: section for name in SECTIONS[section].model_fields if name not in homes}
     for name in difflib.get_close_matches(place[-1], homes, n=1):
         if name == place[-1]:
             return Problem(key, "unknown key here", f"move it under [{homes[name]}]")
@@ -126,16 +128,29 @@ def _unknown(key: str, place: list[str], is_section: bool) -> Problem:
 
 def _line_to_add(section: str, key: str) -> str:
     field = SECTIONS[section].model_fields[key]
-    example = (field.examples or [""])[0]
-    return f'under [{section}], add your own value for: {key} = "{example}"  # {field.description}'
+    example = json.dumps((field.examples or [""])[0])
+    return f"under [{section}], add your own value for: {key} = {example}  # {field.description}"
 
 
 def _inconsistencies(file: TimingFile) -> Iterator[Problem]:
-    for key in file.heartbeat.assumptions_needed():
+    protocols = file.protocols()
+    if not protocols:
+        repair = 'add [heartbeat] with lease = "30s", [supervisor] or [turn_lock]'
+        yield Problem("heartbeat", "there is nothing to check", repair)
+    needers = {key: name for name, each in protocols.items() for key in each.assumptions_needed()}
+    for key, name in needers.items():
         if getattr(file.assume, key) is None:
-            problem = "[heartbeat] needs this assumption, and it has no default"
+            problem = f"[{name}] needs this assumption, and it has no default"
             yield Problem(f"assume.{key}", problem, _line_to_add("assume", key))
-    try:
-        file.heartbeat.timing()
-    except InvalidTimingError as error:
-        yield Problem(f"heartbeat.{error.setting}", error.problem, error.repair)
+    for name, section in protocols.items():
+        try:
+            section.timing()
+        except InvalidTimingError as error:
+            yield Problem(f"{name}.{error.setting}", error.problem, error.repair)
+    if file.turn_lock and file.turn_lock.guard == "heartbeat" and not file.heartbeat:
+        repair = 'add [heartbeat] with lease = "30s", or set guard = "none" for a lock of your own'
+        yield Problem("turn_lock.guard", "the heartbeat guard needs a [heartbeat] section", repair)
+    for key, name in (("takeover", "heartbeat"), ("recovery", "turn_lock")):
+        if getattr(file.require, key) is not None and name not in protocols:
+            problem = f"without [{name}], this requirement would go unchecked"
+            yield Problem(f"require.{key}", problem, f"add [{name}], or remove it")

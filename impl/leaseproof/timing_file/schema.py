@@ -1,21 +1,38 @@
 """The keys of the timing file. Durations are milliseconds once read."""
 
+import dataclasses
 from fractions import Fraction
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
-from leaseproof.timing import Pace, ResolvedHeartbeatTiming, resolve_heartbeat_timing
-from leaseproof.timing_file.quantities import assumed_duration_ms, duration_ms, rate
+from leaseproof.supervisor.timing import (
+    DEFAULT_TICK_PERIOD_MS,
+    DEFAULT_UNATTENDED_TICKS,
+    SupervisorTimingInput,
+    resolve_supervisor_timing,
+)
+from leaseproof.timing import (
+    InvalidTimingError,
+    Pace,
+    ResolvedHeartbeatTiming,
+    resolve_heartbeat_timing,
+    whole_ms,
+)
+from leaseproof.timing_file import quantities
+from leaseproof.turn_lock.timing import TurnLockTiming
 
 
 def _word(value: object) -> object:
     return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
 
 
-Duration = Annotated[int, PlainValidator(duration_ms)]
-Assumed = Annotated[float, PlainValidator(assumed_duration_ms)]
-Rate = Annotated[Fraction, PlainValidator(rate)]
+Duration = Annotated[int, PlainValidator(quantities.duration_ms)]
+Assumed = Annotated[float, PlainValidator(quantities.assumed_duration_ms)]
+Rate = Annotated[Fraction, PlainValidator(quantities.rate)]
+YesOrNo = Annotated[bool, PlainValidator(quantities.yes_or_no)]
+_WORD = BeforeValidator(_word)
+_ALWAYS_NEEDED = ("pause", "stop", "clock_drift", "store_latency")
 
 HeartbeatFlaw = Literal[
     "no-watchdog",
@@ -27,6 +44,23 @@ HeartbeatFlaw = Literal[
     "single-attempt",
     "client-clock-expiry",
     "store-forgets",
+]
+SupervisorFlaw = Literal[
+    "release-on-timeout",
+    "unbounded-tick",
+    "release-toctou",
+    "double-steal",
+    "empty-file",
+    "token-reset",
+    "future-stamp",
+]
+TurnLockFlaw = Literal[
+    "no-terminal-grace",
+    "no-fence",
+    "late-fence",
+    "inherited-age",
+    "fence-tie",
+    "age-overrides-live",
 ]
 
 
@@ -56,6 +90,23 @@ class Assume(Section):
     clock_skew: Assumed | None = Field(
         default=None, examples=["500ms"], description="the offset between two hosts' wall clocks"
     )
+    cold_start: Assumed | None = Field(
+        default=None, examples=["3m"], description="from a turn lock's grant until its sandbox runs"
+    )
+    registration: Assumed | None = Field(
+        default=None,
+        examples=["20s"],
+        description="from then until the session probe knows the turn",
+    )
+    longest_turn: Assumed | None = Field(
+        default=None, examples=["20m"], description="from the grant until the turn ends"
+    )
+    probes_can_fail: YesOrNo | None = Field(
+        default=None, examples=[True], description="a probe can fail while the turn is alive"
+    )
+    turn_outlives_holder: YesOrNo | None = Field(
+        default=None, examples=[True], description="a turn can go on once its holder has lost it"
+    )
 
 
 class Heartbeat(Section):
@@ -64,8 +115,8 @@ class Heartbeat(Section):
     margin: Duration | None = None
     retry_interval: Duration | None = None
     attempt_timeout: Duration | None = None
-    pace: Annotated[Pace, BeforeValidator(_word)] = "sent"
-    flaws: tuple[Annotated[HeartbeatFlaw, BeforeValidator(_word)], ...] = ()
+    pace: Annotated[Pace, _WORD] = "sent"
+    flaws: tuple[Annotated[HeartbeatFlaw, _WORD], ...] = ()
 
     def timing(self) -> ResolvedHeartbeatTiming:
         return resolve_heartbeat_timing(
@@ -78,18 +129,95 @@ class Heartbeat(Section):
         )
 
     def assumptions_needed(self) -> list[str]:
-        needed = ["pause", "stop", "clock_drift", "store_latency", "store_outage"]
-        return [*needed, "clock_skew"] if "client-clock-expiry" in self.flaws else needed
+        skew = ["clock_skew"] if "client-clock-expiry" in self.flaws else []
+        return [*_ALWAYS_NEEDED, "store_outage", *skew]
+
+
+class Supervisor(Section):
+    interval: Duration | None = None
+    lease: Duration | None = None
+    tick_timeout: Duration | None = None
+    tick_period: Duration = DEFAULT_TICK_PERIOD_MS
+    unattended_ticks: Annotated[Fraction, PlainValidator(quantities.positive_number)] = Fraction(
+        DEFAULT_UNATTENDED_TICKS
+    )
+    loops: Annotated[int, PlainValidator(quantities.count)] = 2
+    """Loops tick at once, so all that matters is whether there are others."""
+    flaws: tuple[Annotated[SupervisorFlaw, _WORD], ...] = ()
+
+    def timing(self) -> SupervisorTimingInput:
+        whole_ms("tick_period", self.tick_period)
+        if self.tick_period * self.unattended_ticks > quantities.LONGEST_MS:
+            problem = "that many tick periods are longer than the limit of 3650 days"
+            raise InvalidTimingError("unattended_ticks", problem, "lower it")
+        timing = resolve_supervisor_timing(
+            {
+                "interval_ms": self.interval,
+                "lease_ms": self.lease,
+                "tick_timeout_ms": self.tick_timeout,
+            }
+        )
+        return cast(SupervisorTimingInput, dataclasses.asdict(timing))
+
+    def assumptions_needed(self) -> list[str]:
+        return [*_ALWAYS_NEEDED, "clock_skew"]
+
+
+class TurnLock(Section):
+    ttl: Duration = TurnLockTiming.ttl_ms
+    grace: Duration = TurnLockTiming.grace_ms
+    terminal_grace: Duration = TurnLockTiming.terminal_grace_ms
+    guard: Annotated[Literal["heartbeat", "none"], _WORD] = "heartbeat"
+    fence: Annotated[Literal["token", "timestamp"], _WORD] = "token"
+    flaws: tuple[Annotated[TurnLockFlaw, _WORD], ...] = ()
+
+    def timing(self, guard: ResolvedHeartbeatTiming | None = None) -> TurnLockTiming:
+        return TurnLockTiming(
+            guard=guard, ttl_ms=self.ttl, grace_ms=self.grace, terminal_grace_ms=self.terminal_grace
+        )
+
+    def assumptions_needed(self) -> list[str]:
+        turns = ["cold_start", "registration", "longest_turn"]
+        return [*_ALWAYS_NEEDED, "clock_skew", *turns, "probes_can_fail", "turn_outlives_holder"]
 
 
 class Require(Section):
     takeover: Duration | None = None
+    recovery: Duration | None = None
 
 
 class TimingFile(Section):
     assume: Assume = Assume()
-    heartbeat: Heartbeat
+    heartbeat: Heartbeat | None = None
+    supervisor: Supervisor | None = None
+    turn_lock: TurnLock | None = None
     require: Require = Require()
 
+    def protocols(self) -> dict[str, Heartbeat | Supervisor | TurnLock]:
+        """The sections that are present and describe one."""
+        return {n: s for n, s in self if isinstance(s, Heartbeat | Supervisor | TurnLock)}
 
-SECTIONS: dict[str, type[Section]] = {"assume": Assume, "heartbeat": Heartbeat, "require": Require}
+    def heartbeat_timing(self) -> ResolvedHeartbeatTiming:
+        assert self.heartbeat
+        return self.heartbeat.timing()
+
+    def supervisor_timing(self) -> SupervisorTimingInput:
+        assert self.supervisor and self.assume.stop is not None
+        timing = self.supervisor.timing()
+        # A command that ignores SIGTERM must still be gone within the assumed stop.
+        timing["kill_after_ms"] = int(min(timing["kill_after_ms"] or 0, self.assume.stop / 2))
+        return timing
+
+    def turn_lock_timing(self) -> TurnLockTiming:
+        assert self.turn_lock
+        guarded = self.turn_lock.guard == "heartbeat"
+        return self.turn_lock.timing(self.heartbeat_timing() if guarded else None)
+
+
+SECTIONS: dict[str, type[Section]] = {
+    "assume": Assume,
+    "heartbeat": Heartbeat,
+    "supervisor": Supervisor,
+    "turn_lock": TurnLock,
+    "require": Require,
+}

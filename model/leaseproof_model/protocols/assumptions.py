@@ -16,6 +16,11 @@ class Assumptions(NamedTuple):
     store_outage: float = math.inf
     store_clock_step: float = 0
     clock_skew: float = math.inf
+    cold_start: float = math.inf
+    registration: float = math.inf
+    longest_turn: float = math.inf
+    probes_can_fail: bool = True
+    turn_outlives_holder: bool = True
     store_slack: float = 0
     """How late the store may be in ending a lease."""
 
@@ -28,11 +33,23 @@ class Assumptions(NamedTuple):
             drifting(lease_ms, self.clock_drift).latest + self.store_slack,
         )
 
+    def between_wall_clocks(self, duration_ms: float) -> Span:
+        """When one host's clock says that this long has passed since another's stamp."""
+        if self.clock_skew == math.inf:
+            return Span(-1, math.inf)
+        # Below zero, it has passed even at the instant of the stamp.
+        return Span(
+            drifting(duration_ms - self.clock_skew, self.clock_drift).earliest,
+            drifting(duration_ms + self.clock_skew, self.clock_drift).latest,
+        )
+
     def stated(self, *names: str) -> list[str]:
         def text(name: str) -> str:
             if name == "clock_drift":
                 return f"clock_drift <= {float(self.clock_drift * 10**6):g} ppm"
             value = getattr(self, name)
+            if isinstance(value, bool):
+                return f"{name} = {str(value).lower()}"
             return f"{name} {'' if value == math.inf else '<= '}{seconds(value)}"
 
         return [text(name) for name in names]

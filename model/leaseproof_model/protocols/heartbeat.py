@@ -3,23 +3,16 @@
 A request, its effect at the store and its reply are separate steps. A pause is an owner acting
 late on a timer or reply. Drift is a timer that ends anywhere in its `Span`.
 
-Abandoned requests are not counted. Once there has been one, any request that a hold has sent may
-land again at any time, even after that hold has ended. This covers any number of them.
-
-One fenced write is followed at a time, which loses nothing: a write affects no other step.
-
 Left out: other leases (they share nothing), the bytes of a write, how often a waiting owner asks
 again, and the length of a maximum hold (both can happen at any time).
 """
 
 from enum import Enum, auto
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from leaseproof_model import (
     Clock,
     Due,
-    Model,
-    Record,
     Span,
     Token,
     action,
@@ -30,6 +23,15 @@ from leaseproof_model import (
     lemma,
     require,
     witness,
+)
+from leaseproof_model.protocols.lease import (
+    GONE,
+    Call,
+    Contender,
+    Holder,
+    Lease,
+    Stragglers,
+    owner_names,
 )
 
 
@@ -89,32 +91,13 @@ class Work(Enum):
     STOPPING = auto()
 
 
-class Call(Enum):
-    """Where the request that an owner is waiting on has got to."""
-
-    NONE = auto()
-    SENT = auto()
-    ACCEPTED = auto()
-    REFUSED = auto()
-    FAILED = auto()
-    LOST = auto()
-
-
 class Outage(Enum):
     AHEAD = auto()
     ON = auto()
     OVER = auto()
 
 
-class Stragglers(Enum):
-    """Whether abandoned requests can be in the network, and from which holds."""
-
-    NONE = auto()
-    FROM_LIVE_HOLDS = auto()
-    FROM_ANY_HOLD = auto()
-
-
-class Owner(Record):
+class Owner(Contender):
     hold: Hold = Hold.NONE
     work: Work = Work.NONE
     call: Call = Call.NONE
@@ -125,22 +108,11 @@ class Owner(Record):
     told: Clock = 0  # since the work was told to stop
 
 
-Holder = Owner | Literal["an ended hold"] | None
-GONE: Literal["an ended hold"] = "an ended hold"
-
-
-class Heartbeat(Model):
-    holder: Holder = None
-    token: Token = 0
-    lease_age: Clock = 0
-    write: Token = 0  # the token on a fenced write in flight, which can outlive its hold
-    stragglers: Stragglers = Stragglers.NONE
+class Heartbeat(Lease):
     outage: Outage = Outage.AHEAD
     outage_age: Clock = 0
 
     # What only the claims look at.
-    highest_token: Token = 0
-    fencing_failed: bool = False
     falsely_lost: bool = False
     deserted: bool = False  # the lease is held, and its work is over
     deserted_age: Clock = 0
@@ -157,27 +129,31 @@ class Heartbeat(Model):
         max_hold: bool = True,
         fold_retries: bool = False,
         nameless_rivals: bool = False,
+        littered: bool = False,
     ) -> None:
         """`fold_retries` lets a retry come at any later time, so that one step stands for a run of
         failed ones. That only adds behaviours, and makes the cost independent of their number.
 
         `nameless_rivals` lets others take a free lease, extend it and release it at any time, as
         requests from ended holds do. That is all that any number of rivals can do to an owner.
+
+        `littered` has abandoned requests in the network from the start. That only adds behaviours,
+        and saves the cost of noting the first one, but its timelines could not be replayed.
         """
-        names = ["owner", "rival", *(f"rival {n}" for n in range(2, owners))]
-        self.owners = Owner.named(names[:owners])
+        skew = bounds.skew if Flaw.CLIENT_CLOCK_EXPIRY in flaws else 0
+        expiry = Span(bounds.expiry.earliest - skew, bounds.expiry.latest + skew)
+        super().__init__(expiry, writes=writes)
+        self.owners = Owner.named(owner_names(owners))
         self.bounds = bounds
         self.network = network
         self.pace = pace
         self.flaws = flaws
-        self.writes = writes
         self.max_hold = max_hold
         self.nameless_rivals = nameless_rivals
+        self.littered = littered
         self.fold_retries = fold_retries and Flaw.LATE_ABORT not in flaws
         self.has_outage = network is Network.HEALTHY and bounds.outage != 0
         self.waits_out_failures = bool(flaws & {Flaw.LATE_ABORT, Flaw.SINGLE_ATTEMPT})
-        skew = bounds.skew if Flaw.CLIENT_CLOCK_EXPIRY in flaws else 0
-        self.expiry = Span(bounds.expiry.earliest - skew, bounds.expiry.latest + skew)
 
     # ---- An owner's timers and replies
 
@@ -314,25 +290,6 @@ class Heartbeat(Model):
         o.call, o.token = Call.ACCEPTED, self.token
         return f"grants the lease to {o}, with token {self.token}"
 
-    @action(by="store")
-    def expire(self) -> str:
-        require(self.holder is not None and self.lease_age >= self.expiry.earliest)
-        story = f"the lease of {self.holder} expires"
-        if self.network is Network.HEALTHY and isinstance(self.holder, Owner):
-            self._note_loss(self.holder)
-        self._free()
-        return story
-
-    @action(by="store", when=lambda model: model.writes)
-    def land_write(self) -> str:
-        require(self.write != 0)
-        token, self.write = self.write, 0
-        if not self._accepts_write(token):
-            return f"refuses the write with token {token}"
-        if token < self.highest_token:
-            self.fencing_failed = True
-        return f"accepts the write with token {token}"
-
     @action(by="store", when=lambda model: Flaw.STORE_FORGETS in model.flaws)
     def forget(self) -> str:
         self._free()
@@ -370,32 +327,18 @@ class Heartbeat(Model):
     @action(by="store")
     def land_late(self, o: Owner) -> str:
         """An acquire. A late renewal can do no more than that: extend the hold's live lease."""
-        require(o.hold is not Hold.NONE and self.stragglers is not Stragglers.NONE)
+        require(o.hold is not Hold.NONE)
+        require(self.littered or self.stragglers is not Stragglers.NONE)
         self._require_timely()
         require(self._try_acquire(o))
         return f"accepts an abandoned request from {o}, with token {self.token}"
 
-    @action(by="store")
     def land_orphan_acquire(self) -> str:
-        require(self.holder is None and self._has_orphans())
-        self._grant(GONE)
+        story = super().land_orphan_acquire()
         if self.deserted and self.nameless_rivals:
             # A rival's lease is not deserted. Each rival is the owner in a run of its own.
             self.deserted = self.stragglers is Stragglers.FROM_ANY_HOLD and self.either()
-        return f"grants token {self.token} to an acquire from an ended hold"
-
-    @action(by="store")
-    def land_orphan_renewal(self) -> str:
-        require(self.holder == GONE and self._has_orphans())
-        self._require_timely()
-        self.lease_age = 0
-        return "extends the lease for a request from its ended hold"
-
-    @action(by="store")
-    def land_orphan_release(self) -> str:
-        require(self.holder == GONE and self._has_orphans())
-        self._free()
-        return "frees the lease for a release from its ended hold"
+        return story
 
     # ---- What must happen in time
 
@@ -420,10 +363,6 @@ class Heartbeat(Model):
     @deadline("finish")
     def work_stops(self, o: Owner) -> Due:
         return (o.told, self.bounds.stop) if o.work is Work.STOPPING else None
-
-    @deadline("expire")
-    def lease_ends(self) -> Due:
-        return None if self.holder is None else (self.lease_age, self.expiry.latest)
 
     @deadline("hear_grant", "hear_renewal", "hear_refusal", "hear_error")
     def reply_is_heard(self, o: Owner) -> Due:
@@ -456,14 +395,6 @@ class Heartbeat(Model):
     @witness
     def owner_is_stopping(self, o: Owner) -> bool:
         return o.work is Work.STOPPING
-
-    @invariant
-    def no_stale_write(self) -> bool:
-        return not self.fencing_failed
-
-    @witness
-    def stale_write_meets_new_holder(self) -> bool:
-        return self.holder is not None and 0 < self.write < self.highest_token
 
     @invariant
     def no_false_loss(self) -> bool:
@@ -519,10 +450,6 @@ class Heartbeat(Model):
     @lemma
     def requests_follow_confirmations(self, o: Owner) -> bool:
         return o.hold is not Hold.RENEWING or o.asked <= o.age
-
-    @lemma
-    def counter_is_the_highest_token(self) -> bool:
-        return self.token == self.highest_token
 
     # ---- An owner's steps, in detail
 
@@ -622,7 +549,7 @@ class Heartbeat(Model):
         self._send(o)
 
     def _abandon_call(self, o: Owner) -> None:
-        if o.call is Call.SENT and self.stragglers is Stragglers.NONE:
+        if not self.littered and o.call is Call.SENT and self.stragglers is Stragglers.NONE:
             self.stragglers = Stragglers.FROM_LIVE_HOLDS
         o.call, o.retrying = Call.NONE, False
 
@@ -630,7 +557,7 @@ class Heartbeat(Model):
         self._abandon_call(o)
         self._desert(o)
         o.hold, o.token = Hold.NONE, 0
-        if self.stragglers is not Stragglers.NONE:
+        if not self.littered and self.stragglers is not Stragglers.NONE:
             self.stragglers = Stragglers.FROM_ANY_HOLD
         if self.holder is o:
             self.holder = GONE
@@ -644,28 +571,27 @@ class Heartbeat(Model):
     def _try_acquire(self, o: Owner) -> bool:
         if self.holder is None:
             self._grant(o)
-        elif self.holder is o:
-            self.lease_age = 0
-        return self.holder is o
-
-    def _try_renewal(self, o: Owner) -> bool:
-        if self.holder is o and o.token == self.token:
+            return True
+        if self.holder is o and self._is_live():
             self.lease_age = 0
             return True
         return False
 
-    def _accepts_write(self, token: int) -> bool:
-        return self.holder is not None and token == self.token
+    def _try_renewal(self, o: Owner) -> bool:
+        if self.holder is o and self._is_live() and o.token == self.token:
+            self.lease_age = 0
+            return True
+        return False
 
     def _grant(self, holder: Holder) -> None:
-        self.holder, self.token, self.lease_age = holder, self.token + 1, 0
-        if self.writes:
-            if self.token > self.highest_token:
-                self.highest_token = self.token
-            else:
-                self.fencing_failed = True
+        super()._grant(holder)
         if self.network is Network.TIMELY and not self._is_wanted_by(holder):
             self.deserted, self.deserted_age = True, 0
+
+    def _lapse(self) -> None:
+        if self.network is Network.HEALTHY and isinstance(self.holder, Owner):
+            self._note_loss(self.holder)
+        super()._lapse()
 
     def _is_wanted_by(self, holder: Holder) -> bool:
         if not isinstance(holder, Owner):
@@ -673,7 +599,8 @@ class Heartbeat(Model):
         return holder.hold in (Hold.ACQUIRING, Hold.WAITING) or holder.work is not Work.NONE
 
     def _free(self) -> None:
-        self.holder, self.deserted = None, False
+        super()._free()
+        self.deserted = False
 
     def _require_fault(self, o: Owner) -> None:
         require(self._awaits_reply(o) and o.call in (Call.SENT, Call.ACCEPTED, Call.REFUSED))
@@ -684,7 +611,7 @@ class Heartbeat(Model):
             o.token = 0
 
     def _has_orphans(self) -> bool:
-        return self.nameless_rivals or self.stragglers is Stragglers.FROM_ANY_HOLD
+        return self.littered or self.nameless_rivals or super()._has_orphans()
 
     def _require_timely(self) -> None:
         # An abandoned request left before its hold's work ended.

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from leaseproof_model import ANY_TIME, Claim, Inequality, Premises, Term, Theorem
-from leaseproof_model.claims import seconds, symbols, well_formed
+from leaseproof_model.claims import remedies, seconds, symbols, well_formed
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.heartbeat import Bounds, Flaw, Heartbeat, Network
+from leaseproof_model.protocols.lease import DURABLE, HOSTILE
 
 _UNTIMED = Bounds(
     interval=ANY_TIME,
@@ -22,13 +23,34 @@ _UNTIMED = Bounds(
     skew=0,
     takeover=math.inf,
 )
-_HOSTILE = (
-    "any request may be delayed for ever, lost, or applied with its reply lost, "
-    "any number of abandoned requests may still land, and any holder may crash"
-)
-_DURABLE = "the store keeps its data"
 _ONE_OWNER = "one owner among any number of rivals"
-_PROGRESS_LEMMAS = ["requests_follow_confirmations"]
+PROGRESS_LEMMAS = ["requests_follow_confirmations"]
+EXCLUSION_LEMMAS = [
+    "worker_holds_the_lease",
+    "work_is_watched",
+    "fresh_reply_is_true",
+    *PROGRESS_LEMMAS,
+]
+_FORGETS = {Flaw.STORE_FORGETS: "keep the lease and its token counter on durable storage"}
+EXCLUSION_REMEDIES = _FORGETS | {
+    Flaw.NO_WATCHDOG: "give the deadline a timer of its own, which runs during a renewal too",
+    Flaw.RELEASE_BEFORE_STOP: "release only after the work has stopped",
+    Flaw.SILENT_RENEWER: "retry a failed renewal, and tell the work to stop at the deadline",
+}
+TAKEOVER_REMEDIES = {Flaw.ORPHAN_RENEWER: "end renewal when the work ends"}
+
+
+def facts_about(b: Bounds) -> list[Inequality]:
+    return well_formed(
+        interval=b.interval,
+        retry=b.retry,
+        attempt=b.attempt,
+        give_up=b.give_up,
+        expiry=b.expiry,
+        pause=b.pause,
+        stop=b.stop,
+        skew=b.skew,
+    )
 
 
 @dataclass(frozen=True)
@@ -75,7 +97,7 @@ class HeartbeatDesign:
     def _exclusion(self) -> Claim:
         bounds = self.bounds()
         symbolic: Bounds = symbols("", bounds)
-        premises = self._exclusion_premises(bounds)
+        premises = self.exclusion_premises(bounds)
         return Claim(
             id="heartbeat.no-two-live-owners",
             statement="two owners never work at once; one that is still stopping counts as working",
@@ -83,24 +105,20 @@ class HeartbeatDesign:
             model=self.model(bounds, Network.HOSTILE, fold_retries=True, max_hold=False),
             invariant="no_two_live_owners",
             witnesses=["rival_is_refused", "owner_is_stopping"],
-            progress_lemmas=_PROGRESS_LEMMAS,
-            assumptions=[*self._stated("pause", "stop"), _HOSTILE, _DURABLE],
+            progress_lemmas=PROGRESS_LEMMAS,
+            assumptions=[*self._stated("pause", "stop"), HOSTILE, DURABLE],
             conditions=premises.conditions,
+            beyond_timing=remedies(self.flaws, EXCLUSION_REMEDIES),
             theorem=Theorem(
-                model=self.model(symbolic, Network.HOSTILE, fold_retries=True),
-                lemmas=[
-                    "worker_holds_the_lease",
-                    "work_is_watched",
-                    "fresh_reply_is_true",
-                    "requests_follow_confirmations",
-                ],
-                premises=self._exclusion_premises(symbolic),
+                model=self.model(symbolic, Network.HOSTILE, fold_retries=True, littered=True),
+                lemmas=EXCLUSION_LEMMAS,
+                premises=self.exclusion_premises(symbolic),
                 premises_here=premises,
                 expected=not self.flaws,
             ),
         )
 
-    def _exclusion_premises(self, b: Bounds) -> Premises:
+    def exclusion_premises(self, b: Bounds) -> Premises:
         stopped = [
             Term("lease - margin on a slow clock", b.give_up.latest),
             Term("pause", b.pause),
@@ -112,17 +130,7 @@ class HeartbeatDesign:
             stopped += [Term("attempt_timeout", b.attempt.latest), Term("pause", b.pause)]
             stopped += [Term("interval", b.interval.latest)]
         repair = "raise margin, or make the work stop sooner"
-        facts = well_formed(
-            interval=b.interval,
-            retry=b.retry,
-            attempt=b.attempt,
-            give_up=b.give_up,
-            expiry=b.expiry,
-            pause=b.pause,
-            stop=b.stop,
-            skew=b.skew,
-        )
-        return Premises([self._before_expiry(b, stopped, repair)], facts)
+        return Premises([self._before_expiry(b, stopped, repair)], facts_about(b))
 
     def _before_expiry(self, b: Bounds, terms: list[Term], repair: str) -> Inequality:
         if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
@@ -131,14 +139,15 @@ class HeartbeatDesign:
         return Inequality(terms, [expiry], repair=repair)
 
     def _fencing(self) -> Claim:
-        model = self.model(_UNTIMED, Network.HOSTILE, writes=True)
+        model = self.model(_UNTIMED, Network.HOSTILE, writes=True, littered=not self.flaws)
         return Claim(
             id="heartbeat.no-stale-write",
             statement="tokens only grow, and a fenced write from a superseded owner is refused",
             model=model,
             invariant="no_stale_write",
+            beyond_timing=remedies(self.flaws, _FORGETS),
             witnesses=["stale_write_meets_new_holder"],
-            assumptions=["no bound on any pause, delay or clock", _HOSTILE, _DURABLE],
+            assumptions=["no bound on any pause, delay or clock", HOSTILE, DURABLE],
             theorem=Theorem(model, ["counter_is_the_highest_token"], expected=not self.flaws),
         )
 
@@ -167,14 +176,14 @@ class HeartbeatDesign:
             statement="a healthy owner keeps its lease through the latency, pauses and one outage",
             model=lambda _: model(1),
             scope=_ONE_OWNER,
-            progress_lemmas=_PROGRESS_LEMMAS,
+            progress_lemmas=PROGRESS_LEMMAS,
             invariant="no_false_loss",
             witnesses=["lease_is_renewed", *(["outage_hits_a_renewal"] if b.outage else [])],
             assumptions=[
                 *self._stated("pause", "store_latency", "store_outage"),
                 "one pause covers a round trip, from reading the clock to acting on the reply",
                 "the store is otherwise healthy (a SQLite writer frozen in a commit is an outage)",
-                _DURABLE,
+                DURABLE,
             ],
             conditions=[
                 Inequality(
@@ -186,6 +195,7 @@ class HeartbeatDesign:
                 self._before_expiry(b, renewed[:-1], repair),
             ],
             close_call="nearly_lost",
+            beyond_timing=remedies(self.flaws, _FORGETS),
         )
 
     def _time_to_next_attempt(self, b: Bounds) -> list[Term]:
@@ -211,7 +221,7 @@ class HeartbeatDesign:
             + seconds(b.takeover),
             model=lambda _: model(1),
             scope=_ONE_OWNER,
-            progress_lemmas=_PROGRESS_LEMMAS,
+            progress_lemmas=PROGRESS_LEMMAS,
             invariant="takeover",
             witnesses=["work_died_in_a_living_process"],
             assumptions=[
@@ -220,6 +230,7 @@ class HeartbeatDesign:
             ],
             conditions=[Inequality(freed, [bound], strict=False, repair="lower lease")],
             close_call="deserted_too_long",
+            beyond_timing=remedies(self.flaws, TAKEOVER_REMEDIES),
             vacuous="store_latency is unbounded, so takeover has no bound"
             if b.takeover == math.inf
             else None,

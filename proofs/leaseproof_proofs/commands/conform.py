@@ -1,30 +1,45 @@
-"""`leaseproof conform`: does the real runtime do what the model says?"""
+"""`leaseproof conform`: does the real runtime do what the models say?"""
 
 import contextlib
 from argparse import Namespace
 from dataclasses import asdict
 
-from leaseproof_model.protocols.heartbeat import Flaw
-from leaseproof_proofs.commands.output import Output
-from leaseproof_proofs.conformance.flawed_runtime import flawed_runtime
-from leaseproof_proofs.conformance.run import conform
-from leaseproof_proofs.designs import optional_heartbeat_design
+from leaseproof_proofs.commands.output import BadInputError, Output
+from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_runtime
+from leaseproof_proofs.conformance.run import Effort, Suite, conform
+from leaseproof_proofs.designs import example_file, heartbeat_design, optional_file
+from leaseproof_proofs.flaws import known_flaws
+from leaseproof_proofs.verify import overall
 
 
 def run(options: Namespace) -> Output:
-    design = optional_heartbeat_design(options.file)
-    with flawed_runtime(Flaw(options.flaw)) if options.flaw else contextlib.nullcontext():
-        result = conform(design, runs=options.runs, seed=options.seed, shrink=not options.flaw)
-    timings = "random timings and the file's" if design else "random timings"
-    text = [
-        f"heartbeat on SQLite, virtual time, 2 owners, {timings}, seed {options.seed}",
-        f"{result.runs} runs, {result.steps:,} steps of the model, {len(result.reached)} of "
-        f"{len(result.reached) + len(result.missed)} actions reached",
-    ]
-    if result.mismatch:
-        text += ["", result.mismatch, "", "violated: the runtime departs from the model"]
-    elif result.missed:
-        text.append(f"unknown: never reached {', '.join(result.missed)}; raise --runs")
+    file = optional_file(options.file)
+    sections = list((file or example_file()).protocols())
+    if options.flaw:
+        if options.flaw not in RUNTIME_FLAWS:
+            raise BadInputError(f"--flaw must be one of {', '.join(RUNTIME_FLAWS)}")
+        sections = [known_flaws()[options.flaw].section]
+    design = heartbeat_design(file) if file and file.heartbeat else None
+    effort, suites = Effort(options.runs, options.seed, shrink=not options.flaw), []
+    with flawed_runtime(options.flaw) if options.flaw else contextlib.nullcontext():
+        for suite in conform(sections, effort, design):
+            suites.append(suite)
+            if suite.mismatch:
+                break
+    verdict = overall(suite.verdict for suite in suites)
+    text = [f"the real runtime and SQLite on virtual time, seed {options.seed}"]
+    text += [_line(suite) for suite in suites]
+    if suites[-1].mismatch:
+        text += ["", suites[-1].mismatch, "", "violated: the runtime departs from the model"]
+    elif verdict == "unknown":
+        text.append("unknown: some actions were never reached; raise --runs")
     else:
         text.append("the runtime agreed with the model after every step")
-    return Output.of_verdict(result.verdict, text, seed=options.seed, **asdict(result))
+    return Output.of_verdict(verdict, text, seed=options.seed, suites=list(map(asdict, suites)))
+
+
+def _line(suite: Suite) -> str:
+    branches = f", {suite.branches} branches" if suite.branches else ""
+    missed = f"; never reached {', '.join(suite.missed)}" if suite.missed else ""
+    counts = f"{suite.runs} runs, {suite.steps:,} steps, {len(suite.reached)} actions"
+    return f"  {suite.section}, {suite.name}: {counts}{branches}{missed}"

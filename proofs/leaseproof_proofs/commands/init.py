@@ -1,17 +1,17 @@
 """`leaseproof init`: writes a commented timing file."""
 
 from argparse import Namespace
-from importlib import resources
 from pathlib import Path
 
 from leaseproof.timing_file.problems import Problem, TimingFileError
 from leaseproof.timing_file.reader import DEFAULT_PATH
 from leaseproof_proofs.commands.output import Output
+from leaseproof_proofs.designs import packaged
 
 
 def run(options: Namespace) -> Output:
     path = Path(options.file or DEFAULT_PATH)
-    template = resources.files("leaseproof_proofs").joinpath("starter.toml").read_text("utf-8")
+    template = packaged("starter.toml").read_text("utf-8")
     try:
         with path.open("x", encoding="utf-8") as stream:
             stream.write(template)

@@ -3,35 +3,34 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
-from functools import partial
 
 from leaseproof_model import Claim
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.commands.check import replay_on_runtime
 from leaseproof_proofs.commands.output import Output
-from leaseproof_proofs.designs import EXAMPLE_HEARTBEAT, optional_heartbeat_design
+from leaseproof_proofs.designs import designs, example_file, optional_file
 from leaseproof_proofs.reports.findings import formula, with_numbers, wrapped
-from leaseproof_proofs.smt.prover import Proof
+from leaseproof_proofs.smt.outcomes import Proof
 from leaseproof_proofs.verify import overall, prove_theorem, theorem_covers, verify
 
 _MOST_FAILURES_SHOWN = 3
 
 
 def run(options: Namespace) -> Output:
-    design = optional_heartbeat_design(options.file)
+    file = optional_file(options.file)
     budget = Budget(options.timeout, options.max_memory)
     text: list[str] = []
     theorems = []
-    for claim in (design or EXAMPLE_HEARTBEAT).claims():
+    sections = designs(file or example_file()).values()
+    for design, claim in ((each, claim) for each in sections for claim in each.claims()):
         if not claim.theorem:
             continue
         proof = prove_theorem(claim, budget)
         verdict = "proved" if not proof.open and theorem_covers(claim) else "unknown"
-        if design and verdict != "proved":  # no proof is not yet a violation: the search decides
-            finding = verify(claim, 2, budget, partial(replay_on_runtime, design))
+        if file and verdict != "proved":  # no proof is not yet a violation: the search decides
+            finding = verify(design, claim, 2, budget)
             verdict = "violated" if finding.verdict == "violated" else "unknown"
-        text += [*_theorem_text(claim, proof, options.verbose, design is not None), ""]
-        if design and verdict != "proved":
+        text += [*_theorem_text(claim, proof, options.verbose, file is not None), ""]
+        if file and verdict != "proved":
             text[-1:] = [*wrapped("so", f"{verdict} for this file; see `leaseproof check`"), ""]
         theorems.append(
             {
@@ -39,13 +38,13 @@ def run(options: Namespace) -> Output:
                 "verdict": verdict,
                 "theorem_proved": not proof.open,
                 "conditions": [formula(each) for each in claim.theorem.premises.conditions],
-                "covers_file": theorem_covers(claim) if design else None,
+                "covers_file": theorem_covers(claim) if file else None,
                 "cut_off": proof.cut_off,
                 "obligations": [asdict(outcome) for outcome in proof.outcomes],
             }
         )
     summary = overall(str(theorem["verdict"]) for theorem in theorems)
-    text.append(summary if design else "no timing file was given, so no timings were judged")
+    text.append(summary if file else "no timing file was given, so no timings were judged")
     return Output.of_verdict(summary, text, properties=theorems)
 
 

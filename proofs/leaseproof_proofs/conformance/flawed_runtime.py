@@ -1,6 +1,7 @@
-"""Each heartbeat flaw, put into the real runtime, to show that conformance can fail."""
+"""Each flaw that is ours to make, put into the real runtime, to show that conformance can fail."""
 
 import contextlib
+import dataclasses
 import math
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -9,10 +10,12 @@ from unittest import mock
 
 from leaseproof.beat import Attempt, Beat
 from leaseproof.stores import ledger
-from leaseproof.stores.requests import Acquire
+from leaseproof.stores.requests import Acquire, Break, Release
 from leaseproof.stores.sqlite import SqliteStore
+from leaseproof.supervisor import stamps
+from leaseproof.supervisor.shift import Effect, Phase, Shift
 from leaseproof.tenure import Tenure
-from leaseproof_model.protocols.heartbeat import Flaw
+from leaseproof.turn_lock import policy
 
 
 def _no_watchdog(on_time: Any, beat: Beat, now: float) -> Any:
@@ -64,24 +67,72 @@ def _store_forgets(close: Any, store: SqliteStore) -> None:
         connection.execute("DELETE FROM leaseproof_leases")
 
 
-_PATCHES: dict[Flaw, list[tuple[object, str, Callable[..., Any]]]] = {
-    Flaw.NO_WATCHDOG: [(Beat, "on_time", _no_watchdog)],
-    Flaw.LATE_ABORT: [(Beat, "on_time", _margin_only_on_a_tick), (Beat, "_wait", _single_attempt)],
-    Flaw.DEADLINE_FROM_REPLY: [(Beat, "on_renewed", _deadline_from_reply)],
-    Flaw.RELEASE_BEFORE_STOP: [(Tenure, "__init__", _release_before_stop)],
-    Flaw.SILENT_RENEWER: [(Beat, "on_error", _silent_renewer)],
-    Flaw.ORPHAN_RENEWER: [(Tenure, "__init__", _orphan_renewer)],
-    Flaw.SINGLE_ATTEMPT: [(Beat, "_wait", _single_attempt)],
-    Flaw.CLIENT_CLOCK_EXPIRY: [(ledger, "apply", _client_clock_expiry)],
-    Flaw.STORE_FORGETS: [(SqliteStore, "close", _store_forgets)],
+def _release_on_timeout(on_time: Any, shift: Shift, now: float) -> Any:
+    effects = on_time(shift, now)
+    return (*effects, Effect.RELEASE) if Effect.STOP_TICK in effects else effects
+
+
+def _unbounded_tick(on_time: Any, shift: Shift, now: float) -> Any:
+    if shift.phase is Phase.TICKING:
+        shift.wake_ms = shift.deadline_ms = math.inf
+    return on_time(shift, now)
+
+
+def _release_anybodys(apply: Any, request: Any, row: ledger.Row, now: float) -> Any:
+    if isinstance(request, Release) and row.lease_id:
+        request = dataclasses.replace(request, lease_id=row.lease_id)
+    return apply(request, row, now)
+
+
+def _token_reset(freed: Any, row: ledger.Row) -> Any:
+    return freed(row)._replace(token=0)
+
+
+def _future_stamp(read: Any, loop: Any, env: Any, at: Any, now: float, k: float) -> Any:
+    return read(loop, env, at and min(at, now), now, k)
+
+
+def _no_terminal_grace(judge: Any, *arguments: Any) -> Any:
+    return judge(*arguments[:-1], 0)
+
+
+def _no_fence(apply: Any, request: Any, row: ledger.Row, now: float) -> Any:
+    if isinstance(request, Break):
+        request = dataclasses.replace(request, token=row.token)
+    return apply(request, row, now)
+
+
+def _age_overrides_live(judge: Any, evidence: Any, *arguments: Any) -> Any:
+    aged = judge(dataclasses.replace(evidence, session="unreachable"), *arguments)
+    return aged if aged.is_stale and evidence.session == "live" else judge(evidence, *arguments)
+
+
+RUNTIME_FLAWS: dict[str, list[tuple[object, str, Callable[..., Any]]]] = {
+    "no-watchdog": [(Beat, "on_time", _no_watchdog)],
+    "late-abort": [(Beat, "on_time", _margin_only_on_a_tick), (Beat, "_wait", _single_attempt)],
+    "deadline-from-reply": [(Beat, "on_renewed", _deadline_from_reply)],
+    "release-before-stop": [(Tenure, "__init__", _release_before_stop)],
+    "silent-renewer": [(Beat, "on_error", _silent_renewer)],
+    "orphan-renewer": [(Tenure, "__init__", _orphan_renewer)],
+    "single-attempt": [(Beat, "_wait", _single_attempt)],
+    "client-clock-expiry": [(ledger, "apply", _client_clock_expiry)],
+    "store-forgets": [(SqliteStore, "close", _store_forgets)],
+    "release-on-timeout": [(Shift, "on_time", _release_on_timeout)],
+    "unbounded-tick": [(Shift, "on_time", _unbounded_tick)],
+    "release-toctou": [(ledger, "apply", _release_anybodys)],
+    "token-reset": [(ledger.Row, "freed", _token_reset)],
+    "future-stamp": [(stamps, "attendance", _future_stamp)],
+    "no-terminal-grace": [(policy, "judge", _no_terminal_grace)],
+    "no-fence": [(ledger, "apply", _no_fence)],
+    "age-overrides-live": [(policy, "judge", _age_overrides_live)],
 }
 
 
 @contextlib.contextmanager
-def flawed_runtime(flaw: Flaw) -> Iterator[None]:
+def flawed_runtime(flaw: str) -> Iterator[None]:
     """Affects the whole process while it lasts."""
     with contextlib.ExitStack() as patches:
-        for owner, name, replacement in _PATCHES[flaw]:
+        for owner, name, replacement in RUNTIME_FLAWS[flaw]:
             patches.enter_context(mock.patch.object(owner, name, _around(owner, name, replacement)))
         yield
 

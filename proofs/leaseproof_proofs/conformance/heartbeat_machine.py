@@ -14,11 +14,12 @@ from leaseproof_model.layout import Layout
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.heartbeat import Heartbeat, Network
 from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
+from leaseproof_proofs.conformance.bindings import Scratch
 from leaseproof_proofs.conformance.lockstep import Lockstep
 from leaseproof_proofs.conformance.process import Message
-from leaseproof_proofs.conformance.rig import OpenStore, Rig
+from leaseproof_proofs.conformance.rig import Rig, plain_holds
 from leaseproof_proofs.conformance.workers import Shell
-from leaseproof_proofs.designs import EXAMPLE_HEARTBEAT, runtime_timing
+from leaseproof_proofs.designs import example_file, heartbeat_design, runtime_timing
 
 Move = Callable[[], None]
 
@@ -65,7 +66,7 @@ def small_designs(draw: st.DrawFn) -> HeartbeatDesign:
 class HeartbeatMachine(RuleBasedStateMachine):
     """`pick` chooses among the moves that are possible at the time."""
 
-    open_store: ClassVar[OpenStore]
+    scratch: ClassVar[Scratch]
     designs: ClassVar[st.SearchStrategy[HeartbeatDesign]] = small_designs()
     reached: ClassVar[set[str]]
     steps: ClassVar[list[int]]
@@ -92,10 +93,11 @@ class HeartbeatMachine(RuleBasedStateMachine):
         drift = math.floor(design.assume.clock_drift * _RATE_BITS) / _RATE_BITS
         store_rate, *owner_rates = (1 + skew * drift for skew in skews)
         name = f"conformance {next(_LEASE_NUMBERS)}"
-        rig = Rig(runtime_timing(design), type(self).open_store, name, owner_rates, store_rate)
+        timing = runtime_timing(design)
+        rig = Rig(plain_holds(name, timing), self.scratch.open_store, name, owner_rates, store_rate)
         network = Network.HEALTHY if healthy else Network.HOSTILE
         model = Heartbeat(_OWNERS, design.bounds(), network, pace=design.pace, writes=True)
-        self._run = Lockstep(rig, model)
+        self._run = Lockstep(rig, model, timing)
         self.begin_a_hold(0, hold)
 
     def teardown(self) -> None:
@@ -107,7 +109,7 @@ class HeartbeatMachine(RuleBasedStateMachine):
     @precondition(lambda self: len(self.run.live_holders()) < _OWNERS)
     @rule(pick=_PICK, hold=_HOLDS)
     def begin_a_hold(self, pick: int, hold: HoldOptions) -> None:
-        lease_ms = self.run.rig.timing.lease_duration_ms
+        lease_ms = self.run.timing.lease_duration_ms
         wait_ms = math.inf if hold.wait_leases is None else int(hold.wait_leases * lease_ms)
         max_hold_ms = int(hold.most_leases * lease_ms) if hold.most_leases else None
         idle = [owner for owner in range(_OWNERS) if owner not in self.run.live_holders()]
@@ -135,7 +137,7 @@ class HeartbeatMachine(RuleBasedStateMachine):
     @rule(rounds=st.integers(1, 6))
     def pause_for_as_long_as_allowed(self, rounds: int) -> None:
         for _ in range(rounds):
-            self.run.wait(2 * self.run.rig.timing.lease_duration_ms)
+            self.run.wait(2 * self.run.timing.lease_duration_ms)
             _do(0, self._overdue())
 
     @precondition(lambda self: self._timers())
@@ -201,7 +203,7 @@ class HeartbeatMachine(RuleBasedStateMachine):
     def _delays(self) -> list[float]:
         """From now to each real timer, to the lease's end, and to the model's next deadline."""
         rig = self.run.rig
-        delays = [min([rig.timing.lease_duration_ms, *self.run.time_left().values()])]
+        delays = [min([self.run.timing.lease_duration_ms, *self.run.time_left().values()])]
         for owner, holder in self.run.live_holders().items():
             ahead = (timer.due_ms - holder.process.now_ms() for timer in holder.process.timers)
             delays += [max(0, math.ceil(each / rig.owner_rates[owner])) for each in ahead]
@@ -245,5 +247,6 @@ def _do(pick: int, moves: Sequence[Move]) -> None:
 
 def model_actions() -> list[str]:
     """Every action of the sound design's model."""
-    model = EXAMPLE_HEARTBEAT.model(EXAMPLE_HEARTBEAT.bounds(), Network.HEALTHY, writes=True)(1)
+    design = heartbeat_design(example_file())
+    model = design.model(design.bounds(), Network.HEALTHY, writes=True)(1)
     return [call.name for call in Layout(model).calls("action")]

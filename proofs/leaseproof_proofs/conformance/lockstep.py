@@ -3,14 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from leaseproof import ExecutionAuthorityLostError, LeaseStatus
+from leaseproof import ExecutionAuthorityLostError, LeaseStatus, ResolvedHeartbeatTiming
 from leaseproof.stores.requests import Acquire, Release, Renew, Write
 from leaseproof_model.concrete import Concrete, State, Step
 from leaseproof_model.layout import Call as Method
-from leaseproof_model.protocols.heartbeat import GONE, Heartbeat, Hold, Network, Work
+from leaseproof_model.protocols.heartbeat import Heartbeat, Hold, Network, Work
+from leaseproof_model.protocols.lease import GONE
 from leaseproof_proofs.conformance.process import Message
 from leaseproof_proofs.conformance.rig import Holder, OwnerView, Rig
 from leaseproof_proofs.conformance.workers import Shell
+from leaseproof_proofs.conformance.world import MismatchError
 
 _TIMER_ACTIONS = ("give_up", "renew", "time_out", "acquire", "leave")
 _REPLY_ACTIONS = ("hear_grant", "hear_renewal", "hear_refusal", "hear_error", "leave")
@@ -20,13 +22,10 @@ _FOLLOWED_BY = ((), ("withdraw",), ("withdraw", "leave"))
 Path = Sequence[str]
 
 
-class MismatchError(AssertionError):
-    """The runtime did something that the model does not allow, or failed to do what it must."""
-
-
 class Lockstep:
-    def __init__(self, rig: Rig, model: Heartbeat) -> None:
+    def __init__(self, rig: Rig, model: Heartbeat, timing: ResolvedHeartbeatTiming) -> None:
         self.rig = rig
+        self.timing = timing
         self.model = model
         self.concrete = Concrete(model)
         self.state = self.concrete.initial
@@ -233,7 +232,7 @@ class Lockstep:
 
     def _compare_times(self, status: LeaseStatus) -> None:
         """Deadlines and expiry agree to the millisecond, and timers are due when they must be."""
-        timing, live = self.rig.timing, self.live_holders()
+        timing, live = self.timing, self.live_holders()
         for holder in filter(None, self.rig.holders):
             sent = holder.process.sent
             may_hold = holder.lease_id == status.lease_id or not all(m.landed for m in sent)

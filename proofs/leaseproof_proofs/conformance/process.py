@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from leaseproof import HeartbeatTimer, LeaseStore
 from leaseproof.stores.requests import Request
+from leaseproof_proofs.conformance.baton import Baton
 
 T = TypeVar("T")
 
@@ -75,7 +76,7 @@ class Process(LeaseStore):
         self.clock = clock
         self.timers: list[Timer] = []
         self.sent: list[Message] = []
-        self.block: Callable[[Future[Any]], None] = _cannot_block
+        self._threads: list[Baton] = []
         self._network = network
         self._alive = True
 
@@ -89,8 +90,23 @@ class Process(LeaseStore):
         return timer
 
     def wait(self, future: Future[T]) -> T:
-        self.block(future)
+        Baton.wait_for(future)
         return future.result()
+
+    def spawn(self, function: Callable[[], object]) -> None:
+        self._threads.append(Baton(function))
+        self._threads[-1].resume()
+
+    def settle(self) -> None:
+        """Let each thread act on what has happened, until all must wait again."""
+        while ready := next((thread for thread in self._threads if thread.is_ready), None):
+            ready.resume()
+        self._threads = [thread for thread in self._threads if not thread.ended]
+
+    def interrupt(self) -> None:
+        for thread in self._threads[::-1]:
+            if not thread.ended:
+                thread.resume(interrupt=True)
 
     def submit(self, request: Request[T]) -> Future[T]:
         message = Message(request, self)
@@ -102,16 +118,16 @@ class Process(LeaseStore):
         return message
 
     def close(self) -> None:
-        """The process dies."""
+        """Nothing more leaves the process, and no timer fires."""
         self._alive = False
         self.timers.clear()
+
+    def kill(self) -> None:
+        self.close()
+        self.interrupt()
 
     def next_timer(self) -> Timer | None:
         return min(self.timers, key=lambda timer: timer.due_ms, default=None)
 
     def due_timers(self) -> list[Timer]:
         return [timer for timer in self.timers if timer.due_ms <= self.clock()]
-
-
-def _cannot_block(future: Future[Any]) -> None:
-    raise RuntimeError("the runtime blocked an event loop")

@@ -1,24 +1,34 @@
 """Real owners and a real store on virtual time, and what can be seen of them from outside."""
 
-import asyncio
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from leaseproof import (
-    ExecutionOwnershipError,
-    LeaseStatus,
-    LeaseStore,
-    ResolvedHeartbeatTiming,
-    StoreError,
-)
-from leaseproof.stores.requests import Acquire, Release, Request
-from leaseproof_model.protocols.heartbeat import Call, Hold, Owner, Work
-from leaseproof_proofs.conformance.process import Message, Process, Timer, VirtualClock, VirtualTime
+import leaseproof
+from leaseproof import ResolvedHeartbeatTiming
+from leaseproof.stores.requests import Acquire, Release
+from leaseproof_model.protocols.heartbeat import Hold, Owner, Work
+from leaseproof_model.protocols.lease import Call
+from leaseproof_proofs.conformance.process import Message, Process, Timer
 from leaseproof_proofs.conformance.workers import Order, Shell, TaskWorker, ThreadWorker, Worker
+from leaseproof_proofs.conformance.world import OpenStore, World
 
-OpenStore = Callable[[Callable[[], float]], LeaseStore]
+MakeHold = Callable[[Process, float, int | None], leaseproof.Hold | leaseproof.Turn]
+
+
+def plain_holds(name: str, timing: ResolvedHeartbeatTiming) -> MakeHold:
+    return lambda process, wait_ms, max_hold_ms: process.hold(
+        name, timing, wait_ms=wait_ms, max_hold_ms=max_hold_ms
+    )
+
+
+def progress_of(message: Message) -> Call:
+    if not message.landed:
+        return Call.SENT
+    if isinstance(message.reply, Exception):
+        return Call.FAILED if isinstance(message.reply, leaseproof.StoreError) else Call.REFUSED
+    return Call.ACCEPTED
 
 
 class OwnerView(NamedTuple):
@@ -93,55 +103,40 @@ class Holder:
         token = lease.token if lease and hold in (Hold.RENEWING, Hold.ENDING) else 0
         if awaited is None:
             return OwnerView(hold, work, Call.NONE, token)
-        if awaited.lost and shows_loss:
-            call = Call.LOST
-        elif not awaited.landed:
-            call = Call.SENT
-        elif isinstance(awaited.reply, Exception):
-            call = Call.FAILED if isinstance(awaited.reply, StoreError) else Call.REFUSED
-        else:
-            call = Call.ACCEPTED
-            if isinstance(awaited.request, Acquire) and isinstance(awaited.reply, int):
-                token = awaited.reply
+        call = Call.LOST if awaited.lost and shows_loss else progress_of(awaited)
+        granted = call is Call.ACCEPTED and isinstance(awaited.request, Acquire)
+        if granted and isinstance(awaited.reply, int):
+            token = awaited.reply
         return OwnerView(hold, work, call, token, self.process.clock.time.now_ms - awaited.sent_ms)
 
 
-@dataclass
-class Rig:
-    timing: ResolvedHeartbeatTiming
-    open_store: OpenStore
-    name: str
-    owner_rates: list[float]
-    store_rate: float
-    time: VirtualTime = field(default_factory=VirtualTime)
-    network: list[Message] = field(default_factory=list)
-    past_holders: list[Holder] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        # Clocks start far apart, so that mixing two of them shows.
-        self.clocks = [
-            VirtualClock(self.time, rate, 1_000_000 * (n + 2))
-            for n, rate in enumerate(self.owner_rates)
-        ]
-        self.store_clock = VirtualClock(self.time, self.store_rate, 1_000_000)
-        self.store = self.open_store(self.store_clock)
+class Rig(World):
+    def __init__(
+        self,
+        make_hold: MakeHold,
+        open_store: OpenStore,
+        name: str,
+        owner_rates: Sequence[float],
+        store_rate: float,
+    ) -> None:
+        super().__init__(open_store, name, owner_rates, store_rate)
         self.holders: list[Holder | None] = [None] * len(self.clocks)
-        self._loop = asyncio.new_event_loop()
+        self.past_holders: list[Holder] = []
+        self._make_hold = make_hold
 
     def close(self) -> None:
         try:
             for holder in filter(None, self.holders):
                 self.crash(holder)
         finally:
-            self._loop.close()
-            self.store.close()
+            super().close()
 
     def start(
         self, owner: int, shell: Shell, wait_ms: float = math.inf, max_hold_ms: int | None = None
     ) -> None:
-        process = Process(self.clocks[owner], self.network)
-        hold = process.hold(self.name, self.timing, wait_ms=wait_ms, max_hold_ms=max_hold_ms)
-        worker = ThreadWorker(process, hold) if shell == "thread" else TaskWorker(self._loop, hold)
+        process = self.new_process(self.clocks[owner])
+        hold = self._make_hold(process, wait_ms, max_hold_ms)
+        worker = ThreadWorker(process, hold) if shell == "thread" else TaskWorker(self.loop, hold)
         if previous := self.holders[owner]:
             self.past_holders.append(previous)
         holder = self.holders[owner] = Holder(process, worker, wait_ms, max_hold_ms)
@@ -166,20 +161,6 @@ class Rig:
         timer.callback()
         self.run(holder)
 
-    def apply(self, request: Request[Any]) -> object:
-        """The real store's reply; a refusal is returned."""
-        try:
-            return self.store.submit(request).result()
-        except ExecutionOwnershipError as refusal:
-            return refusal
-
-    def land(self, message: Message) -> None:
-        message.reply, message.landed = self.apply(message.request), True
-
-    def spoil(self, message: Message) -> None:
-        """The sender will get an error, whether or not the request has had its effect."""
-        message.reply, message.landed = StoreError("the store is unavailable"), True
-
     def deliver(self, message: Message) -> None:
         self.network.remove(message)
         holder = self.sender_of(message)
@@ -190,10 +171,3 @@ class Rig:
     def sender_of(self, message: Message) -> Holder:
         holders = [*filter(None, self.holders), *self.past_holders]
         return next(holder for holder in holders if holder.process is message.sender)
-
-    def restart_store(self) -> None:
-        self.store.close()
-        self.store = self.open_store(self.store_clock)
-
-    def status(self) -> LeaseStatus:
-        return self.store.read(self.name)

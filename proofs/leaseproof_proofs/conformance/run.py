@@ -1,63 +1,55 @@
-"""Runs the conformance machine on a scratch SQLite file, and says what it covered."""
+"""Runs the conformance suites on a scratch SQLite file, and says what each covered."""
 
 import contextlib
-import logging
-import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
 
 import hypothesis
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
-from hypothesis.stateful import run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
-from leaseproof import LeaseStore
-from leaseproof.stores.sqlite import SqliteStore
+from leaseproof_model import Model
 from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
+from leaseproof_proofs.conformance.bindings import Scratch, scratch
 from leaseproof_proofs.conformance.heartbeat_machine import (
     HeartbeatMachine,
     model_actions,
     small_designs,
 )
-from leaseproof_proofs.conformance.lockstep import MismatchError
+from leaseproof_proofs.conformance.subjects import Subject, subjects
+from leaseproof_proofs.conformance.walks import walk_machine
+from leaseproof_proofs.conformance.world import MismatchError
+from leaseproof_proofs.search.tours import Tours, tours
 
 _RULES_A_RUN = 50
 _MOST_BATCHES = 5
+_RUNS_A_WALK = 5
 
 
-@dataclass(frozen=True)
-class Conformance:
-    runs: int
-    steps: int
-    reached: list[str]
-    missed: list[str]
-    mismatch: str | None
+@dataclass
+class Suite:
+    section: str
+    name: str
+    runs: int = 0
+    steps: int = 0
+    branches: int | None = None
+    reached: list[str] = field(default_factory=list)
+    missed: list[str] = field(default_factory=list)
+    mismatch: str | None = None
 
     @property
     def verdict(self) -> str:
-        return "violated" if self.mismatch else "unknown" if self.missed else "safe"
+        return "violated" if self.mismatch else "unknown" if self.missed else "holds"
 
 
-def conform(
-    design: HeartbeatDesign | None = None, *, runs: int, seed: int = 0, shrink: bool = True
-) -> Conformance:
-    """Runs use small random timings, and about half of them `design`'s if it is given.
+@dataclass(frozen=True)
+class Effort:
+    runs: int
+    seed: int = 0
+    shrink: bool = True
 
-    Further batches of `runs` follow while some action of the model has not been reached.
-    """
-    actions = model_actions()
-    with tempfile.TemporaryDirectory(prefix="leaseproof-") as folder, _quiet(folder):
-
-        def open_sqlite(clock: Callable[[], float]) -> LeaseStore:
-            return SqliteStore(Path(folder, "leases.db"), clock)
-
-        class Machine(HeartbeatMachine):
-            open_store = open_sqlite
-            designs = small_designs() | st.just(design) if design else small_designs()
-
-        Machine.reached, Machine.steps = set(), []
-
+    def test(self, machine: type[RuleBasedStateMachine], runs: int, batch: int = 0) -> None:
         settings = hypothesis.settings(
             max_examples=runs,
             stateful_step_count=_RULES_A_RUN,
@@ -66,36 +58,92 @@ def conform(
             derandomize=False,
             report_multiple_bugs=False,
             suppress_health_check=list(hypothesis.HealthCheck),
-            phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * shrink],
+            phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * self.shrink],
         )
-        mismatch = None
-        try:
-            with contextlib.closing(open_sqlite(float)):  # a last close would checkpoint each run
-                for batch in range(_MOST_BATCHES):
-                    seeded = hypothesis.seed(seed * _MOST_BATCHES + batch)(Machine)
-                    run_state_machine_as_test(seeded, settings=settings)
-                    if Machine.reached.issuperset(actions):
-                        break
-        except MismatchError as error:
-            mismatch = str(error)
-    return Conformance(
-        runs=len(Machine.steps),
-        steps=sum(Machine.steps),
-        reached=[name for name in actions if name in Machine.reached],
-        missed=[name for name in actions if name not in Machine.reached],
-        mismatch=mismatch,
-    )
+        seeded = hypothesis.seed(self.seed * _MOST_BATCHES + batch)(machine)
+        run_state_machine_as_test(seeded, settings=settings)
+
+
+Plan = Callable[[Subject], tuple[Model, Tours]]
+
+
+def plan_tours(subject: Subject) -> tuple[Model, Tours]:
+    model = subject.model()
+    return model, tours(model)
+
+
+def conform(
+    sections: Collection[str],
+    effort: Effort,
+    design: HeartbeatDesign | None = None,
+    plan: Plan = plan_tours,
+) -> Iterator[Suite]:
+    """About half the heartbeat's drifting runs use `design`'s timings, if it is given."""
+    with scratch() as place, _hypothesis_home(place):
+        if "heartbeat" in sections:
+            yield _drifting_runs(place, effort, design)
+        for subject in subjects():
+            if subject.section in sections:
+                yield _every_branch(place, subject, *plan(subject))
+                yield _walks(place, subject, effort)
+
+
+def _drifting_runs(place: Scratch, effort: Effort, design: HeartbeatDesign | None) -> Suite:
+    """Further batches follow while some action of the model has not been reached."""
+    suite, actions = Suite("heartbeat", "random runs with drift"), model_actions()
+
+    class Machine(HeartbeatMachine):
+        scratch = place
+        designs = small_designs() | st.just(design) if design else small_designs()
+
+    Machine.reached, Machine.steps = set(), []
+    with _noting_mismatch(suite):
+        for batch in range(_MOST_BATCHES):
+            effort.test(Machine, effort.runs, batch)
+            if Machine.reached.issuperset(actions):
+                break
+    suite.runs, suite.steps = len(Machine.steps), sum(Machine.steps)
+    suite.reached = [name for name in actions if name in Machine.reached]
+    suite.missed = [name for name in actions if name not in Machine.reached]
+    return suite
+
+
+def _every_branch(place: Scratch, subject: Subject, model: Model, planned: Tours) -> Suite:
+    suite = Suite(subject.section, f"every branch ({subject.variant})", branches=planned.branches)
+    with _noting_mismatch(suite):
+        for events in planned.runs:
+            binding = place.bind(subject.design, model, exact=True)
+            suite.runs, suite.steps = suite.runs + 1, suite.steps + len(events)
+            with contextlib.closing(binding.world):
+                binding.follow(events)
+    suite.reached = sorted({event.action for events in planned.runs for event in events})
+    return suite
+
+
+def _walks(place: Scratch, subject: Subject, effort: Effort) -> Suite:
+    suite = Suite(subject.section, f"random runs ({subject.variant})")
+    model, walked = subject.model(), list[list[str]]()
+    machine = walk_machine(lambda: place.bind(subject.design, model, exact=True), walked)
+    with _noting_mismatch(suite):
+        effort.test(machine, max(1, effort.runs // _RUNS_A_WALK))
+    suite.runs, suite.steps = len(walked), sum(map(len, walked))
+    suite.reached = sorted({action for run in walked for action in run})
+    return suite
 
 
 @contextlib.contextmanager
-def _quiet(folder: str) -> Iterator[None]:
-    """Injected faults are not news, and Hypothesis must not litter the user's folder."""
-    logger = logging.getLogger("leaseproof")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    set_hypothesis_home_dir(folder)
+def _noting_mismatch(suite: Suite) -> Iterator[None]:
+    try:
+        yield
+    except MismatchError as error:
+        suite.mismatch = str(error)
+
+
+@contextlib.contextmanager
+def _hypothesis_home(place: Scratch) -> Iterator[None]:
+    """Hypothesis must not litter the user's folder."""
+    set_hypothesis_home_dir(place.folder)
     try:
         yield
     finally:
         set_hypothesis_home_dir(None)
-        logger.setLevel(level)

@@ -1,18 +1,16 @@
 """Work under the shipped `with` and `async with`, run one step at a time."""
 
 import asyncio
-import threading
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
-from typing import Any, Literal
+from typing import Literal
 
-from leaseproof import ExecutionAuthorityLostError, ExecutionOwnershipError, Hold, Lease
+from leaseproof import ExecutionAuthorityLostError, ExecutionOwnershipError, Hold, Lease, Turn
 from leaseproof_proofs.conformance.process import Process
 
 Order = Literal["finish", "die", "interrupt"]
 Shell = Literal["thread", "asyncio"]
 
-_STUCK_AFTER_S = 60
 _LOOP_TURNS = 4
 
 
@@ -46,44 +44,27 @@ class Worker(ABC):
 
 
 class ThreadWorker(Worker):
-    """A real thread that runs only while the driver waits for it."""
-
-    def __init__(self, process: Process, hold: Hold) -> None:
+    def __init__(self, process: Process, hold: Hold | Turn) -> None:
         super().__init__()
-        self._resumed = threading.Semaphore(0)
-        self._blocked = threading.Semaphore(0)
-        process.block = self._block
-        self._thread = threading.Thread(target=self._main, args=(hold,), daemon=True)
-        self._thread.start()
+        self._process = process
+        self._ordered: Future[None] = Future()
+        process.spawn(lambda: self._main(hold))
 
     @property
     def told_to_stop(self) -> bool:
         return self.lease is not None and self.lease.lost.is_set()
 
     def _run_until_blocked(self) -> None:
-        if self.stage not in ("left", "died"):
-            self._resumed.release()
-            if not self._blocked.acquire(timeout=_STUCK_AFTER_S):
-                raise RuntimeError("the runtime blocked on something other than its host")
-            if self.stage in ("left", "died"):
-                self._thread.join()
+        if self._order and self.stage == "working":
+            self._ordered.set_result(None)
+        elif self._order == "interrupt":
+            self._process.interrupt()
+        self._process.settle()
 
-    def _yield(self) -> None:
-        self._blocked.release()
-        self._resumed.acquire()
-
-    def _block(self, future: Future[Any]) -> None:
-        while not future.done():
-            self._yield()
-            if self._order == "interrupt":
-                raise KeyboardInterrupt
-
-    def _main(self, hold: Hold) -> None:
-        self._resumed.acquire()
+    def _main(self, hold: Hold | Turn) -> None:
         try:
             self.lease, self.stage = hold.__enter__(), "working"
-            while not self._order:
-                self._yield()
+            self._process.wait(self._ordered)
             self.stage = "died" if self._order == "die" else "leaving"
             if self.stage == "leaving":
                 hold.__exit__(None, None, None)
@@ -91,13 +72,12 @@ class ThreadWorker(Worker):
             self._ended(error)
         else:
             self._ended(None)
-        self._blocked.release()
 
 
 class TaskWorker(Worker):
     """A task that takes its time to stop when it is cancelled."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, hold: Hold) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, hold: Hold | Turn) -> None:
         super().__init__()
         self._loop = loop
         self._ordered = asyncio.Event()
@@ -117,7 +97,7 @@ class TaskWorker(Worker):
             self._loop.call_soon(self._loop.stop)
             self._loop.run_forever()
 
-    async def _main(self, hold: Hold) -> None:
+    async def _main(self, hold: Hold | Turn) -> None:
         try:
             self.lease, self.stage = await hold.__aenter__(), "working"
             while not self._ordered.is_set():

@@ -41,7 +41,8 @@ def _relation(inequality: Inequality) -> str:
     return "<" if inequality.strict else "<="
 
 
-def finding_text(finding: Finding, flaws: Sequence[str]) -> list[str]:
+def finding_text(finding: Finding) -> list[str]:
+    flaws = sorted(flaw.value for flaw in finding.design.flaws)
     claim, slack_ms = finding.claim, finding.slack_ms
     slack = f", with {seconds(slack_ms)} of slack" if slack_ms is not None and slack_ms >= 0 else ""
     verdict = finding.verdict.upper() if finding.verdict == "violated" else finding.verdict
@@ -53,6 +54,8 @@ def finding_text(finding: Finding, flaws: Sequence[str]) -> list[str]:
         for broken in finding.broken:
             lines += wrapped("needs", formula(broken)) + wrapped("but", with_numbers(broken))
             lines += wrapped("repair", _repair(broken))
+        if claim.beyond_timing:
+            lines += wrapped("repair", _no_timing(claim.beyond_timing))
         if flaws:
             lines += wrapped("flaws", f"this checks a design with {', '.join(flaws)}")
         lines += wrapped("replay", _replay(finding, flaws))
@@ -75,8 +78,12 @@ def _basis(finding: Finding) -> str:
 
 def _repair(broken: Inequality) -> str:
     if broken.slack_ms == -math.inf:
-        return 'no timing outlasts an "unbounded" assumption: bound it, or rely on fencing'
+        return f'no timing outlasts an "unbounded" assumption: {broken.otherwise}'
     return f"gain {seconds(-broken.slack_ms)}: {broken.repair}"
+
+
+def _no_timing(remedy: str) -> str:
+    return f"no timing can repair this. What would: {remedy}"
 
 
 def _replay(finding: Finding, flaws: Sequence[str]) -> str:
@@ -104,6 +111,7 @@ def finding_json(finding: Finding) -> dict[str, object]:
             {"needs": formula(each), "but": with_numbers(each), "repair": _repair(each)}
             for each in finding.broken
         ],
+        "beyond_timing": finding.claim.beyond_timing if trace else None,
         "trace": [
             {
                 "at_ms": event.at_ms if isinstance(event.at_ms, int) else float(event.at_ms),

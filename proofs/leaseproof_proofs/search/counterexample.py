@@ -29,10 +29,26 @@ class _Gap(NamedTuple):
 def confirm(
     encoding: Encoding, path: Sequence[tuple[Call, Move]], violation: Move, invariant: str
 ) -> Trace:
-    moves = [move for _, move in path]
-    gaps = list(_gaps(encoding, [*moves, violation]))
-    times, lasts_ms = _schedule(gaps, len(moves) + 1)
+    gaps = list(_gaps(encoding, [*(move for _, move in path), violation]))
+    times, lasts_ms = _schedule(gaps, len(path) + 1, stretch=True)
     model = Concrete(encoding.layout.model)
+    events, state = _run(model, path, times)
+    if all(model.answers(state, invariant)):
+        raise UnconfirmedError(f"{invariant} holds at the end of the run")
+    return Trace(events, times[-1], lasts_ms)
+
+
+def earliest_run(
+    encoding: Encoding, model: Concrete, path: Sequence[tuple[Call, Move]]
+) -> tuple[Event, ...]:
+    gaps = list(_gaps(encoding, [move for _, move in path]))
+    return _run(model, path, _schedule(gaps, len(path), stretch=False)[0])[0]
+
+
+def _run(
+    model: Concrete, path: Sequence[tuple[Call, Move]], times: Sequence[Instant]
+) -> tuple[tuple[Event, ...], State]:
+    """The steps, and the state at the last of the times."""
     state, now, events = model.initial, times[0], []
     for (call, move), at_ms in zip(path, times[1:], strict=False):
         state, now = _wait(model, state, at_ms - now), at_ms
@@ -42,9 +58,7 @@ def confirm(
         state = steps[0].state
         members = tuple(map(repr, call.members))
         events.append(Event(at_ms, call.actor, call.name, members, steps[0].outcome, state))
-    if all(model.answers(_wait(model, state, times[-1] - now), invariant)):
-        raise UnconfirmedError(f"{invariant} holds at the end of the run")
-    return Trace(tuple(events), times[-1], lasts_ms)
+    return tuple(events), _wait(model, state, times[-1] - now)
 
 
 def _wait(model: Concrete, state: State, delay_ms: Instant) -> State:
@@ -91,8 +105,10 @@ def _gaps(encoding: Encoding, moves: Sequence[Move]) -> Iterator[_Gap]:
         zeroed_at = {x: point if y is None else zeroed_at[y] for x, y in sources.items()}
 
 
-def _schedule(gaps: Sequence[_Gap], violation: int) -> tuple[list[Instant], Instant | None]:
-    """The earliest times at which the violation lasts longest, in whole ms if that can be."""
+def _schedule(
+    gaps: Sequence[_Gap], violation: int, *, stretch: bool
+) -> tuple[list[Instant], Instant | None]:
+    """The earliest times, in whole ms if that can be. If `stretch`, the violation lasts longest."""
     for parts in (1, violation + 3):
         graph = nx.DiGraph()
         for earlier, later, most, strict in gaps:
@@ -100,7 +116,7 @@ def _schedule(gaps: Sequence[_Gap], violation: int) -> tuple[list[Instant], Inst
         if nx.negative_edge_cycle(graph):
             continue
         lasts = nx.single_source_bellman_ford_path_length(graph, violation).get(violation + 1)
-        if lasts is not None:
+        if stretch and lasts is not None:
             _bound(graph, violation + 1, violation, -lasts)
         back = nx.single_source_bellman_ford_path_length(graph.reverse(copy=False), 0)
         times = [_instant(-back[point], parts) for point in range(violation + 1)]

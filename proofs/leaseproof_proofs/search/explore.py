@@ -53,13 +53,8 @@ def search(
     violations = probes(invariant, False, HALT)
     sightings = {name: probes(name, True, WATCH) for name in witnesses}
     close_calls = probes(close_call, True, WATCH)
-    actions = layout.calls("action")
-    encoding = Encoding(
-        layout,
-        [rule for call in actions for rule in tracing.rules(layout, call)],
-        [limit for call in layout.calls("deadline") for limit in tracing.limits(layout, call)],
-        [*violations, *(probe for each in sightings.values() for probe in each), *close_calls],
-    )
+    watched = [probe for each in sightings.values() for probe in each]
+    encoding = encode(layout, [*violations, *watched, *close_calls])
     graph = ZoneGraph(encoding)
     if cut_short := graph.explore(budget or Budget()):
         return SearchResult(graph.stored, graph.visited, cut_short=cut_short)
@@ -79,18 +74,27 @@ def search(
         graph.stored,
         graph.visited,
         fired=fired,
-        never_fired=tuple(dict.fromkeys(call.name for call in actions if call.name not in fired)),
+        never_fired=tuple(
+            dict.fromkeys(call.name for call in layout.calls("action") if call.name not in fired)
+        ),
         unreachable=tuple(name for name, each in sightings.items() if seen.isdisjoint(each)),
         slack_ms=min(_misses(encoding, graph, close_calls), default=None),
+    )
+
+
+def encode(layout: Layout, probes: Sequence[Probe] = ()) -> Encoding:
+    return Encoding(
+        layout,
+        [rule for call in layout.calls("action") for rule in tracing.rules(layout, call)],
+        [limit for call in layout.calls("deadline") for limit in tracing.limits(layout, call)],
+        probes,
     )
 
 
 def _counterexample(encoding: Encoding, path: list[int], violation: int, invariant: str) -> Trace:
     from leaseproof_proofs.search.counterexample import confirm  # a safe run needs no networkx
 
-    origins = ((encoding.origins[move], encoding.moves[move]) for move in path)
-    steps = [(origin.call, move) for origin, move in origins if isinstance(origin, Rule)]
-    return confirm(encoding, steps, encoding.moves[violation], invariant)
+    return confirm(encoding, encoding.steps(path), encoding.moves[violation], invariant)
 
 
 def _misses(encoding: Encoding, graph: ZoneGraph, close_calls: list[Probe]) -> Iterator[float]:

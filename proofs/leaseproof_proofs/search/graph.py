@@ -66,11 +66,15 @@ class ZoneGraph:
         node = int(self._space.enabled_at[move])
         return None if node < 0 else node
 
+    def parent(self, node: int) -> tuple[int, int]:
+        """The node that this one was found from, and the move that led here."""
+        return int(self._space.nodes[node, PARENT]), int(self._space.nodes[node, MOVE])
+
     def moves_to(self, node: int) -> list[int]:
         path = []
         while node:
-            path.append(int(self._space.nodes[node, MOVE]))
-            node = int(self._space.nodes[node, PARENT])
+            node, move = self.parent(node)
+            path.append(move)
         return path[-2::-1]  # the first move only made the initial state
 
     def highest(self, clock: int, forbidden: list[int]) -> tuple[float, bool] | None:

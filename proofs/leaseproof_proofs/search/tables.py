@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaseproof_model import ModelError
-from leaseproof_model.layout import Layout
+from leaseproof_model.layout import Call, Layout
 from leaseproof_model.terms import Linear
 from leaseproof_model.tracing import Guard, Limit, Rule
 from leaseproof_proofs.search.clock_bounds import clock_bounds
@@ -89,6 +89,10 @@ class Encoding:
         if len(tokens) > _MOST_TOKENS:
             raise ModelError(f"the search can hold at most {_MOST_TOKENS} tokens")
         self._tokens: list[int | None] = [None, *tokens] if tokens else []
+
+    def steps(self, moves: Sequence[int]) -> list[tuple[Call, Move]]:
+        pairs = ((self.origins[move], self.moves[move]) for move in moves)
+        return [(origin.call, move) for origin, move in pairs if isinstance(origin, Rule)]
 
     def largest_constant(self) -> int:
         tested = (test.constant for move in self.moves for test in move.clock_tests)

@@ -1,9 +1,7 @@
 """Discharges obligations with Z3, and explains the ones that fail."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum
-from typing import Literal
 
 import z3
 
@@ -11,27 +9,8 @@ from leaseproof_model import Model, Premises
 from leaseproof_model.layout import Slot
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.smt.obligations import Group, Obligations
+from leaseproof_proofs.smt.outcomes import Outcome, Proof, Status
 from leaseproof_proofs.smt.smtlib import every
-
-Status = Literal["discharged", "failed", "unknown"]
-
-
-@dataclass(frozen=True)
-class Outcome:
-    name: str
-    status: Status
-    detail: str = ""
-    """For a failure, the offending step. It need not be reachable: a lemma may be missing."""
-
-
-@dataclass(frozen=True)
-class Proof:
-    outcomes: Sequence[Outcome]
-    cut_off: int
-
-    @property
-    def open(self) -> list[Outcome]:
-        return [outcome for outcome in self.outcomes if outcome.status != "discharged"]
 
 
 def prove(

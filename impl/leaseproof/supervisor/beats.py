@@ -1,0 +1,219 @@
+"""`run_supervisor_beat` and `run_loop_supervisor`: list the loops, work on all at once, rest."""
+
+import contextlib
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, Unpack
+
+from leaseproof.caller import Caller, check_keywords, complete, this_task
+from leaseproof.clock import wall_ms
+from leaseproof.errors import StoreError, describe
+from leaseproof.futures import resolve, uncancellable
+from leaseproof.host import ThisProcess
+from leaseproof.stores.base import LeaseStore
+from leaseproof.stores.requests import valid_text
+from leaseproof.supervisor.attendance import Loop, is_eligible, is_frozen
+from leaseproof.supervisor.registry import list_loops
+from leaseproof.supervisor.root import Root, open_store
+from leaseproof.supervisor.ticks import RunTick
+from leaseproof.supervisor.timing import SupervisorTimingInput, resolve_supervisor_timing
+from leaseproof.supervisor.worker import Setup, ShiftWorker
+from leaseproof.timers import log
+
+_SIGNAL_POLL_MS = 50
+_LONGEST_HOLDER_BYTES = 1024
+
+
+class LoopError(NamedTuple):
+    loop_id: str
+    """Empty if the loops could not even be listed."""
+    error: str
+
+
+@dataclass(frozen=True)
+class SupervisorBeatSummary:
+    ticked: list[str] = field(default_factory=list)
+    skipped_locked: list[str] = field(default_factory=list)
+    """Another supervisor is ticking these, or has done so within its interval."""
+    errored: list[LoopError] = field(default_factory=list)
+    frozen: bool = False
+
+
+class Signal(Protocol):
+    """A `threading.Event` or an `asyncio.Event`."""
+
+    def is_set(self) -> bool: ...
+
+
+class LoopSupervisorOptions(SupervisorTimingInput, total=False):
+    """The keyword arguments of `run_supervisor_beat` and `run_loop_supervisor`."""
+
+    signal: Signal | None
+    max: int | None
+    now: Callable[[], float] | None
+    """The wall clock for stamps. Leases and timeouts never use it."""
+    env: Mapping[str, str] | None
+    holder: str | None
+    run_tick_fn: RunTick | None
+    on_beat: Callable[[SupervisorBeatSummary], object] | None
+
+
+def run_supervisor_beat(
+    root: Root, **options: Unpack[LoopSupervisorOptions]
+) -> SupervisorBeatSummary:
+    """Tick every eligible loop whose lease is free. A loop's failure goes into `errored`."""
+    return complete(Supervisor(root, Caller(ThisProcess()), options).beat_once())
+
+
+async def run_supervisor_beat_async(
+    root: Root, **options: Unpack[LoopSupervisorOptions]
+) -> SupervisorBeatSummary:
+    """The same from a task. Coroutines run on its loop."""
+    return await Supervisor(root, this_task(ThisProcess()), options).beat_once()
+
+
+def run_loop_supervisor(root: Root, **options: Unpack[LoopSupervisorOptions]) -> int:
+    """Beat until `signal` is set, or `max` times. Returns the number of beats."""
+    return complete(Supervisor(root, Caller(ThisProcess()), options).run())
+
+
+async def run_loop_supervisor_async(root: Root, **options: Unpack[LoopSupervisorOptions]) -> int:
+    return await Supervisor(root, this_task(ThisProcess()), options).run()
+
+
+class Supervisor:
+    def __init__(
+        self,
+        root: Root,
+        caller: Caller,
+        options: LoopSupervisorOptions,
+        open_store: Callable[[Root], LeaseStore] = open_store,
+    ) -> None:
+        check_keywords(options, LoopSupervisorOptions)
+        env, holder = options.get("env"), options.get("holder")
+        holder = holder or f"{socket.gethostname()}:{os.getpid()}"
+        self._setup = Setup(
+            root=root,
+            caller=caller,
+            timing=resolve_supervisor_timing(options),
+            holder=valid_text("holder", holder, 1, _LONGEST_HOLDER_BYTES),
+            env=os.environ if env is None else env,
+            wall_ms=options.get("now") or wall_ms,
+            run_tick_fn=options.get("run_tick_fn"),
+            is_draining=self._is_draining,
+        )
+        self._options = options
+        self._open_store = open_store
+        self._store: LeaseStore | None = None
+        self._lock = threading.Lock()
+        self._workers: set[ShiftWorker] = set()
+        self._rested: Future[None] = uncancellable()
+        self._ended = False
+
+    async def beat_once(self) -> SupervisorBeatSummary:
+        with self._running():
+            return await self._beat()
+
+    async def run(self) -> int:
+        caller, most, beats = self._setup.caller, self._options.get("max"), 0
+
+        def goes_on() -> bool:
+            return not self._is_draining() and (most is None or beats < most)
+
+        with self._running():
+            while goes_on():
+                summary = await self._beat()
+                beats += 1
+                if on_beat := self._options.get("on_beat"):
+                    try:
+                        await caller.call(on_beat, summary)
+                    except Exception:
+                        log.exception("on_beat failed")
+                if goes_on():
+                    await self._rest()
+        return beats
+
+    async def _rest(self) -> None:
+        caller = self._setup.caller
+        rested = self._rested = uncancellable()
+        timer = caller.host.schedule(lambda: resolve(rested), self._setup.timing.interval_ms)
+        try:
+            await caller.wait(rested)
+        finally:
+            timer.clear()
+
+    async def _beat(self) -> SupervisorBeatSummary:
+        setup, summary = self._setup, SupervisorBeatSummary()
+        if is_frozen(setup.env):
+            return SupervisorBeatSummary(frozen=True)
+        try:
+            listed = list_loops(setup.root)
+        except OSError as error:
+            return SupervisorBeatSummary(errored=[LoopError("", describe(error))])
+        summary.errored.extend(LoopError(*each) for each in listed if not isinstance(each, Loop))
+        loops = [each for each in listed if isinstance(each, Loop) and is_eligible(each, setup.env)]
+        try:
+            workers = [self._begin(loop) for loop in loops if not self._is_draining()]
+        except StoreError as error:
+            summary.errored.extend(LoopError(loop.id, describe(error)) for loop in loops)
+            return summary
+        for worker in workers:
+            if not worker.reported.done():
+                await setup.caller.wait(worker.reported)
+            match worker.shift.outcome:
+                case "ticked":
+                    summary.ticked.append(worker.loop.id)
+                case "locked":
+                    summary.skipped_locked.append(worker.loop.id)
+                case "errored":
+                    summary.errored.append(LoopError(worker.loop.id, worker.shift.error))
+        return summary
+
+    def _begin(self, loop: Loop) -> ShiftWorker:
+        self._store = self._store or self._open_store(self._setup.root)
+        worker = ShiftWorker(self._setup, self._store, loop)
+        with self._lock:
+            self._workers.add(worker)
+        worker.finished.add_done_callback(lambda _: self._forget(worker))
+        worker.begin()
+        return worker
+
+    def _is_draining(self) -> bool:
+        signal = self._options.get("signal")
+        return self._ended or (signal is not None and signal.is_set())
+
+    def _watch_signal(self) -> None:
+        if self._is_draining():
+            self._drain()
+        if not self._ended:
+            self._setup.caller.host.schedule(self._watch_signal, _SIGNAL_POLL_MS)
+
+    def _drain(self) -> None:
+        with self._lock:
+            workers = [worker for worker in self._workers if not worker.signal.is_set()]
+        for worker in workers:
+            worker.signal.set()
+        resolve(self._rested)
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        if self._options.get("signal") is not None:
+            self._watch_signal()
+        try:
+            yield
+        finally:
+            self._ended = True
+            self._drain()
+            self._forget(None)
+
+    def _forget(self, worker: ShiftWorker | None) -> None:
+        """The store stays open for as long as an overdue tick's lease needs renewing."""
+        with self._lock:
+            self._workers -= {worker}
+            store = self._store if self._ended and not self._workers else None
+        if store:
+            store.close()

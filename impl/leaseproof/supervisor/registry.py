@@ -1,0 +1,197 @@
+"""The loops under a root: one small JSON file each, changed under the store's lock."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote
+
+from leaseproof.stores.requests import WhileLocked
+from leaseproof.supervisor.attendance import LIVE_STATUSES, TERMINAL_STATUSES, Loop, as_loop
+from leaseproof.supervisor.root import (
+    Root,
+    folder_name,
+    lease_name,
+    loop_folder,
+    open_store,
+    read_text,
+    replace_text,
+    sync_folders,
+)
+from leaseproof.supervisor.stamps import loop_executor_heartbeat_path
+from leaseproof.supervisor.timing import DEFAULT_TICK_PERIOD_MS
+from leaseproof.timing import whole_ms
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+_FILE = "loop.json"
+_LARGEST_FILE = 1024 * 1024
+
+
+class LoopRegistryError(ValueError):
+    """A loop is missing, exists already, or has a file that cannot be read."""
+
+
+class UnreadableLoop(NamedTuple):
+    id: str
+    error: str
+
+
+def add_loop(
+    root: Root,
+    loop_id: str,
+    *,
+    command: Sequence[str] = (),
+    call: str | None = None,
+    tick_ms: int = DEFAULT_TICK_PERIOD_MS,
+    auto_tick: bool = True,
+    status: str = "active",
+) -> Loop:
+    """Register a loop. With neither `command` nor `call`, it needs a `run_tick_fn`."""
+    if isinstance(command, str) or any(not isinstance(w, str) or "\0" in w for w in command):
+        raise LoopRegistryError('a command is a list of words, such as ["sh", "-c", "..."]')
+    if call is not None and (command or not re.fullmatch(r"[\w.]+:[\w.]+", call)):
+        raise LoopRegistryError('give either a command, or a call like "package.module:function"')
+    folder = str(Path.cwd()) if command or call else None
+    period_ms = whole_ms("tick_ms", tick_ms)
+    loop = Loop(loop_id, _valid(status), auto_tick is True, period_ms, tuple(command), call, folder)
+
+    def add() -> Loop:
+        if (loop_folder(root, loop_id) / _FILE).exists():
+            raise LoopRegistryError(f"the loop {loop_id!r} exists already; remove it first")
+        # A stamp from a removed loop of the same id would say that this one is attended.
+        loop_executor_heartbeat_path(root, loop_id).unlink(missing_ok=True)
+        return _write(root, loop)
+
+    return _locked(root, loop_id, add)
+
+
+def update_loop(
+    root: Root, loop_id: str, *, auto_tick: bool | None = None, status: str | None = None
+) -> Loop:
+    """`auto_tick=False` pauses a loop. A tick that is running goes on."""
+
+    def update() -> Loop:
+        loop = _existing(root, loop_id)
+        changed = dataclasses.replace(
+            loop,
+            auto_tick=loop.auto_tick if auto_tick is None else auto_tick is True,
+            status=loop.status if status is None else _valid(status),
+        )
+        return _write(root, changed)
+
+    _existing(root, loop_id)  # before the store is opened, so that a wrong root is not made
+    return _locked(root, loop_id, update)
+
+
+def remove_loop(root: Root, loop_id: str) -> None:
+    """Its token counter stays, so that tokens still grow if the id is used again."""
+    folder = loop_folder(root, loop_id)
+    if not (folder / _FILE).exists():
+        raise _missing(root, loop_id)
+
+    def remove() -> None:
+        (folder / _FILE).unlink(missing_ok=True)
+        loop_executor_heartbeat_path(root, loop_id).unlink(missing_ok=True)
+        sync_folders(folder)
+        with contextlib.suppress(OSError):  # the user's own files stay
+            folder.rmdir()
+
+    _locked(root, loop_id, remove)
+
+
+def read_loop(root: Root, loop_id: str) -> Loop | None:
+    return _read(loop_folder(root, loop_id))
+
+
+def list_loops(root: Root) -> list[Loop | UnreadableLoop]:
+    """In order of id. One bad file hides neither itself nor the others."""
+    return sorted(_each_loop(Path(root, "loops")), key=lambda loop: loop.id)
+
+
+def _each_loop(loops: Path) -> Iterator[Loop | UnreadableLoop]:
+    try:
+        names = os.listdir(loops)  # noqa: PTH208
+    except FileNotFoundError:
+        return
+    for name in names:
+        try:
+            if loop := _read(loops / name):
+                yield loop
+        except LoopRegistryError as error:
+            yield UnreadableLoop(unquote(name), str(error))
+
+
+def _read(folder: Path) -> Loop | None:
+    path = folder / _FILE
+    try:
+        loop = _parse(json.loads(read_text(path, _LARGEST_FILE)))
+        if folder_name(loop.id) != folder.name:
+            raise ValueError(f"the id {loop.id!r} belongs in the folder {folder_name(loop.id)}")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, RecursionError) as error:
+        raise LoopRegistryError(f"cannot read {path}: {error}") from error
+    return loop
+
+
+def _parse(record: Any) -> Loop:
+    match record:
+        case {"format": version} if version != FORMAT_VERSION:
+            raise ValueError(f"it has format {version!r}; upgrade leaseproof")
+        case {"id": str(), "status": str(), "policy": dict(policy)}:
+            snake = {"auto_tick": policy.get("autoTick"), "tick_ms": policy.get("tickMs")}
+            loop = as_loop(record | {"policy": snake})
+        case _:
+            raise ValueError("it needs an id, a status and a policy")
+    match record.get("command", []), record.get("call"), record.get("folder"):
+        case list(command), (str() | None) as call, (str() | None) as folder:
+            return dataclasses.replace(
+                loop, command=tuple(map(str, command)), call=call, folder=folder
+            )
+    raise ValueError("its command must be a list, and its call and folder must be text")
+
+
+def _write(root: Root, loop: Loop) -> Loop:
+    record = {
+        "format": FORMAT_VERSION,
+        "id": loop.id,
+        "status": loop.status,
+        "policy": {"autoTick": loop.auto_tick, "tickMs": loop.tick_ms},
+        "command": loop.command,
+        "call": loop.call,
+        "folder": loop.folder,
+    }
+    text = json.dumps(record, indent=2) + "\n"
+    if len(text) > _LARGEST_FILE:
+        raise LoopRegistryError("the loop's command is larger than the limit of 1 MiB")
+    replace_text(loop_folder(root, loop.id) / _FILE, text, durable=True)
+    return loop
+
+
+def _locked(root: Root, loop_id: str, act: Callable[[], T]) -> T:
+    folder_name(loop_id)  # a bad id is refused before anything is made
+    with open_store(root) as store:
+        return store.submit(WhileLocked(lease_name(loop_id), lambda _: act())).result()
+
+
+def _existing(root: Root, loop_id: str) -> Loop:
+    if loop := read_loop(root, loop_id):
+        return loop
+    raise _missing(root, loop_id)
+
+
+def _missing(root: Root, loop_id: str) -> LoopRegistryError:
+    return LoopRegistryError(f"there is no loop {loop_id!r} under {os.fspath(root)}")
+
+
+def _valid(status: str) -> str:
+    if status not in LIVE_STATUSES + TERMINAL_STATUSES:
+        known = ", ".join(LIVE_STATUSES + TERMINAL_STATUSES)
+        raise LoopRegistryError(f"{status!r} is not a status; use one of {known}")
+    return status

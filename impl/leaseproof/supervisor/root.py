@@ -1,0 +1,78 @@
+"""What lies where under a supervisor's root folder."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from leaseproof.errors import StoreError
+from leaseproof.stores.base import LeaseStore
+from leaseproof.stores.requests import valid_text
+
+Root = str | os.PathLike[str]
+
+_LONGEST_ID_BYTES = 512
+_LONGEST_FOLDER = 200
+# Capitals too, since some file systems cannot tell them from small letters.
+_UNSAFE = re.compile(r"^\.|\.\Z|[^a-z0-9_.-]")
+
+
+def valid_loop_id(loop_id: str) -> str:
+    return valid_text("a loop's id", loop_id, 1, _LONGEST_ID_BYTES)
+
+
+def lease_name(loop_id: str) -> str:
+    return f"loop:{loop_id}"
+
+
+def folder_name(loop_id: str) -> str:
+    """Distinct for distinct ids, and never a way out of the root."""
+    name = _UNSAFE.sub(lambda unsafe: "%" + unsafe[0].encode().hex("%"), valid_loop_id(loop_id))
+    if len(name) <= _LONGEST_FOLDER:
+        return name
+    return f"{name[:100]}~{hashlib.sha256(loop_id.encode()).hexdigest()}"
+
+
+def loop_folder(root: Root, loop_id: str) -> Path:
+    return Path(root, "loops", folder_name(loop_id))
+
+
+def open_store(root: Root) -> LeaseStore:
+    from leaseproof.stores.sqlite import SqliteStore  # drivers load only when they are used
+
+    try:
+        Path(root).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StoreError(f"cannot use the folder {os.fspath(root)}: {error.strerror}") from error
+    return SqliteStore(Path(root, "leases.db").absolute())
+
+
+def read_text(path: Path, most: int) -> str:
+    with path.open("rb") as stream:
+        content = stream.read(min(most, os.fstat(stream.fileno()).st_size) + 1)
+    if len(content) > most:
+        raise ValueError(f"it is larger than the limit of {most} bytes")
+    return content.decode("utf-8-sig")
+
+
+def replace_text(path: Path, text: str, *, durable: bool) -> None:
+    """Readers see the old text or the new. Call it under the store's lock: the draft is shared."""
+    draft = path.with_suffix(".draft")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with draft.open("wb") as stream:
+        stream.write(text.encode())
+        if durable:
+            stream.flush()
+            os.fsync(stream.fileno())
+    draft.replace(path)
+    if durable:
+        sync_folders(path.parent, path.parent.parent, path.parent.parent.parent)
+
+
+def sync_folders(*folders: Path) -> None:
+    for folder in folders if os.name == "posix" else ():
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,111 @@
+"""The file that says who last ticked a loop, and when. Without a `format` key it has format 1."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from leaseproof.clock import wall_ms
+from leaseproof.errors import ExecutionOwnershipError
+from leaseproof.stores.requests import LeaseStatus, WhileLocked
+from leaseproof.supervisor.attendance import Loop, LoopAttendance, as_loop, attendance, is_positive
+from leaseproof.supervisor.root import (
+    Root,
+    lease_name,
+    loop_folder,
+    open_store,
+    read_text,
+    replace_text,
+)
+from leaseproof.supervisor.timing import DEFAULT_UNATTENDED_TICKS
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MS = timedelta(milliseconds=1)
+_LARGEST_STAMP = 64 * 1024
+
+
+@dataclass(frozen=True)
+class ExecutorHeartbeat:
+    at: str
+    holder: str
+    fencing_token: int
+
+    @classmethod
+    def of(cls, at_ms: float, holder: str, fencing_token: int) -> "ExecutorHeartbeat":
+        at = (_EPOCH + math.floor(at_ms) * _MS).isoformat(timespec="milliseconds")
+        return cls(at.replace("+00:00", "Z"), holder, fencing_token)
+
+    @property
+    def at_ms(self) -> float:
+        return (datetime.fromisoformat(self.at) - _EPOCH) / _MS
+
+
+def loop_executor_heartbeat_path(root: Root, loop_id: str) -> Path:
+    return loop_folder(root, loop_id) / "executor.heartbeat"
+
+
+def read_executor_heartbeat(root: Root, loop_id: str) -> ExecutorHeartbeat | None:
+    """None if it is missing or malformed. A time with no zone is malformed."""
+    path = loop_executor_heartbeat_path(root, loop_id)
+    try:
+        match json.loads(read_text(path, _LARGEST_STAMP)):
+            case {"at": str(at), "holder": str(holder), "fencingToken": token}:
+                is_number = type(token) in (int, float) and abs(token) < math.inf
+                if is_number and datetime.fromisoformat(at).tzinfo:
+                    return ExecutorHeartbeat(at, holder, token)
+    except (OSError, ValueError, RecursionError):
+        pass
+    return None
+
+
+def write_stamp(root: Root, loop_id: str, stamp: ExecutorHeartbeat) -> None:
+    """Call it under the store's lock. It is not synced: a lost stamp only reads unattended."""
+    fields = {"at": stamp.at, "holder": stamp.holder, "fencingToken": stamp.fencing_token}
+    replace_text(loop_executor_heartbeat_path(root, loop_id), json.dumps(fields), durable=False)
+
+
+def stamp_executor_heartbeat(
+    root: Root, loop_id: str, *, holder: str, fencing_token: int, at: float | None = None
+) -> None:
+    """Record a tick that was made outside a supervisor.
+
+    A token that the root's store granted must still be live. Any other must be at least the last
+    stamp's. Otherwise it raises `ExecutionOwnershipError`.
+    """
+    stamp = ExecutorHeartbeat.of(wall_ms() if at is None else at, holder, fencing_token)
+
+    def write(lease: LeaseStatus) -> None:
+        if lease.token and fencing_token <= lease.token:
+            current = lease.lease_id is not None and fencing_token == lease.token
+        else:
+            last = read_executor_heartbeat(root, loop_id)
+            current = last is None or last.fencing_token <= fencing_token
+        if not current:
+            message = f"token {fencing_token} is too old to stamp the loop {loop_id!r}"
+            raise ExecutionOwnershipError("STALE_EXECUTION_OWNER", message)
+        write_stamp(root, loop_id, stamp)
+
+    with open_store(root) as store:
+        store.submit(WhileLocked(lease_name(loop_id), write)).result()
+
+
+def loop_attendance(
+    root: Root,
+    loop: Loop | Mapping[str, Any],
+    env: Mapping[str, str] | None = None,
+    now: float | None = None,
+    k: float | None = None,
+) -> LoopAttendance:
+    """Whether an eligible loop was ticked within `k` of its periods. It needs no supervisor."""
+    k = DEFAULT_UNATTENDED_TICKS if k is None else k
+    if not is_positive(k):
+        raise ValueError(f"k must be a positive number, not {k!r}")
+    loop = as_loop(loop)
+    stamp = read_executor_heartbeat(root, loop.id)
+    now = wall_ms() if now is None else now
+    stamped_at = stamp.at_ms if stamp else None
+    return attendance(loop, os.environ if env is None else env, stamped_at, now, k)

@@ -1,0 +1,47 @@
+"""A supervisor's timing, its defaults, and the rules that make it valid."""
+
+from dataclasses import dataclass
+from typing import TypedDict
+
+from leaseproof.timing import InvalidTimingError, whole_ms
+
+DEFAULT_SUPERVISOR_INTERVAL_MS = 30_000
+DEFAULT_SUPERVISOR_LEASE_MS = 120_000
+TICK_TIMEOUT_FRACTION = 0.5
+DEFAULT_TICK_PERIOD_MS = 60_000
+DEFAULT_UNATTENDED_TICKS = 3
+_LONGEST_KILL_WAIT_MS = 1000
+
+
+class SupervisorTimingInput(TypedDict, total=False):
+    interval_ms: int | None
+    lease_ms: int | None
+    tick_timeout_ms: int | None
+    kill_after_ms: int | None
+    """From a command's SIGTERM at the timeout to its SIGKILL."""
+
+
+@dataclass(frozen=True)
+class SupervisorTiming:
+    interval_ms: int
+    lease_ms: int
+    tick_timeout_ms: int
+    kill_after_ms: int
+
+
+def resolve_supervisor_timing(given: SupervisorTimingInput) -> SupervisorTiming:
+    interval = whole_ms(
+        "interval", given.get("interval_ms"), default=DEFAULT_SUPERVISOR_INTERVAL_MS
+    )
+    lease = whole_ms("lease", given.get("lease_ms"), default=DEFAULT_SUPERVISOR_LEASE_MS)
+    half = int(lease * TICK_TIMEOUT_FRACTION)
+    timeout = whole_ms("tick_timeout", given.get("tick_timeout_ms"), default=half)
+    if timeout >= lease:
+        raise InvalidTimingError(
+            "tick_timeout",
+            f"a tick of {timeout} ms would outlast its lease of {lease} ms",
+            f"lower tick_timeout, for example to {half} ms, or raise lease",
+        )
+    soon = min(_LONGEST_KILL_WAIT_MS, (lease - timeout) // 4)
+    kill_after = whole_ms("kill_after", given.get("kill_after_ms"), default=soon, least=0)
+    return SupervisorTiming(interval, lease, timeout, kill_after)

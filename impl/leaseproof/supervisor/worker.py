@@ -1,0 +1,151 @@
+"""The shell that gives one `Shift` its timer, its store and its tick. Nothing here blocks."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from leaseproof.caller import Caller, Job
+from leaseproof.futures import resolve, uncancellable
+from leaseproof.stores.base import LeaseStore
+from leaseproof.stores.requests import Acquire, Release, Renew
+from leaseproof.supervisor.attendance import Loop, is_eligible
+from leaseproof.supervisor.registry import read_loop
+from leaseproof.supervisor.root import Root, lease_name
+from leaseproof.supervisor.shift import Effect, Effects, Phase, Shift
+from leaseproof.supervisor.stamps import ExecutorHeartbeat, write_stamp
+from leaseproof.supervisor.ticks import RunTick, StopSignal, Tick
+from leaseproof.supervisor.timing import SupervisorTiming
+from leaseproof.timers import Alarm, log
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all the shifts of one supervisor share."""
+
+    root: Root
+    caller: Caller
+    timing: SupervisorTiming
+    holder: str
+    env: Mapping[str, str]
+    wall_ms: Callable[[], float]
+    run_tick_fn: RunTick | None
+    is_draining: Callable[[], bool]
+
+
+class ShiftWorker:
+    def __init__(self, setup: Setup, store: LeaseStore, loop: Loop) -> None:
+        host = setup.caller.host
+        self.loop = loop
+        self.signal = StopSignal()
+        self.reported: Future[None] = uncancellable()
+        self.finished: Future[None] = uncancellable()
+        """Resolved when it needs the store no more, which can be long after its report."""
+        self.shift = Shift(setup.timing, host.now_ms())
+        self._setup = setup
+        self._store = store
+        self._name = lease_name(loop.id)
+        self._lease_id = f"{os.getpid()}-{os.urandom(12).hex()}"
+        self._token = 0
+        self._ran = False
+        self._lock = threading.Lock()
+        self._alarm = Alarm(host.now_ms, host.schedule, self._on_time)
+        self._job = Job(setup.caller, self._tick)
+
+    def begin(self) -> None:
+        setup = self._setup
+        request = Acquire(self._name, self._lease_id, setup.timing.lease_ms, party=setup.holder)
+        self._store.submit(request).add_done_callback(self._on_reply)
+        self._on_time()
+
+    def _on_time(self) -> None:
+        if self._job.is_stranded and self.shift.phase is Phase.OVERDUE:
+            resolve(self.finished)  # renewal ends, and the lease expires
+        else:
+            self._step(self.shift.on_time)
+
+    def _on_reply(self, reply: Future[int]) -> None:
+        error = reply.exception()
+        self._token = 0 if error else reply.result()
+        self._step(lambda now: self.shift.on_reply(now, error))
+
+    def _on_tick_end(self, ended: Future[object]) -> None:
+        self._step(lambda now: self.shift.on_tick_end(now, self._ran, ended.exception()))
+
+    def _on_released(self, reply: Future[bool]) -> None:
+        if error := reply.exception():
+            log.warning("could not release %r, so it will expire: %s", self._name, error)
+        self._step(lambda _: self.shift.on_released())
+        resolve(self.finished)
+
+    def _step(self, decide: Callable[[float], Effects]) -> None:
+        with self._lock:
+            effects = decide(self._setup.caller.host.now_ms())
+            self._alarm.set(self.shift.wake_ms)
+        for effect in effects:
+            self._perform(effect)
+
+    def _perform(self, effect: Effect) -> None:
+        match effect:
+            case Effect.START_TICK:
+                self._job.ended.add_done_callback(self._on_tick_end)
+                self._job.start()
+            case Effect.STOP_TICK:
+                self.signal.set()
+                self._job.cancel()
+            case Effect.RENEW:
+                lease_ms = self._setup.timing.lease_ms
+                self._store.submit(Renew(self._name, self._lease_id, self._token, lease_ms))
+            case Effect.RELEASE if self._job.may_linger:  # the lease is left to expire
+                self._step(lambda _: self.shift.on_released())
+                resolve(self.finished)
+            case Effect.RELEASE:
+                release = Release(self._name, self._lease_id)
+                self._store.submit(release).add_done_callback(self._on_released)
+            case Effect.STAMP_AND_RELEASE:
+                self._store.submit(self._stamping_release()).add_done_callback(self._on_released)
+            case Effect.REPORT:
+                resolve(self.reported)
+                if self.shift.outcome == "locked":
+                    resolve(self.finished)
+
+    def _tick(self) -> object:
+        setup = self._setup
+
+        def remaining_ms() -> float:
+            return self.shift.deadline_ms - setup.caller.host.now_ms()
+
+        loop = read_loop(setup.root, self.loop.id)  # it may have been paused since the listing
+        wanted = loop and is_eligible(loop, setup.env) and not setup.is_draining()
+        if not (loop and wanted and remaining_ms() > 0):
+            return None
+        self._ran = True
+        tick = Tick(
+            setup.root,
+            loop,
+            self._token,
+            self.signal,
+            lambda value: self._store.write(self._name, self._token, value),
+            remaining_ms,
+            setup.timing.kill_after_ms,
+        )
+        return tick.run(setup.run_tick_fn)
+
+    def _stamping_release(self) -> Release:
+        setup = self._setup
+        try:
+            stamp = ExecutorHeartbeat.of(setup.wall_ms(), setup.holder, self._token)
+        except Exception:
+            log.exception("could not read the clock to stamp the loop %r", self.loop.id)
+            return Release(self._name, self._lease_id)
+
+        def write() -> None:
+            try:
+                write_stamp(setup.root, self.loop.id, stamp)
+            except OSError as error:
+                log.warning("could not stamp the loop %r: %s", self.loop.id, error)
+
+        # Else each of a dozen supervisors would tick the loop in every interval.
+        reserve_ms = int(min(setup.timing.interval_ms, self.loop.tick_ms))
+        return Release(self._name, self._lease_id, write, setup.holder, reserve_ms)

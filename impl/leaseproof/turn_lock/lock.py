@@ -1,0 +1,144 @@
+"""The lock itself: a lease whose name stays taken after its renewal has lapsed."""
+
+import dataclasses
+import math
+from concurrent.futures import Future
+from types import TracebackType
+from typing import Any, Unpack
+
+from leaseproof.caller import Caller, check_keywords, complete, this_task
+from leaseproof.clock import wall_ms
+from leaseproof.errors import LeaseHeldError
+from leaseproof.hold import Hold, Lease
+from leaseproof.stores.base import LeaseStore
+from leaseproof.stores.requests import Acquire, Break, Read, Renew, Request, valid_name
+from leaseproof.timing import ResolvedHeartbeatTiming, resolve_heartbeat_timing
+from leaseproof.turn_lock.reconcile import (
+    ProbeOptions,
+    ReconcileStaleTurnLockOptions,
+    ReconcileStaleTurnLockResult,
+    ReleaseFence,
+    reconcile,
+)
+from leaseproof.turn_lock.timing import TurnLockTiming
+
+_DEFAULT_TIMING = TurnLockTiming()
+_UNGUARDED_ATTEMPT_MS = 5000
+
+
+class TurnLock:
+    def __init__(
+        self,
+        store: LeaseStore,
+        scope: str,
+        timing: TurnLockTiming = _DEFAULT_TIMING,
+        **probes: Unpack[ProbeOptions],
+    ) -> None:
+        if not isinstance(timing, TurnLockTiming):
+            raise TypeError(f"timing must be a TurnLockTiming, not a {type(timing).__name__}")
+        check_keywords(probes, ProbeOptions)
+        self.name = valid_name(f"turn:{valid_name(scope)}")
+        self._store = store
+        self._timing = timing
+        self._probes = probes
+        self._context = {"scope": scope, **(probes.get("context") or {})}
+
+    def hold(self, *, wait_ms: float = 0) -> "Turn":
+        """Lock the scope for a `with` or `async with` block.
+
+        If it is still refused after `wait_ms`, it reconciles once, and tries once more if that
+        released the lock. Otherwise it raises `LeaseHeldError`.
+        """
+        return Turn(self, wait_ms)
+
+    def reconcile(self) -> ReconcileStaleTurnLockResult:
+        """Release the lock if it is stale. The store refuses while its heartbeat is live."""
+        return complete(self._reconcile(Caller(self._store.host)))
+
+    async def reconcile_async(self) -> ReconcileStaleTurnLockResult:
+        return await self._reconcile(this_task(self._store.host))
+
+    async def _reconcile(self, caller: Caller) -> ReconcileStaleTurnLockResult:
+        status = await caller.wait(self._store.submit(Read(self.name)))
+        if status.age_ms is None:
+            return ReconcileStaleTurnLockResult(False, {"lock_held": False})
+
+        def release(_: ReleaseFence) -> Any:
+            reply = self._store.submit(Break(self.name, status.token))
+            return caller.wait(reply) if caller.loop else caller.host.wait(reply)
+
+        # The age is the store's own, so that no two hosts' clocks are compared.
+        now = math.floor(wall_ms())
+        options: ReconcileStaleTurnLockOptions = {
+            **self._probes,
+            "context": self._context,
+            "lock_started_at": now - math.floor(status.age_ms),
+            "now": lambda: now,
+            "lock_token": status.token,
+            "release": release,
+            "grace_ms": self._timing.grace_ms,
+            "terminal_grace_ms": self._timing.terminal_grace_ms,
+        }
+        return await reconcile(caller, options)
+
+    def _attempt(self, wait_ms: float) -> Hold:
+        timing = self._timing.guard or _never_renewed(self._timing.ttl_ms)
+        # A turn that was told to stop may run on in its sandbox. Only the probes can tell.
+        return Hold(
+            self._store.host,
+            self._submit,
+            self.name,
+            timing,
+            wait_ms,
+            None,
+            releases_after_loss=False,
+        )
+
+    def _submit(self, request: Request[Any]) -> Future[Any]:
+        guarded = self._timing.guard is not None
+        if isinstance(request, Acquire):
+            keep_ms = self._timing.ttl_ms
+            request = dataclasses.replace(request, keep_ms=keep_ms, breakable=not guarded)
+        if isinstance(request, Renew) and not guarded:
+            return Future()
+        return self._store.submit(request)
+
+
+def _never_renewed(ttl_ms: int) -> ResolvedHeartbeatTiming:
+    return resolve_heartbeat_timing(ttl_ms, ttl_ms - 1, 0, attempt_timeout_ms=_UNGUARDED_ATTEMPT_MS)
+
+
+class Turn:
+    """The context manager that `TurnLock.hold` returns. It can be entered once."""
+
+    def __init__(self, lock: TurnLock, wait_ms: float) -> None:
+        self._lock = lock
+        self._hold = lock._attempt(wait_ms)
+
+    def __enter__(self) -> Lease:
+        try:
+            return self._hold.__enter__()
+        except LeaseHeldError:
+            if not self._lock.reconcile().released:
+                raise
+        self._hold = self._lock._attempt(0)
+        return self._hold.__enter__()
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._hold.__exit__(kind, error, traceback)
+
+    async def __aenter__(self) -> Lease:
+        try:
+            return await self._hold.__aenter__()
+        except LeaseHeldError:
+            if not (await self._lock.reconcile_async()).released:
+                raise
+        self._hold = self._lock._attempt(0)
+        return await self._hold.__aenter__()
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self._hold.__aexit__(kind, error, traceback)

@@ -1,0 +1,178 @@
+"""`reconcile_stale_turn_lock`: the shell that gives the policy its probes, clock and release."""
+
+import inspect
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import NotRequired, TypedDict, Unpack
+
+from leaseproof import timers
+from leaseproof.caller import Caller, Job, check_keywords, complete, this_task
+from leaseproof.clock import wall_ms
+from leaseproof.futures import resolve, running_loop, uncancellable
+from leaseproof.host import ThisProcess
+from leaseproof.timing import whole_ms
+from leaseproof.turn_lock import policy
+from leaseproof.turn_lock.policy import (
+    Diagnostics,
+    StaleTurnLockSandboxProbeResult,
+    StaleTurnLockSessionProbeResult,
+)
+from leaseproof.turn_lock.timing import (
+    DEFAULT_STALE_TURN_LOCK_GRACE_MS,
+    DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS,
+)
+
+DEFAULT_PROBE_TIMEOUT_MS = 10_000
+
+ProbeSandbox = Callable[
+    [], StaleTurnLockSandboxProbeResult | Awaitable[StaleTurnLockSandboxProbeResult]
+]
+ProbeSession = Callable[
+    [], StaleTurnLockSessionProbeResult | Awaitable[StaleTurnLockSessionProbeResult]
+]
+
+
+@dataclass(frozen=True)
+class ReleaseFence:
+    """Which lock was judged. Release only if `lock_token` is still the held lock's."""
+
+    observed_at: float
+    """Read before any probe. Alone it is not enough: a successor can be older than it."""
+    lock_started_at: float
+    lock_token: object
+
+
+class ProbeOptions(TypedDict):
+    probe_sandbox: ProbeSandbox
+    probe_session: ProbeSession
+    probe_timeout_ms: NotRequired[float | None]
+    context: NotRequired[Mapping[str, object] | None]
+    log: NotRequired[Callable[[str, Diagnostics], object] | None]
+
+
+class ReconcileStaleTurnLockOptions(ProbeOptions):
+    """The keyword arguments of `reconcile_stale_turn_lock`."""
+
+    lock_started_at: float
+    release: Callable[[ReleaseFence], bool | Awaitable[bool]]
+    lock_token: NotRequired[object]
+    grace_ms: NotRequired[int | None]
+    terminal_grace_ms: NotRequired[int | None]
+    now: NotRequired[Callable[[], float] | None]
+
+
+@dataclass(frozen=True)
+class ReconcileStaleTurnLockResult:
+    released: bool
+    diagnostics: Diagnostics
+
+
+class _WrongFormError(RuntimeError):
+    pass
+
+
+def reconcile_stale_turn_lock(
+    **options: Unpack[ReconcileStaleTurnLockOptions],
+) -> ReconcileStaleTurnLockResult:
+    """Decide whether a held lock is stale and, if so, release it.
+
+    Each probe runs on a thread of its own, and counts as failed after `probe_timeout_ms`.
+    An error from `release` propagates.
+    """
+    return complete(reconcile(Caller(ThisProcess()), options))
+
+
+async def reconcile_stale_turn_lock_async(
+    **options: Unpack[ReconcileStaleTurnLockOptions],
+) -> ReconcileStaleTurnLockResult:
+    """The same from a task. Coroutines run on its loop."""
+    return await reconcile(this_task(ThisProcess()), options)
+
+
+async def reconcile(
+    caller: Caller, options: ReconcileStaleTurnLockOptions
+) -> ReconcileStaleTurnLockResult:
+    check_keywords(options, ReconcileStaleTurnLockOptions)
+    grace_ms = whole_ms(
+        "grace_ms", options.get("grace_ms"), default=DEFAULT_STALE_TURN_LOCK_GRACE_MS, least=0
+    )
+    terminal_grace_ms = whole_ms(
+        "terminal_grace_ms",
+        options.get("terminal_grace_ms"),
+        default=DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS,
+        least=0,
+    )
+    timeout_ms = options.get("probe_timeout_ms")
+    if timeout_ms != math.inf:
+        timeout_ms = whole_ms("probe_timeout_ms", timeout_ms, default=DEFAULT_PROBE_TIMEOUT_MS)
+    started_at = _instant("lock_started_at", options["lock_started_at"])
+    observed_at = _instant("now()", (options.get("now") or wall_ms)())
+
+    evidence = policy.from_sandbox(await _ask(caller, options["probe_sandbox"], timeout_ms))
+    evidence = evidence or policy.from_session(
+        await _ask(caller, options["probe_session"], timeout_ms)
+    )
+    verdict = policy.judge(evidence, started_at, observed_at, grace_ms, terminal_grace_ms)
+    fence = ReleaseFence(observed_at, started_at, options.get("lock_token"))
+    released = verdict.is_stale and bool(await caller.call(options["release"], fence))
+    diagnostics = verdict.diagnostics(released)
+    if line := verdict.log_line(released):
+        try:
+            meta = {**(options.get("context") or {}), **diagnostics}
+            await caller.call(options.get("log") or _warn, line, meta)
+        except Exception:  # the caller must still learn that the lock was released
+            timers.log.exception("could not log: %s", line)
+    return ReconcileStaleTurnLockResult(released, diagnostics)
+
+
+async def _ask(caller: Caller, probe: Callable[[], object], timeout_ms: float) -> object:
+    """The probe's answer, or the error that stands for it."""
+    if not callable(probe):
+        raise TypeError(f"a probe must be a function, not {probe!r:.200}")
+    # A coroutine may need the loop that we are blocking, and would then seem to have failed.
+    blocks_a_loop = caller.loop is None and running_loop() is not None
+
+    def checked() -> object:
+        answer = probe()
+        if blocks_a_loop and inspect.isawaitable(answer):
+            if inspect.iscoroutine(answer):
+                answer.close()
+            raise _WrongFormError("inside an event loop, async probes need the async form")
+        return answer
+
+    answer = await _within(caller, checked, timeout_ms)
+    if isinstance(answer, _WrongFormError):
+        raise answer
+    return answer
+
+
+async def _within(caller: Caller, probe: Callable[[], object], timeout_ms: float) -> object:
+    if timeout_ms == math.inf:
+        try:
+            return await caller.call(probe)
+        except Exception as error:
+            return error
+    job, over = Job(caller, probe), uncancellable()
+    timer = caller.host.schedule(lambda: resolve(over), timeout_ms)
+    job.ended.add_done_callback(lambda _: resolve(over))
+    job.start()
+    try:
+        await caller.wait(over)
+    finally:
+        timer.clear()
+        answered = job.ended.done()
+        job.cancel()
+    if not answered:
+        return TimeoutError(f"no answer within {timeout_ms} ms")
+    return job.ended.exception() or job.ended.result()
+
+
+def _instant(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number of milliseconds, not {value!r}")
+    return value
+
+
+def _warn(message: str, meta: Diagnostics) -> None:
+    timers.log.warning("%s %r", message, meta)

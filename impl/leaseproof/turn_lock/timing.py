@@ -1,0 +1,24 @@
+"""A turn lock's timing and its defaults."""
+
+from dataclasses import dataclass
+
+from leaseproof.timing import ResolvedHeartbeatTiming, resolve_heartbeat_timing, whole_ms
+
+DEFAULT_STALE_TURN_LOCK_GRACE_MS = 300_000
+DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS = 60_000
+DEFAULT_TURN_LOCK_TTL_MS = 1_800_000
+_DEFAULT_GUARD = resolve_heartbeat_timing(30_000, pace="sent")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnLockTiming:
+    guard: ResolvedHeartbeatTiming | None = _DEFAULT_GUARD
+    """The heartbeat that renews the lock. None makes it a plain TTL lock."""
+    ttl_ms: int = DEFAULT_TURN_LOCK_TTL_MS
+    grace_ms: int = DEFAULT_STALE_TURN_LOCK_GRACE_MS
+    terminal_grace_ms: int = DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS
+
+    def __post_init__(self) -> None:
+        whole_ms("ttl", self.ttl_ms, least=2)
+        whole_ms("grace", self.grace_ms, least=0)
+        whole_ms("terminal_grace", self.terminal_grace_ms, least=0)

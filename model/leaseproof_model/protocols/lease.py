@@ -1,0 +1,164 @@
+"""One lease in a store: its holder, its token, its expiry and its fenced writes.
+
+Abandoned requests are not counted. Once there has been one, any request that a hold has sent may
+land again at any time, even after that hold has ended. This covers any number of them.
+
+One fenced write is followed at a time, which loses nothing: a write affects no other step.
+"""
+
+from enum import Enum, auto
+from typing import Literal
+
+from leaseproof_model import (
+    Clock,
+    Due,
+    Model,
+    Record,
+    Span,
+    Token,
+    action,
+    deadline,
+    invariant,
+    lemma,
+    require,
+    witness,
+)
+
+HOSTILE = (
+    "any request may be delayed for ever, lost, or applied with its reply lost, "
+    "any number of abandoned requests may still land, and any holder may crash"
+)
+DURABLE = "the store keeps its data"
+
+
+class Call(Enum):
+    """Where the request that an owner is waiting on has got to."""
+
+    NONE = auto()
+    SENT = auto()
+    ACCEPTED = auto()
+    REFUSED = auto()
+    FAILED = auto()
+    LOST = auto()
+
+
+class Stragglers(Enum):
+    """Whether abandoned requests can be in the network, and from which holds."""
+
+    NONE = auto()
+    FROM_LIVE_HOLDS = auto()
+    FROM_ANY_HOLD = auto()
+
+
+class Contender(Record):
+    pass
+
+
+Holder = Contender | Literal["an ended hold"] | None
+GONE: Literal["an ended hold"] = "an ended hold"
+
+
+def owner_names(count: int) -> list[str]:
+    return ["owner", "rival", *(f"rival {n}" for n in range(2, count))][:count]
+
+
+class Lease(Model):
+    holder: Holder = None
+    token: Token = 0
+    lease_age: Clock = 0
+    write: Token = 0  # the token on a fenced write in flight, which can outlive its hold
+    stragglers: Stragglers = Stragglers.NONE
+
+    # What only the claims look at.
+    highest_token: Token = 0
+    fencing_failed: bool = False
+
+    def __init__(self, expiry: Span, *, writes: bool = False, orphans: bool = True) -> None:
+        """`expiry` runs from the store's grant or renewal to the lease's end."""
+        self.expiry = expiry
+        self.writes = writes
+        self.orphans = orphans
+
+    @action(by="store")
+    def expire(self) -> str:
+        require(self._is_live() and self.lease_age >= self.expiry.earliest)
+        story = f"the lease of {self.holder} expires"
+        self._lapse()
+        return story
+
+    @action(by="store", when=lambda model: model.writes)
+    def land_write(self) -> str:
+        require(self.write != 0)
+        token, self.write = self.write, 0
+        if not self._accepts_write(token):
+            return f"refuses the write with token {token}"
+        self._note_write(token)
+        return f"accepts the write with token {token}"
+
+    @action(by="store", when=lambda model: model.orphans)
+    def land_orphan_acquire(self) -> str:
+        require(self._is_free_for(GONE) and self._has_orphans())
+        self._grant(GONE)
+        return f"grants token {self.token} to an acquire from an ended hold"
+
+    @action(by="store", when=lambda model: model.orphans)
+    def land_orphan_renewal(self) -> str:
+        require(self.holder == GONE and self._is_live() and self._has_orphans())
+        self._require_timely()
+        self.lease_age = 0
+        return "extends the lease for a request from its ended hold"
+
+    @action(by="store")
+    def land_orphan_release(self) -> str:
+        require(self.holder == GONE and self._has_orphans())
+        self._free()
+        return "frees the lease for a release from its ended hold"
+
+    @deadline("expire")
+    def lease_ends(self) -> Due:
+        return (self.lease_age, self.expiry.latest) if self._is_live() else None
+
+    @invariant
+    def no_stale_write(self) -> bool:
+        return not self.fencing_failed
+
+    @witness
+    def stale_write_meets_new_holder(self) -> bool:
+        return self.holder is not None and 0 < self.write < self.highest_token
+
+    @lemma
+    def counter_is_the_highest_token(self) -> bool:
+        return self.token == self.highest_token
+
+    def _is_live(self) -> bool:
+        return self.holder is not None
+
+    def _is_free_for(self, holder: Holder) -> bool:
+        return self.holder is None
+
+    def _accepts_write(self, token: int) -> bool:
+        return self._is_live() and token == self.token
+
+    def _note_write(self, token: int) -> None:
+        if self.writes and token < self.highest_token:
+            self.fencing_failed = True
+
+    def _grant(self, holder: Holder) -> None:
+        self.holder, self.token, self.lease_age = holder, self.token + 1, 0
+        if self.writes:
+            if self.token > self.highest_token:
+                self.highest_token = self.token
+            else:
+                self.fencing_failed = True
+
+    def _lapse(self) -> None:
+        self._free()
+
+    def _free(self) -> None:
+        self.holder = None
+
+    def _has_orphans(self) -> bool:
+        return self.stragglers is Stragglers.FROM_ANY_HOLD
+
+    def _require_timely(self) -> None:
+        """A network that bounds how late a request can land says so here."""

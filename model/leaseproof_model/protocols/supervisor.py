@@ -1,0 +1,451 @@
+"""Supervisors that take turns at one loop: acquire its lease, tick, stamp, release and rest.
+
+Each owner is one supervisor's try at the loop in one beat, again and again. A supervisor whose
+overdue tick runs on beside its next beat is two owners, and so is one that has stopped waiting for
+a stamp that lands later.
+
+Left out: eligibility (a loop that is passed over is a tick that fails at once), draining (it only
+ends ticks early), and other loops, except that they can make a beat last longer.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from leaseproof_model import (
+    Clock,
+    Due,
+    Span,
+    Token,
+    action,
+    close_call,
+    deadline,
+    has_passed,
+    invariant,
+    lemma,
+    require,
+    witness,
+)
+from leaseproof_model.protocols.lease import (
+    GONE,
+    Call,
+    Contender,
+    Holder,
+    Lease,
+    Stragglers,
+    owner_names,
+)
+
+
+class Bounds(NamedTuple):
+    """The timings, in real milliseconds."""
+
+    interval: Span
+    tick: Span
+    """From sending the acquire to the tick's deadline."""
+    patience: Span
+    """From sending the acquire until the reply to the release is no longer awaited."""
+    expiry: Span
+    reserve: Span
+    """For how long the store keeps a loop for the supervisor that has just ticked it."""
+    fresh: Span
+    """From a stamp until it reads as too old."""
+    early: float
+    """For how long a stamp can read as being from the future."""
+    pause: float
+    stop: float
+    latency: float
+    notice: float
+    """The bound within which a loop that nobody ticks must read unattended."""
+
+
+class Flaw(Enum):
+    RELEASE_ON_TIMEOUT = "release-on-timeout"
+    UNBOUNDED_TICK = "unbounded-tick"
+    RELEASE_TOCTOU = "release-toctou"
+    DOUBLE_STEAL = "double-steal"
+    EMPTY_FILE = "empty-file"
+    TOKEN_RESET = "token-reset"
+    FUTURE_STAMP = "future-stamp"
+
+
+class Phase(Enum):
+    IDLE = auto()
+    ASKING = auto()
+    TICKING = auto()
+    STOPPING = auto()
+    STAMPING = auto()
+    """One request stamps, releases and reserves."""
+    RELEASING = auto()
+    AWAITING_OTHERS = auto()
+    RESTING = auto()
+
+
+class Runner(Contender):
+    phase: Phase = Phase.IDLE
+    call: Call = Call.NONE
+    halfway: bool = False  # a flawed store has done the first half of its request
+    token: Token = 0
+    age: Clock = 0  # since the acquire left
+    since: Clock = 0  # since the phase began
+
+
+class Supervisor(Lease):
+    reserved_for: Runner | None = None
+    lapsed: bool = False  # an expired lease is still there to be stolen
+    stamped: bool = False
+    stamp_age: Clock = 0
+    untended: Clock = 0  # since a tick last ended
+
+    def __init__(
+        self,
+        owners: int,
+        bounds: Bounds,
+        *,
+        healthy: bool = False,
+        other_loops: bool = False,
+        flaws: frozenset[Flaw] = frozenset(),
+        writes: bool = False,
+        stamps: bool = False,
+    ) -> None:
+        """If `healthy`, the store answers in time, ticks succeed in time, and nobody stops."""
+        super().__init__(bounds.expiry, writes=writes, orphans=not healthy)
+        self.owners = Runner.named(owner_names(owners))
+        self.bounds = bounds
+        self.healthy = healthy
+        self.other_loops = other_loops
+        self.flaws = flaws
+        self.stamps = stamps
+
+    # ---- A supervisor's timers and replies
+
+    @action
+    def begin_beat(self, o: Runner) -> str:
+        rested = o.phase is Phase.RESTING and o.since >= self.bounds.interval.earliest
+        require(o.phase is Phase.IDLE or rested)
+        o.phase, o.call, o.age, o.since = Phase.ASKING, Call.SENT, 0, 0
+        return "begins a beat, and asks for the lease"
+
+    @action
+    def hear_grant(self, o: Runner) -> str:
+        require(o.phase is Phase.ASKING and o.call is Call.ACCEPTED)
+        if self._is_overdue(o):
+            return self._walk_away(o, "hears of the grant too late to tick")
+        o.phase, o.call = Phase.TICKING, Call.NONE
+        return f"starts a tick with token {o.token}"
+
+    @action
+    def hear_refusal(self, o: Runner) -> str:
+        require(o.phase is Phase.ASKING and o.call is Call.REFUSED)
+        self._end_shift(o)
+        return "hears that the loop is taken"
+
+    @action(when=lambda model: not model.healthy)
+    def hear_error(self, o: Runner) -> str:
+        require(o.phase is Phase.ASKING and o.call is Call.FAILED)
+        return self._walk_away(o, "hears of the error")
+
+    @action
+    def time_out(self, o: Runner) -> str:
+        require(o.phase is Phase.ASKING and o.age >= self.bounds.tick.earliest)
+        return self._walk_away(o, "gets no reply before the tick's deadline")
+
+    @action(when=lambda model: model.aborts)
+    def abort(self, o: Runner) -> str:
+        require(o.phase is Phase.TICKING and o.age >= self.bounds.tick.earliest)
+        o.phase, o.since = Phase.STOPPING, 0
+        if Flaw.RELEASE_ON_TIMEOUT in self.flaws:
+            o.call = Call.SENT
+            return "tells its overdue tick to stop, and sends a release at once"
+        return "tells its overdue tick to stop"
+
+    @action
+    def hear_release(self, o: Runner) -> str:
+        require(self._is_releasing(o) and o.call is not Call.SENT)
+        self._end_shift(o)
+        return "hears the reply to its release"
+
+    @action(when=lambda model: not model.healthy)
+    def lose_patience(self, o: Runner) -> str:
+        require(self._is_releasing(o) and o.age >= self.bounds.patience.earliest)
+        self._end_shift(o)
+        return "stops waiting for the reply to its release"
+
+    @action(when=lambda model: model.healthy and model.other_loops)
+    def end_beat(self, o: Runner) -> str:
+        require(o.phase is Phase.AWAITING_OTHERS)
+        o.phase, o.since = Phase.RESTING, 0
+        return "ends its beat, since its other loops are done"
+
+    # ---- The tick
+
+    @action
+    def tick_succeeds(self, o: Runner) -> str:
+        require(o.phase is Phase.TICKING)
+        return self._end_tick(o, Phase.STAMPING, "ends its tick, and sends a stamp and a release")
+
+    @action(when=lambda model: not model.healthy)
+    def tick_fails(self, o: Runner) -> str:
+        require(o.phase is Phase.TICKING)
+        return self._end_tick(o, Phase.RELEASING, "sees its tick fail, and sends a release")
+
+    @action(when=lambda model: model.aborts)
+    def tick_stops(self, o: Runner) -> str:
+        require(o.phase is Phase.STOPPING)
+        self.untended = 0
+        return self._walk_away(o, "sees its overdue tick stop")
+
+    @action(when=lambda model: model.writes)
+    def send_write(self, o: Runner) -> str:
+        require(self._is_ticking(o) and self.write == 0)
+        self.write = o.token
+        return f"sends a write with token {o.token}"
+
+    @action(when=lambda model: not model.healthy)
+    def crash(self, o: Runner) -> str:
+        require(o.phase is not Phase.IDLE)
+        self._end_shift(o)
+        return "crashes"
+
+    # ---- The store and the network
+
+    @action(by="store")
+    def land(self, o: Runner) -> str:
+        require(o.call is Call.SENT)
+        return self._land_acquire(o) if o.phase is Phase.ASKING else self._land_release(o)
+
+    @action(by="store", when=lambda model: model.aborts)
+    def land_renewal(self, o: Runner) -> str:
+        require(o.phase is Phase.STOPPING and self.holder is o)
+        self.lease_age = 0
+        return f"renews the lease for the overdue tick of {o}"
+
+    @action(by="store")
+    def end_reservation(self) -> str:
+        require(self.reserved_for is not None and self.lease_age >= self.bounds.reserve.earliest)
+        self.reserved_for = None
+        return "the loop is open to every supervisor again"
+
+    @action(by="store", when=lambda model: not model.healthy)
+    def answer_with_error(self, o: Runner) -> str:
+        require(o.call in (Call.SENT, Call.ACCEPTED, Call.REFUSED))
+        self._abandon_call(o)
+        o.call = Call.FAILED
+        if o.phase is Phase.ASKING:
+            o.token = 0
+        return f"answers {o} with an error"
+
+    # ---- What must happen in time
+
+    @deadline("time_out")
+    def acquire_ends(self, o: Runner) -> Due:
+        asking = o.phase is Phase.ASKING
+        return (o.age, self.bounds.tick.latest + self.bounds.pause) if asking else None
+
+    @deadline("abort", "tick_succeeds")
+    def tick_ends(self, o: Runner) -> Due:
+        if o.phase is Phase.TICKING and (self.healthy or self.aborts):
+            return o.age, self.bounds.tick.latest + (0 if self.healthy else self.bounds.pause)
+        return None
+
+    @deadline("tick_stops")
+    def work_stops(self, o: Runner) -> Due:
+        stopping = self.aborts and o.phase is Phase.STOPPING
+        return (o.since, self.bounds.stop) if stopping else None
+
+    @deadline("land")
+    def request_lands(self, o: Runner) -> Due:
+        return (o.since, self.bounds.latency) if self.healthy and o.call is Call.SENT else None
+
+    @deadline("hear_grant", "hear_refusal", "hear_release")
+    def reply_is_heard(self, o: Runner) -> Due:
+        if self.healthy and o.call in (Call.ACCEPTED, Call.REFUSED):
+            return o.since, self.bounds.latency + self.bounds.pause
+        return None
+
+    @deadline("end_beat")
+    def other_loops_end(self, o: Runner) -> Due:
+        if self.healthy and self.other_loops and o.phase is Phase.AWAITING_OTHERS:
+            return o.age, self.bounds.tick.latest + self.bounds.latency + self.bounds.pause
+        return None
+
+    @deadline("begin_beat")
+    def rest_ends(self, o: Runner) -> Due:
+        resting = self.healthy and o.phase is Phase.RESTING
+        return (o.since, self.bounds.interval.latest + self.bounds.pause) if resting else None
+
+    @deadline("end_reservation")
+    def reservation_ends(self) -> Due:
+        return None if self.reserved_for is None else (self.lease_age, self.bounds.reserve.latest)
+
+    # ---- What is claimed
+
+    @invariant
+    def no_double_tick(self, a: Runner, b: Runner) -> bool:
+        return not (self._is_ticking(a) and self._is_ticking(b))
+
+    @witness
+    def rival_is_refused(self, a: Runner, b: Runner) -> bool:
+        return self._is_ticking(a) and b.call is Call.REFUSED
+
+    @witness
+    def tick_overruns(self, o: Runner) -> bool:
+        return self._is_ticking(o) and o.age >= self.bounds.tick.earliest
+
+    @witness
+    def stale_stamp_meets_new_holder(self, a: Runner, b: Runner) -> bool:
+        return a.phase is Phase.STAMPING and a.call is Call.SENT and self.holder is b
+
+    @witness
+    def may_read_attended(self) -> bool:
+        return self.stamped and self.stamp_age <= self.bounds.fresh.latest
+
+    @witness
+    def may_read_unattended(self) -> bool:
+        return not self.stamped or self.stamp_is_old() or self.stamp_age < self.bounds.early
+
+    @close_call
+    def stamp_is_old(self) -> bool:
+        return self.stamped and self.stamp_age > self.bounds.fresh.earliest
+
+    @invariant
+    def honest_attendance(self) -> bool:
+        return not (self.may_read_attended() and self.untended > self.bounds.notice)
+
+    @invariant
+    def no_false_alarm(self) -> bool:
+        return not (self.stamped and self.may_read_unattended())
+
+    @witness
+    def stamp_awaits_its_successor(self, o: Runner) -> bool:
+        return self.stamped and o.phase is Phase.TICKING
+
+    # ---- Why the claims hold for all timings
+
+    @lemma
+    def ticker_holds_the_lease(self, o: Runner) -> bool:
+        granted = o.phase is Phase.ASKING and o.call is Call.ACCEPTED
+        if self._is_ticking(o) or (granted and o.age < self.expiry.earliest):
+            return self.holder is o and self.lease_age <= o.age
+        return True
+
+    @lemma
+    def stop_came_in_time(self, o: Runner) -> bool:
+        told_by = self.bounds.tick.latest + self.bounds.pause
+        return o.phase is not Phase.STOPPING or o.age - o.since <= told_by
+
+    @lemma
+    def only_requests_are_in_flight(self, o: Runner) -> bool:
+        return o.call is Call.NONE or o.phase is Phase.ASKING or self._is_releasing(o)
+
+    @lemma
+    def holder_has_the_last_token(self, o: Runner) -> bool:
+        heard = o.phase is not Phase.ASKING or o.call is Call.ACCEPTED
+        return self.holder is not o or not heard or o.token == self.token
+
+    @lemma
+    def reserved_loop_is_free(self) -> bool:
+        return self.reserved_for is None or self.holder is None
+
+    @lemma
+    def stamps_follow_ticks(self, o: Runner) -> bool:
+        sent = o.phase is not Phase.STAMPING or self.untended <= o.since
+        return sent and (not self.stamped or self.untended <= self.stamp_age)
+
+    @lemma
+    def healthy_shifts_end_in_time(self, o: Runner) -> bool:
+        if o.phase is Phase.ASKING:
+            return o.age == o.since
+        stamping = o.phase is Phase.STAMPING and o.age - o.since <= self.bounds.tick.latest
+        return o.call is Call.NONE or stamping
+
+    # ---- The steps, in detail
+
+    @property
+    def aborts(self) -> bool:
+        return not self.healthy and Flaw.UNBOUNDED_TICK not in self.flaws
+
+    def _is_ticking(self, o: Runner) -> bool:
+        return o.phase in (Phase.TICKING, Phase.STOPPING)
+
+    def _is_releasing(self, o: Runner) -> bool:
+        return o.phase in (Phase.STAMPING, Phase.RELEASING)
+
+    def _is_overdue(self, o: Runner) -> bool:
+        return has_passed(self, o.age, self.bounds.tick)
+
+    def _end_tick(self, o: Runner, phase: Phase, story: str) -> str:
+        self.untended = 0
+        if self.aborts and self._is_overdue(o):
+            return self._walk_away(o, "sees its tick end after the deadline")
+        o.phase, o.call, o.since = phase, Call.SENT, 0
+        return story
+
+    def _walk_away(self, o: Runner, story: str) -> str:
+        """It sends a release, and does not wait for the reply."""
+        self.stragglers = Stragglers.FROM_ANY_HOLD
+        self._end_shift(o)
+        return f"{story}, and sends a release"
+
+    def _abandon_call(self, o: Runner) -> None:
+        if o.call is Call.SENT or o.phase is Phase.STOPPING:
+            self.stragglers = Stragglers.FROM_ANY_HOLD
+        if self.flaws:
+            o.halfway = False
+
+    def _end_shift(self, o: Runner) -> None:
+        self._abandon_call(o)
+        if self.holder is o:
+            self.holder = GONE
+        o.phase, o.call, o.token, o.since = Phase.IDLE, Call.NONE, 0, 0
+        if self.healthy:
+            o.phase = Phase.AWAITING_OTHERS if self.other_loops else Phase.RESTING
+
+    def _land_acquire(self, o: Runner) -> str:
+        if not (self.flaws and o.halfway):
+            if not self._is_free_for(o):
+                o.call = Call.REFUSED
+                return f"refuses {o}"
+            if Flaw.DOUBLE_STEAL in self.flaws and self.lapsed:
+                o.halfway = True
+                return f"shows {o} an expired lease, which it will now take"
+            if Flaw.EMPTY_FILE in self.flaws and self.either():
+                o.halfway = True
+                return f"creates an empty lease file for {o}, which others read as malformed"
+        self._grant(o)
+        o.call, o.token, o.halfway = Call.ACCEPTED, self.token, False
+        return f"grants the lease to {o}, with token {self.token}"
+
+    def _land_release(self, o: Runner) -> str:
+        if Flaw.RELEASE_TOCTOU in self.flaws and self.holder is o and not o.halfway:
+            o.halfway = True
+            return f"shows {o} that the lease is its own, so it will now delete it"
+        o.call = Call.ACCEPTED
+        if self.flaws and o.halfway:
+            story = f"deletes the lease of {self.holder or 'nobody'} for {o}"
+            o.halfway = False
+        elif self.holder is not o:
+            return f"ignores the release from {o}"
+        else:
+            story = f"frees the lease at the request of {o}"
+        if o.phase is Phase.STAMPING and self.holder is o:
+            story = f"takes the stamp from {o}, and frees the lease"
+            self._note_write(o.token)
+            self.reserved_for, self.lease_age = o, 0
+            if self.stamps:
+                self.stamped, self.stamp_age = True, o.since
+        self._free()
+        if Flaw.TOKEN_RESET in self.flaws:
+            self.token = 0
+        return story
+
+    def _is_free_for(self, holder: Holder) -> bool:
+        # An ended hold may be of the supervisor for which the loop is reserved.
+        return self.holder is None and (holder == GONE or self.reserved_for in (None, holder))
+
+    def _grant(self, holder: Holder) -> None:
+        super()._grant(holder)
+        self.reserved_for, self.lapsed = None, False
+
+    def _lapse(self) -> None:
+        super()._lapse()
+        self.lapsed = Flaw.DOUBLE_STEAL in self.flaws

@@ -1,0 +1,92 @@
+"""`leaseproof loops`: adds, lists, pauses and removes loops, and shows their attendance."""
+
+import os
+import shlex
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import leaseproof
+from leaseproof import Loop, UnreadableLoop
+from leaseproof.timing_file.schema import Supervisor
+from leaseproof_proofs.commands.output import BadInputError, Output, printable
+from leaseproof_proofs.designs import optional_file
+
+_UNATTENDED = 1
+
+
+def run(options: Namespace) -> Output:
+    try:
+        if options.action in (None, "list"):
+            return _list(options.root, _settings(options))
+        _change(options)
+    except leaseproof.TimingFileError:
+        raise
+    except (ValueError, OSError) as error:
+        raise BadInputError(str(error)) from error
+    done = {"add": "added", "pause": "paused", "resume": "resumed", "remove": "removed"}
+    return Output([f"{done[options.action]} {printable(options.id)}"], {"id": options.id})
+
+
+def _settings(options: Namespace) -> Supervisor:
+    file = optional_file(options.file)
+    return (file.supervisor if file else None) or Supervisor()
+
+
+def _change(options: Namespace) -> None:
+    if options.action == "add":
+        if bool(options.words) == bool(options.call):
+            raise BadInputError("give either `-- COMMAND ...` or --call MODULE:FUNCTION")
+        period_ms = _settings(options).tick_period if options.period is None else options.period
+        leaseproof.add_loop(
+            options.root,
+            options.id,
+            command=options.words,
+            call=options.call,
+            tick_ms=period_ms,
+            auto_tick=not options.paused,
+        )
+    elif options.action == "remove":
+        leaseproof.remove_loop(options.root, options.id)
+    else:
+        leaseproof.update_loop(options.root, options.id, auto_tick=options.action == "resume")
+
+
+def _list(root: str, settings: Supervisor) -> Output:
+    # To a monitor, a mistyped root must not look like one where all is well.
+    if not Path(root).is_dir():
+        raise BadInputError(
+            f"there is no folder {root}; give --root, or run `leaseproof loops add`"
+        )
+    rows = [_row(root, loop, settings) for loop in leaseproof.list_loops(root)]
+    table = [("LOOP", "ATTENDANCE", "STATE", "LAST TICK", "RUNS")]
+    table += [
+        (printable(r["id"]), r["attendance"], r["state"], r["last_tick"] or "never", r["runs"])
+        for r in rows
+    ]
+    widths = [max(len(row[column]) for row in table) for column in range(4)]
+    text = [
+        "  ".join([*map(printable, map(str.ljust, row, widths)), printable(row[-1])]).rstrip()
+        for row in table
+    ]
+    unattended = sum(row["attendance"] == "unattended" for row in rows)
+    text.append(f"{len(rows)} loops, {unattended} unattended")
+    return Output(text, {"loops": rows, "unattended": unattended}, _UNATTENDED * bool(unattended))
+
+
+def _row(root: str, loop: Loop | UnreadableLoop, settings: Supervisor) -> dict[str, Any]:
+    if isinstance(loop, UnreadableLoop):
+        facts = {"attendance": "unattended", "state": "unreadable", "last_tick": None}
+        return {"id": loop.id, **facts, "runs": loop.error}
+    stamp = leaseproof.read_executor_heartbeat(root, loop.id)
+    k = float(settings.unattended_ticks)
+    return {
+        "id": loop.id,
+        "attendance": leaseproof.loop_attendance(root, loop, os.environ, k=k),
+        "state": loop.status if loop.auto_tick else "paused",
+        "last_tick": stamp.at if stamp else None,
+        "runs": loop.call or shlex.join(loop.command),
+        "tick_ms": loop.tick_ms,
+        "holder": stamp.holder if stamp else None,
+        "fencing_token": stamp.fencing_token if stamp else None,
+    }

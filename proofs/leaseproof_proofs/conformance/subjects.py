@@ -1,0 +1,81 @@
+"""The models that conformance is run on, at timings small enough for every tie to come up."""
+
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+from leaseproof_model import Model
+from leaseproof_model.protocols.assumptions import Assumptions
+from leaseproof_model.protocols.guarded_turn_lock import GuardedTurnLock
+from leaseproof_model.protocols.heartbeat import Network
+from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
+from leaseproof_model.protocols.supervisor_claims import SupervisorDesign
+from leaseproof_model.protocols.turn_lock_claims import TurnLockDesign
+from leaseproof_proofs.designs import Design
+
+# Too slow to stop, so that owners overlap and the code that runs then is reached too.
+_ASSUME = Assumptions(
+    pause=3,
+    stop=4,
+    clock_drift=Fraction(0),
+    store_latency=1,
+    store_outage=6,
+    clock_skew=0,
+    cold_start=5,
+    registration=3,
+    longest_turn=20,
+)
+
+
+class Subject(NamedTuple):
+    section: str
+    variant: str
+    design: Design
+    model: Callable[[], Model]
+
+
+def subjects() -> Iterator[Subject]:
+    yield from _heartbeats()
+    yield from _supervisors()
+    yield from _turn_locks()
+
+
+def _heartbeat(pace: str = "sent") -> HeartbeatDesign:
+    return HeartbeatDesign(_ASSUME, 12, 5, 2, 3, 4, pace)
+
+
+def _heartbeats() -> Iterator[Subject]:
+    def subject(variant: str, pace: str, network: Network, owners: int, writes: bool) -> Subject:
+        design = _heartbeat(pace)
+        build = design.model(design.bounds(), network, writes=writes)
+        return Subject("heartbeat", variant, design, lambda: build(owners))
+
+    yield subject("hostile network", "sent", Network.HOSTILE, 2, writes=False)
+    yield subject("one outage, settled pace, writes", "settled", Network.HEALTHY, 1, writes=True)
+
+
+def _supervisors() -> Iterator[Subject]:
+    def subject(variant: str, period: int, loops: int, skew: int, **switches: bool) -> Subject:
+        assume = _ASSUME._replace(clock_skew=skew)
+        design = SupervisorDesign(assume, 5, 12, 6, period, Fraction(3, 2), loops)
+        build = design.model(design.bounds(), **switches)
+        return Subject("supervisor", variant, design, lambda: build(2))
+
+    yield subject("hostile network, writes", 4, 1, 0, writes=True)
+    yield subject("hostile network, stamps", 6, 1, 6, stamps=True)
+    yield subject("healthy", 8, 1, 1, healthy=True, stamps=True)
+    yield subject("healthy, other loops", 8, 2, 0, healthy=True, stamps=True)
+
+
+def _turn_locks() -> Iterator[Subject]:
+    plain = TurnLockDesign(_ASSUME, None, ttl=16, grace=9, terminal_grace=4)
+    yield Subject("turn_lock", "no guard", plain, lambda: plain.model(plain.options())(2))
+    guard = _heartbeat()
+    design = TurnLockDesign(_ASSUME, guard, ttl=16, grace=13, terminal_grace=6)
+
+    def guarded(owners: int, probes: bool) -> Callable[[], Model]:
+        timings = guard.bounds(), design.policy(), design.options()._replace(probes=probes)
+        return lambda: GuardedTurnLock(owners, 1, *timings, pace=guard.pace, fold=False)
+
+    yield Subject("turn_lock", "guard, any forced release", design, guarded(2, probes=False))
+    yield Subject("turn_lock", "guard and probes", design, guarded(1, probes=True))

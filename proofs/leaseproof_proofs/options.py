@@ -1,0 +1,147 @@
+"""The commands and their options."""
+
+import argparse
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from leaseproof_proofs.budget import Budget
+
+_MOST_OWNERS = 12
+_FILE_HELP = "default: leaseproof.toml, else pyproject.toml"
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    words = list(arguments)
+    # What follows `--` is a loop's command, whose own options are none of ours.
+    split = words.index("--") if "--" in words and words[:1] == ["loops"] else len(words)
+    options = _parser().parse_args(words[:split])
+    options.words = words[split + 1 :]
+    return options
+
+
+def _between(least: int, most: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"give a whole number from {least} to {most}")
+        return int(text)
+
+    return whole_number
+
+
+def _seconds(text: str) -> float:
+    return _milliseconds(text) / 1000
+
+
+def _milliseconds(text: str) -> int:
+    from leaseproof.timing_file.quantities import BadValueError, duration_ms
+
+    try:
+        return duration_ms(text)
+    except BadValueError as error:
+        raise argparse.ArgumentTypeError(f"{error.problem}; {error.repair}") from None
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="leaseproof",
+        description="Check lease timings, prove them safe, and test the runtime against its model.",
+        epilog="Exit codes: 0 safe, 1 violated, 2 bad input, 3 unknown.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *, budgeted: bool = False) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.add_argument("file", nargs="?", metavar="FILE", help=_FILE_HELP)
+        sub.add_argument("--format", choices=["text", "json"], default="text")
+        if budgeted:
+            sub.add_argument(
+                "--timeout",
+                type=_seconds,
+                default=Budget.seconds,
+                metavar="DURATION",
+                help='answer "unknown" after this long (default: %(default)ss)',
+            )
+            sub.add_argument(
+                "--max-memory",
+                type=_between(1, 2**30),
+                default=Budget.memory_mb,
+                metavar="MB",
+                help='answer "unknown" if a search needs more (default: %(default)s)',
+            )
+        return sub
+
+    command("init", "write a commented timing file")
+    check = command("check", "give a verdict on each property of a timing file", budgeted=True)
+    check.add_argument(
+        "--owners",
+        type=_between(2, _MOST_OWNERS),
+        default=2,
+        metavar="N",
+        help="how many owners compete in the search (default: %(default)s)",
+    )
+    prove = command("prove", "prove the theorems for all timings, with Z3", budgeted=True)
+    prove.add_argument("-v", "--verbose", action="store_true", help="name every obligation")
+    conform = command("conform", "test the real runtime against the model, on virtual time")
+    conform.add_argument("--runs", type=_between(1, 10**9), default=200, metavar="N")
+    conform.add_argument("--seed", type=_between(0, 2**62), default=0, metavar="N")
+    conform.add_argument(
+        "--flaw", metavar="NAME", help="put a flaw into the runtime, to see the test fail"
+    )
+    summary = "list the flaws that a design can have, or show how one goes wrong"
+    flaws = commands.add_parser("flaws", help=summary, description=summary)
+    flaws.add_argument("name", nargs="?", metavar="NAME")
+    flaws.add_argument("--format", choices=["text", "json"], default="text")
+    supervise = command("supervise", "tick the registered loops; SIGTERM drains")
+    _add_root(supervise, _default_root())
+    supervise.add_argument("--max", type=_between(1, 10**9), metavar="N", help="stop after N beats")
+    supervise.add_argument("--holder", type=_name, metavar="NAME", help="default: HOST:PID")
+    _add_loops(commands)
+    return parser
+
+
+def _name(text: str) -> str:
+    if not (text.isprintable() and 0 < len(text) <= 200):
+        raise argparse.ArgumentTypeError("give from 1 to 200 printable characters")
+    return text
+
+
+def _default_root() -> str:
+    return os.environ.get("LEASEPROOF_ROOT") or ".leaseproof"
+
+
+def _add_root(parser: argparse.ArgumentParser, default: str) -> None:
+    where = "where the loops and leases are kept (default: $LEASEPROOF_ROOT, else .leaseproof)"
+    parser.add_argument("--root", default=default, metavar="FOLDER", help=where)
+
+
+def _add_loops(commands: Any) -> None:
+    def add_common(parser: argparse.ArgumentParser, root: str, file: object, form: str) -> None:
+        _add_root(parser, root)
+        parser.add_argument("--file", default=file, metavar="FILE", help=_FILE_HELP)
+        parser.add_argument("--format", choices=["text", "json"], default=form)
+
+    summary = "add, list, pause and remove loops; listing exits 1 if one is unattended"
+    loops = commands.add_parser("loops", help=summary, description=summary)
+    add_common(loops, _default_root(), None, "text")
+    actions = loops.add_subparsers(dest="action", metavar="ACTION")
+    for name, what in {
+        "list": "show each loop's attendance (the default)",
+        "add": "register a loop: add ID -- COMMAND ..., or add ID --call MODULE:FUNCTION",
+        "pause": "stop ticking a loop",
+        "resume": "tick it again",
+        "remove": "forget a loop",
+    }.items():
+        action = actions.add_parser(name, help=what, description=what)
+        add_common(action, *[argparse.SUPPRESS] * 3)  # before or after the action
+        if name != "list":
+            action.add_argument("id", metavar="ID")
+        if name == "add":
+            action.add_argument("--call", metavar="MODULE:FUNCTION")
+            action.add_argument(
+                "--period",
+                type=_milliseconds,
+                metavar="DURATION",
+                help="the unit of its attendance (default: the file's tick_period, else 1m)",
+            )
+            action.add_argument("--paused", action="store_true")
