@@ -12,7 +12,10 @@ def main() -> None:
     run = warm(check, exit_code=1)
     show("check slow-stop.toml, first use", first.seconds, 10, "s")
     show("check slow-stop.toml, warm", run.seconds, 2, "s")
-    show("check slow-stop.toml, peak memory", max(first.peak_mb, run.peak_mb), 400, "MB")
+    show("check slow-stop.toml, peak memory", run.peak_mb, 400, "MB")
+    run = warm([*LEASEPROOF, "check", ROOT / "examples/safe.toml"])
+    show("check safe.toml, warm", run.seconds, 3, "s")
+    show("check safe.toml, peak memory", run.peak_mb, 500, "MB")
 
 
 if __name__ == "__main__":

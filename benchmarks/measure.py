@@ -1,6 +1,7 @@
 """Whole-process time and peak memory, and how a figure stands to its target."""
 
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -17,34 +18,49 @@ LEASEPROOF = [sys.executable, "-m", "leaseproof_proofs"]
 class Run(NamedTuple):
     seconds: float
     peak_mb: float
+    """Of the process and its children together, with shared pages counted once."""
     output: str
 
 
 def once(
-    command: Sequence[object], env: Mapping[str, str] | None = None, exit_code: int = 0
+    command: Sequence[object],
+    env: Mapping[str, str] | None = None,
+    exit_code: int = 0,
+    weigh: bool = False,
 ) -> Run:
     with tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
         process = subprocess.Popen(
             [str(part) for part in command], stdout=output, env={**os.environ, **(env or {})}
         )
-        _, status, usage = os.wait4(process.pid, 0)
+        peak_mb = 0.0
+        # Sampling takes time from the command, so a run is either timed or weighed.
+        while weigh and process.poll() is None:
+            peak_mb = max(peak_mb, _memory_mb(process.pid))
+            time.sleep(0.01)
+        process.wait()
         seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode != exit_code:
             raise SystemExit(f"{command} exited with {process.returncode}, not {exit_code}")
         output.seek(0)
-        return Run(seconds, usage.ru_maxrss / 1024, output.read())
+        return Run(seconds, peak_mb, output.read())
 
 
 def warm(command: Sequence[object], exit_code: int = 0, runs: int = 5) -> Run:
-    """The median time and the highest memory of some runs, after one that does not count."""
-    _, *counted = (once(command, exit_code=exit_code) for _ in range(runs + 1))
-    return Run(
-        statistics.median(run.seconds for run in counted),
-        max(run.peak_mb for run in counted),
-        counted[-1].output,
-    )
+    """The median time of some runs, after one that is weighed instead."""
+    weighed = once(command, exit_code=exit_code, weigh=True)
+    seconds = statistics.median(once(command, exit_code=exit_code).seconds for _ in range(runs))
+    return weighed._replace(seconds=seconds)
+
+
+def _memory_mb(pid: int) -> float:
+    try:
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    except OSError:  # it has just ended
+        return 0
+    own_kb = sum(map(int, re.findall(r"(?m)^Pss:\s+(\d+)", rollup)))
+    return own_kb / 1024 + sum(_memory_mb(int(child)) for child in children)
 
 
 def show(what: str, figure: float, most: float, unit: str) -> None:

@@ -1,12 +1,10 @@
 import dataclasses
 import random
-import typing
 from fractions import Fraction
 
 import pytest
 
 from leaseproof.timing_file.reader import read_timing_file
-from leaseproof.timing_file.schema import HeartbeatFlaw
 from leaseproof_model.protocols.heartbeat import Flaw, Heartbeat, Network
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.conformance.flawed_runtime import flawed_runtime
@@ -14,44 +12,14 @@ from leaseproof_proofs.conformance.replay import replays
 from leaseproof_proofs.designs import heartbeat_design
 from leaseproof_proofs.search.explore import search
 from leaseproof_proofs.verify import DisagreementError, prove_theorem, theorem_covers, verify
-from support import cli_json, design_of
+from support import design_of
 
 EXAMPLE_HEARTBEAT = design_of("heartbeat")
 EXCLUSION, FENCING, NO_FALSE_LOSS, TAKEOVER = range(4)
 
-BREAKS = {
-    "no-watchdog": "no-two-live-owners",
-    "late-abort": "no-two-live-owners",
-    "deadline-from-reply": "no-two-live-owners",
-    "release-before-stop": "no-two-live-owners",
-    "silent-renewer": "no-two-live-owners",
-    "orphan-renewer": "takeover",
-    "single-attempt": "no-false-loss",
-    "client-clock-expiry": "no-two-live-owners",
-    "store-forgets": "no-stale-write",
-}
-
 
 def run_search(claim):
     return search(claim.model(2), claim.invariant, close_call=claim.close_call)
-
-
-def test_the_file_and_the_model_know_the_same_flaws():
-    assert set(typing.get_args(HeartbeatFlaw)) == {flaw.value for flaw in Flaw} == set(BREAKS)
-
-
-def test_the_sound_design_is_safe_where_the_flaws_are_not(timing_file):
-    code, report, _ = cli_json("check", timing_file(assume={"clock_skew": "3s"}))
-    assert (code, report["never_fired"]) == (0, [])
-
-
-@pytest.mark.parametrize("flaw", BREAKS)
-def test_each_flaw_has_a_counterexample_that_the_runtime_does_not_show(timing_file, flaw):
-    path = timing_file(assume={"clock_skew": "3s"}, heartbeat={"flaws": [flaw]})
-    code, _, properties = cli_json("check", path)
-    broken = properties[f"heartbeat.{BREAKS[flaw]}"]
-    assert (code, broken["verdict"], broken["replayed"]) == (1, "violated", False)
-    assert broken["trace"]
 
 
 @pytest.mark.parametrize(

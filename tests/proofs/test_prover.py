@@ -61,7 +61,7 @@ def test_deadlines_that_force_each_other_for_ever_are_found():
         def retry_at_once(self, p: Process):
             return (p.clock, 0) if p.phase is Phase.WAITING else None
 
-    assert open_names(Spinning, []) == [
+    assert sorted(open_names(Spinning, [])) == [
         "time can pass at retry_at_once",
         "time can pass at write_lands",
     ]

@@ -102,8 +102,8 @@ def loop_attendance(
 ) -> LoopAttendance:
     """Whether an eligible loop was ticked within `k` of its periods. It needs no supervisor."""
     k = DEFAULT_UNATTENDED_TICKS if k is None else k
-    if not is_positive(k):
-        raise ValueError(f"k must be a positive number, not {k!r}")
+    if k != 0 and not is_positive(k):
+        raise ValueError(f"k must be a number of zero or more, not {k!r}")
     loop = as_loop(loop)
     stamp = read_executor_heartbeat(root, loop.id)
     now = wall_ms() if now is None else now

@@ -53,6 +53,8 @@ class PlainTurnLock(TurnPolicy):
 
     @lemma
     def holder_is_running(self, o: Locker) -> bool:
+        if self.holder == GONE:
+            return self.stage is Stage.OVER
         return self.holder is not o or (o.running and self.stage is not Stage.OVER)
 
     @lemma

@@ -353,10 +353,11 @@ class Supervisor(Lease):
 
     @lemma
     def healthy_shifts_end_in_time(self, o: Runner) -> bool:
-        if o.phase is Phase.ASKING:
-            return o.age == o.since
-        stamping = o.phase is Phase.STAMPING and o.age - o.since <= self.bounds.tick.latest
-        return o.call is Call.NONE or stamping
+        if o.phase not in (Phase.ASKING, Phase.STAMPING):
+            return o.call is Call.NONE and o.phase is not Phase.RELEASING
+        ticked_for = 0 if o.phase is Phase.ASKING else self.bounds.tick.latest
+        answered = o.call in (Call.SENT, Call.ACCEPTED, Call.REFUSED)
+        return answered and o.age - o.since <= ticked_for
 
     # ---- The steps, in detail
 

@@ -167,7 +167,7 @@ class TurnLockDesign:
         )
 
     def _progress_lemmas(self) -> list[str]:
-        return _GUARD_PROGRESS if self.guard else ["holder_is_running"]
+        return _GUARD_PROGRESS if self.guard else ["holder_is_running", "lock_is_never_renewed"]
 
     # ---- Two defences against two turns: the guard, and the graces
 

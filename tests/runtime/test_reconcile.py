@@ -1,0 +1,186 @@
+import asyncio
+import math
+import threading
+
+import pytest
+
+from leaseproof import reconcile_stale_turn_lock, reconcile_stale_turn_lock_async
+from support import case_id, vectors
+
+GRACES = {"grace_ms": 300_000, "terminal_grace_ms": 60_000}
+RUNNING, LIVE = {"status": "running"}, {"reachable": True, "terminal": False}
+
+
+def answer_of(probe):
+    extra = {k: v for k, v in probe.items() if k in ("state", "reason", "diagnostics")}
+    match probe["outcome"]:
+        case "throw":
+            raise OSError(probe["message"])
+        case "live" | "terminal" as outcome:
+            return {"reachable": True, "terminal": outcome == "terminal", **extra}
+        case "unreachable":
+            return {"reachable": False, **extra}
+    return {"status": probe["outcome"].replace("_", "-"), **extra}
+
+
+def run(given, form):
+    now = [given["lock_started_at"] + given["lock_age_ms"]]
+    seen = {"release_called": False, "fence_observed_at": None, "log_lines": 0}
+    seen |= {"sandbox_probed": False, "session_probed": False}
+
+    def as_form(function):
+        async def later(*arguments):
+            return function(*arguments)
+
+        return function if form == "sync" else later
+
+    def probe(name):
+        def ask():
+            seen[f"{name}_probed"] = True
+            now[0] += given[name]["duration_ms"]
+            return answer_of(given[name])
+
+        return as_form(ask)
+
+    def release(fence):
+        seen.update(release_called=True, fence_observed_at=fence.observed_at)
+        if given["release_result"] == "throw":
+            raise ConnectionError
+        return given["release_result"]
+
+    options = {
+        "lock_started_at": given["lock_started_at"],
+        "probe_sandbox": probe("sandbox"),
+        "probe_session": probe("session"),
+        "release": as_form(release),
+        "log": lambda *_: seen.update(log_lines=seen["log_lines"] + 1),
+        "now": lambda: now[0],
+        **{key: given[key] for key in GRACES},
+    }
+    try:
+        if form == "task":
+            result = asyncio.run(reconcile_stale_turn_lock_async(**options))
+        else:
+            result = reconcile_stale_turn_lock(**options)
+    except ConnectionError:
+        return seen | {"released": None, "diagnostics": None, "raised": True}
+    return seen | {"released": result.released, "diagnostics": result.diagnostics, "raised": False}
+
+
+@pytest.mark.parametrize("form", ["sync", "async", "task"])
+@pytest.mark.parametrize("case", vectors("reconcile")["cases"], ids=case_id)
+def test_reconcile(case, form):
+    given, expected, defect = case["input"], dict(case["expected"]), case.get("defect")
+    if defect == "tl-nan":
+        with pytest.raises(ValueError, match="grace_ms"):
+            run(given, form)
+        return
+    outcome = run(given, form)
+    if defect in ("tl-late-fence", "tl-inherited-age"):
+        # The age and the fence are those from before any probe.
+        terminal = outcome["diagnostics"].get("session_terminal")
+        key = "terminal_grace_ms" if terminal else "grace_ms"
+        stale = given["lock_age_ms"] >= (GRACES[key] if given[key] is None else given[key])
+        began = given["lock_started_at"] + given["lock_age_ms"]
+        assert outcome["diagnostics"]["lock_age_ms"] == given["lock_age_ms"]
+        assert outcome["fence_observed_at"] == (began if stale else None)
+        return
+    if defect == "tl-diagnostics":
+        terminal = given["session"]["outcome"] == "terminal"
+        truth = {"sandbox_reachable": True, "session_terminal": terminal}
+        expected["diagnostics"] = expected["diagnostics"] | truth
+    if expected["released"]:
+        expected["log_lines"] = 1
+    assert outcome == expected
+
+
+def reconcile(function=reconcile_stale_turn_lock, **changes):
+    options = {
+        "lock_started_at": 0,
+        "probe_sandbox": lambda: RUNNING,
+        "probe_session": lambda: LIVE,
+        "release": lambda _: True,
+    }
+    return function(**options | changes)
+
+
+def test_a_silent_probe_times_out():
+    never = threading.Event()
+    result = reconcile(probe_session=never.wait, probe_timeout_ms=20)
+    never.set()
+    assert result.diagnostics["unreachable_reason"] == "SESSION_PROBE_FAILED"
+
+
+def test_a_silent_async_probe_is_cancelled():
+    async def main():
+        cancelled = asyncio.Event()
+
+        async def probe():
+            try:
+                await asyncio.Event().wait()
+            finally:
+                cancelled.set()
+
+        result = await reconcile(
+            reconcile_stale_turn_lock_async, probe_sandbox=probe, probe_timeout_ms=200
+        )
+        await asyncio.wait_for(cancelled.wait(), 20)
+        return result.diagnostics["unreachable_reason"]
+
+    assert asyncio.run(main()) == "SANDBOX_PROBE_FAILED"
+
+
+def test_with_no_timeout_a_probe_runs_on_the_callers_thread():
+    threads = []
+    reconcile(
+        probe_sandbox=lambda: threads.append(threading.current_thread()) or RUNNING,
+        probe_timeout_ms=math.inf,
+    )
+    assert threads == [threading.current_thread()]
+
+
+@pytest.mark.parametrize(
+    ("changes", "error"),
+    [
+        ({"lock_started_at": math.nan}, ValueError),
+        ({"now": lambda: math.nan}, ValueError),
+        ({"grace_ms": -1}, ValueError),
+        ({"grace": 1}, TypeError),
+        ({"probe_sandbox": RUNNING}, TypeError),
+        ({"probe_sandbox": lambda: None}, TypeError),
+        ({"probe_sandbox": lambda: {"status": "Running"}}, TypeError),
+        ({"probe_session": lambda: {"reachable": True}}, TypeError),
+        ({"probe_session": lambda: {"reachable": True, "terminal": "false"}}, TypeError),
+    ],
+)
+def test_a_mistake_raises_and_releases_nothing(changes, error):
+    with pytest.raises(error):
+        reconcile(release=lambda _: pytest.fail("released"), **changes)
+
+
+def test_an_async_probe_is_not_starved_by_the_blocking_form():
+    async def probe():
+        return RUNNING
+
+    async def main():
+        with pytest.raises(RuntimeError, match="async form"):
+            reconcile(probe_sandbox=probe)
+        return reconcile().released
+
+    assert asyncio.run(main()) is False
+
+
+def test_the_fence_names_the_judged_lock_and_the_log_has_the_context(caplog):
+    fences = []
+    reconcile(
+        probe_sandbox=lambda: {"status": "absent"},
+        lock_token="mine",
+        release=lambda fence: fences.append(fence) or True,
+        context={"thread": "t-7"},
+    )
+    assert (fences[0].lock_token, fences[0].lock_started_at) == ("mine", 0)
+    assert "released a stale turn lock" in caplog.text and "t-7" in caplog.text
+
+
+def test_a_failing_log_does_not_hide_a_release():
+    assert reconcile(probe_sandbox=lambda: {"status": "absent"}, log=lambda *_: 1 / 0).released
