@@ -87,6 +87,7 @@ class Hold:
         max_hold_ms: int | None,
         *,
         releases_after_loss: bool = True,
+        releases_after_error: bool = True,
     ) -> None:
         if not isinstance(timing, ResolvedHeartbeatTiming):
             raise TypeError(
@@ -100,6 +101,7 @@ class Hold:
         self._wait_ms = wait_ms if wait_ms == math.inf else whole_ms("wait_ms", wait_ms, least=0)
         self._max_hold_ms = None if max_hold_ms is None else whole_ms("max_hold_ms", max_hold_ms)
         self._releases_after_loss = releases_after_loss
+        self._releases_after_error = releases_after_error
         self._entered = False
         self._lost = threading.Event()
         self._task: asyncio.Task[object] | None = None
@@ -118,7 +120,7 @@ class Hold:
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         loss = self._unseen_loss()
-        self._host.wait(self._tenure.end(release=self._may_release()))
+        self._host.wait(self._tenure.end(release=self._may_release(error)))
         if loss and error is None:
             raise loss
 
@@ -155,7 +157,9 @@ class Hold:
         loss = self._unseen_loss()
         # Work that the task was awaiting, such as a thread, outlives a cancellation. It was
         # promised the margin to stop in, so the lease is left to expire.
-        await asyncio.wrap_future(self._tenure.end(release=self._may_release() and not interrupted))
+        await asyncio.wrap_future(
+            self._tenure.end(release=self._may_release(error) and not interrupted)
+        )
         if loss and (interrupted or error is None):
             raise loss from error
 
@@ -188,7 +192,9 @@ class Hold:
         if self._task:
             self._cancelled_task = self._task.cancel()
 
-    def _may_release(self) -> bool:
+    def _may_release(self, error: BaseException | None) -> bool:
+        if error is not None and not self._releases_after_error:
+            return False
         return self._releases_after_loss or not self._lease.telemetry().authority_lost
 
     def _unseen_loss(self) -> ExecutionAuthorityLostError | None:

@@ -17,7 +17,9 @@ def test_init_writes_a_safe_file_whose_comments_show_the_defaults(tmp_path):
     (tmp_path / "all.toml").write_text(re.sub(r"(?m)^# (?=\w+ = |\[\w+\]$)", "", text))
     assert leaseproof.load_timing("all.toml") == leaseproof.load_timing()
     assert cli("check", "all.toml")[0] == 0
-    assert leaseproof.load_turn_lock_timing("all.toml") == leaseproof.TurnLockTiming()
+    assert leaseproof.load_turn_lock_timing("all.toml") == leaseproof.TurnLockTiming(
+        turn_outlives_holder=False
+    )
 
 
 def test_init_overwrites_nothing(tmp_path):

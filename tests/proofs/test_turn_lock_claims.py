@@ -111,3 +111,15 @@ def test_every_shape_of_theorem_is_proved(guard, outlives, can_fail, longest_tur
     }
     design = design_of("turn_lock", assume=assume, turn_lock={"guard": guard, "ttl": ttl})
     assert not any(prove_theorem(claim, Budget()).open for claim in design.claims())
+
+
+def test_a_step_of_the_stores_clock_is_charged_to_the_graces():
+    assume = {"cold_start": "10s", "store_clock_step": "50s", **HONEST_PROBES}
+    assert judged(EXCLUSION, assume, guard="none") == "violated"
+
+
+@pytest.mark.parametrize("claim", [EXCLUSION, SUCCESSOR])
+def test_a_store_that_forgets_breaks_the_guard_and_the_fence(claim):
+    design = design_of("turn_lock", heartbeat={"flaws": ["store-forgets"]})
+    finding = verify(design, design.claims()[claim], 2, Budget())
+    assert (finding.verdict, "durable" in finding.claim.beyond_timing) == ("violated", True)

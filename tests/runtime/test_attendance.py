@@ -81,3 +81,14 @@ def test_distinct_ids_share_no_path_and_stay_in_the_root(ids):
 def test_a_meaningless_k_is_refused(tmp_path, k):
     with pytest.raises(ValueError, match="k must be"):
         leaseproof.loop_attendance(tmp_path, leaseproof.Loop("a"), k=k)
+
+
+@pytest.mark.parametrize("stamped_at", [1_000_000, 9_000_000])
+def test_a_paused_reader_raises_no_alarm(tmp_path, monkeypatch, stamped_at):
+    leaseproof.stamp_executor_heartbeat(tmp_path, "a", holder="h", fencing_token=1, at=stamped_at)
+    monkeypatch.setattr(
+        "leaseproof.supervisor.stamps.wall_ms", iter([1_000_000, 9_000_000]).__next__
+    )
+    assert (
+        leaseproof.loop_attendance(tmp_path, leaseproof.Loop("a", auto_tick=True), {}) == "attended"
+    )

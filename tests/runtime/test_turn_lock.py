@@ -109,3 +109,23 @@ def test_a_reboot_does_not_free_an_orphans_lock(store, time, take_turn):
 
 def test_reconciling_a_free_lock_does_nothing(store):
     assert lock_on(store).reconcile().diagnostics == {"lock_held": False}
+
+
+@pytest.mark.parametrize("outlives", [False, True])
+@pytest.mark.parametrize("in_a_task", [False, True])
+def test_a_holder_that_is_cut_short_leaves_the_lock_if_its_turn_may_go_on(
+    store, outlives, in_a_task
+):
+    lock = lock_on(store, timing=TurnLockTiming(turn_outlives_holder=outlives))
+
+    async def cancelled():
+        async with lock.hold():
+            asyncio.current_task().cancel()
+            await asyncio.sleep(60)
+
+    with pytest.raises((KeyboardInterrupt, asyncio.CancelledError)):
+        if in_a_task:
+            asyncio.run(cancelled())
+        with lock.hold():
+            raise KeyboardInterrupt
+    assert (store.read(lock.name).age_ms is not None) == outlives

@@ -128,23 +128,26 @@ class Supervisor:
             while goes_on():
                 summary = await self._beat()
                 beats += 1
-                if on_beat := self._options.get("on_beat"):
-                    try:
-                        await caller.call(on_beat, summary)
-                    except Exception:
-                        log.exception("on_beat failed")
-                if goes_on():
-                    await self._rest()
+                with self._resting(goes_on()) as rested:  # on_beat's time is part of the interval
+                    if on_beat := self._options.get("on_beat"):
+                        try:
+                            await caller.call(on_beat, summary)
+                        except Exception:
+                            log.exception("on_beat failed")
+                    if goes_on():
+                        await caller.wait(rested)
         return beats
 
-    async def _rest(self) -> None:
-        caller = self._setup.caller
+    @contextlib.contextmanager
+    def _resting(self, timed: bool) -> Iterator[Future[None]]:
         rested = self._rested = uncancellable()
-        timer = caller.host.schedule(lambda: resolve(rested), self._setup.timing.interval_ms)
-        try:
-            await caller.wait(rested)
-        finally:
-            timer.clear()
+        with contextlib.ExitStack() as timers:
+            if timed:
+                host, interval_ms = self._setup.caller.host, self._setup.timing.interval_ms
+                timers.callback(host.schedule(lambda: resolve(rested), interval_ms).clear)
+            else:
+                resolve(rested)
+            yield rested
 
     async def _beat(self) -> SupervisorBeatSummary:
         setup, summary = self._setup, SupervisorBeatSummary()

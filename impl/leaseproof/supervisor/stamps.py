@@ -105,7 +105,10 @@ def loop_attendance(
     if k != 0 and not is_positive(k):
         raise ValueError(f"k must be a number of zero or more, not {k!r}")
     loop = as_loop(loop)
+    before = wall_ms() if now is None else now
     stamp = read_executor_heartbeat(root, loop.id)
-    now = wall_ms() if now is None else now
+    after = wall_ms() if now is None else now
     stamped_at = stamp.at_ms if stamp else None
-    return attendance(loop, os.environ if env is None else env, stamped_at, now, k)
+    # The stamp was read at some time in between. A pause here must raise no alarm.
+    read_at = min(max(before, stamped_at or before), after)
+    return attendance(loop, os.environ if env is None else env, stamped_at, read_at, k)

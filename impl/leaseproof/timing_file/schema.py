@@ -211,7 +211,9 @@ class TimingFile(Section):
     def turn_lock_timing(self) -> TurnLockTiming:
         assert self.turn_lock
         guarded = self.turn_lock.guard == "heartbeat"
-        return self.turn_lock.timing(self.heartbeat_timing() if guarded else None)
+        timing = self.turn_lock.timing(self.heartbeat_timing() if guarded else None)
+        outlives = self.assume.turn_outlives_holder is not False
+        return dataclasses.replace(timing, turn_outlives_holder=outlives)
 
 
 SECTIONS: dict[str, type[Section]] = {

@@ -83,7 +83,7 @@ class TurnLock:
 
     def _attempt(self, wait_ms: float) -> Hold:
         timing = self._timing.guard or _never_renewed(self._timing.ttl_ms)
-        # A turn that was told to stop may run on in its sandbox. Only the probes can tell.
+        # A turn whose holder was cut short may run on in its sandbox. Only the probes can tell.
         return Hold(
             self._store.host,
             self._submit,
@@ -92,6 +92,7 @@ class TurnLock:
             wait_ms,
             None,
             releases_after_loss=False,
+            releases_after_error=not self._timing.turn_outlives_holder,
         )
 
     def _submit(self, request: Request[Any]) -> Future[Any]:

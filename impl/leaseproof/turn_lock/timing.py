@@ -17,6 +17,8 @@ class TurnLockTiming:
     ttl_ms: int = DEFAULT_TURN_LOCK_TTL_MS
     grace_ms: int = DEFAULT_STALE_TURN_LOCK_GRACE_MS
     terminal_grace_ms: int = DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS
+    turn_outlives_holder: bool = True
+    """If so, a block that ends by an error or a cancellation leaves the lock to be reconciled."""
 
     def __post_init__(self) -> None:
         whole_ms("ttl", self.ttl_ms, least=2)

@@ -33,14 +33,16 @@ class Assumptions(NamedTuple):
             drifting(lease_ms, self.clock_drift).latest + self.store_slack,
         )
 
-    def between_wall_clocks(self, duration_ms: float) -> Span:
+    def between_wall_clocks(self, duration_ms: float, step_ms: float = 0) -> Span:
         """When one host's clock says that this long has passed since another's stamp."""
-        if self.clock_skew == math.inf:
-            return Span(-1, math.inf)
+        early_ms, late_ms = (
+            duration_ms - max(self.clock_skew, step_ms),
+            duration_ms + self.clock_skew,
+        )
         # Below zero, it has passed even at the instant of the stamp.
         return Span(
-            drifting(duration_ms - self.clock_skew, self.clock_drift).earliest,
-            drifting(duration_ms + self.clock_skew, self.clock_drift).latest,
+            -1 if early_ms < 0 else drifting(early_ms, self.clock_drift).earliest,
+            late_ms if late_ms == math.inf else drifting(late_ms, self.clock_drift).latest,
         )
 
     def stated(self, *names: str) -> list[str]:

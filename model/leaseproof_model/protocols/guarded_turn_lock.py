@@ -59,6 +59,7 @@ class GuardedTurnLock(TurnPolicy, Heartbeat):
             littered=littered,
         )
         self.cruise = cruise
+        self.tokens_repeat = heartbeat.Flaw.STORE_FORGETS in flaws
         self.set_policy(reconcilers, policy, options)
 
     @action(when=lambda model: model.cruise)
@@ -165,6 +166,8 @@ class GuardedTurnLock(TurnPolicy, Heartbeat):
 
     @lemma
     def lapse_took_its_time(self) -> bool:
+        if self.cruise and self.cruising and self.lapsed:
+            return False
         return not self.lapsed or (
             self.holder is not None and self.lease_age >= self.expiry.earliest
         )

@@ -31,8 +31,8 @@ EXCLUSION_LEMMAS = [
     "fresh_reply_is_true",
     *PROGRESS_LEMMAS,
 ]
-_FORGETS = {Flaw.STORE_FORGETS: "keep the lease and its token counter on durable storage"}
-EXCLUSION_REMEDIES = _FORGETS | {
+FORGETS = {Flaw.STORE_FORGETS: "keep the lease and its token counter on durable storage"}
+EXCLUSION_REMEDIES = FORGETS | {
     Flaw.NO_WATCHDOG: "give the deadline a timer of its own, which runs during a renewal too",
     Flaw.RELEASE_BEFORE_STOP: "release only after the work has stopped",
     Flaw.SILENT_RENEWER: "retry a failed renewal, and tell the work to stop at the deadline",
@@ -145,7 +145,7 @@ class HeartbeatDesign:
             statement="tokens only grow, and a fenced write from a superseded owner is refused",
             model=model,
             invariant="no_stale_write",
-            beyond_timing=remedies(self.flaws, _FORGETS),
+            beyond_timing=remedies(self.flaws, FORGETS),
             witnesses=["stale_write_meets_new_holder"],
             assumptions=["no bound on any pause, delay or clock", HOSTILE, DURABLE],
             theorem=Theorem(model, ["counter_is_the_highest_token"], expected=not self.flaws),
@@ -195,7 +195,7 @@ class HeartbeatDesign:
                 self._before_expiry(b, renewed[:-1], repair),
             ],
             close_call="nearly_lost",
-            beyond_timing=remedies(self.flaws, _FORGETS),
+            beyond_timing=remedies(self.flaws, FORGETS),
         )
 
     def _time_to_next_attempt(self, b: Bounds) -> list[Term]:

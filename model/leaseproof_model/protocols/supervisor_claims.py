@@ -143,12 +143,19 @@ class SupervisorDesign:
         b = self.bounds()
         fresh = Term("how long a stamp can read attended", b.fresh.latest)
         remedy = "read a stamp that is more than one period ahead as unattended"
-        assumptions = [*self.assume.stated("clock_skew", "clock_drift"), HOSTILE]
-        if b.early:
-            assumptions.append("a stamp from a clock far ahead reads attended later, for as long")
+        assumptions = [
+            *self.assume.stated("clock_skew", "clock_drift"),
+            "a tick lasts until its supervisor has read the clock for its stamp",
+            HOSTILE,
+        ]
+        statement = f"a loop that nobody ticks reads unattended within {seconds(b.notice)}"
+        if self.assume.clock_skew > self.tick_period:
+            statement += (
+                "; but a stamp from more than a period ahead reads attended later, for as long"
+            )
         return Claim(
             id="supervisor.honest-attendance",
-            statement=f"a loop that nobody ticks reads unattended within {seconds(b.notice)}",
+            statement=statement,
             model=self.model(b, stamps=True),
             invariant="honest_attendance",
             witnesses=["may_read_attended", "stamp_is_old"],
@@ -172,18 +179,26 @@ class SupervisorDesign:
         gap = [tick] * (self.loops > 1) + [latency, pause, Term("interval", b.interval.latest)]
         gap += [pause, latency, tick, latency]
         fresh = Term("unattended_ticks * tick_period - clock_skew", b.fresh.earliest)
+        # If every beat can fail to stamp, one supervisor shows it, at a fraction of the cost.
+        starves = (
+            b.latency + b.pause >= b.tick.earliest or b.tick.latest + b.latency >= b.expiry.earliest
+        )
+        model = self.model(b, healthy=True, stamps=True)
         unbounded = "bound it, or expect false alarms"
         stated = ["pause", "store_latency", "clock_skew", "clock_drift", "store_clock_step"]
         return Claim(
             id="supervisor.no-false-alarm",
             statement="once ticked, a loop never reads unattended",
-            model=self.model(b, healthy=True, stamps=True),
+            model=(lambda _: model(1)) if starves else model,
+            scope="one supervisor" if starves else None,
             invariant="no_false_alarm",
             witnesses=["stamp_awaits_its_successor"],
             progress_lemmas=["reserved_loop_is_free", "healthy_shifts_end_in_time"],
             assumptions=[
                 *self.assume.stated(*stated),
                 "no supervisor crashes or stops, the store is healthy, and ticks succeed in time",
+                "on_beat returns within the interval",
+                "clock_skew includes a stamp's rounding to whole milliseconds",
                 "other loops can prolong a beat" if self.loops > 1 else "there is one loop",
             ],
             conditions=[

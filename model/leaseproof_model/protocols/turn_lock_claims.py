@@ -20,6 +20,10 @@ _HOLD_WHEN_LIVE = {Flaw.AGE_OVERRIDES_LIVE: "let a live verdict hold the lock at
 _POLICY_REMEDIES = _HOLD_WHEN_LIVE | {
     Flaw.NO_TERMINAL_GRACE: "ignore a terminal verdict until the turn must have registered"
 }
+_BREAK_BOTH_DEFENCES = {
+    flaw: heartbeat_claims.EXCLUSION_REMEDIES[flaw]
+    for flaw in (heartbeat.Flaw.STORE_FORGETS, heartbeat.Flaw.RELEASE_BEFORE_STOP)
+}
 _USE_GUARD = 'use guard = "heartbeat" with turns that end when their holder does'
 _ONE_LOCKER = "one locker at a time, a reconciler, and the locker's successors"
 _ANY_TIMING = "no condition on any timing, and no help from a guard"
@@ -53,8 +57,9 @@ class TurnLockDesign:
 
     def policy(self) -> Policy:
         assume = self.assume
-        grace = assume.between_wall_clocks(self.grace)
-        terminal_grace = assume.between_wall_clocks(self.terminal_grace)
+        # An age is read off two wall clocks or, for the bundled lock, off the store's clock.
+        grace = assume.between_wall_clocks(self.grace, assume.store_clock_step)
+        terminal_grace = assume.between_wall_clocks(self.terminal_grace, assume.store_clock_step)
         ttl = assume.on_store_clock(self.ttl)
         if self.guard:  # a live guard keeps the lock, however short its TTL
             expiry = self.guard.bounds().expiry
@@ -116,11 +121,15 @@ class TurnLockDesign:
 
     def claims(self) -> list[Claim]:
         # A sound policy keeps these two promises with no guard to help, on a lock of any length.
-        alone = self
-        if self.guard and not (self.own_flaws or self.timestamp_fence or self.guard.flaws):
-            endless = self.assume._replace(store_clock_step=math.inf, store_slack=math.inf)
-            alone = dataclasses.replace(self, guard=None, assume=endless)
-        return [self._exclusion(), alone._live_verdict(), alone._successor(), self._recovery()]
+        endless = self.assume._replace(store_clock_step=math.inf, store_slack=math.inf)
+        alone = dataclasses.replace(self, guard=None, assume=endless) if self.guard else self
+        unfenced = self.timestamp_fence or self.flaws & {*FENCE_FLAWS, heartbeat.Flaw.STORE_FORGETS}
+        return [
+            self._exclusion(),
+            (self if Flaw.AGE_OVERRIDES_LIVE in self.own_flaws else alone)._live_verdict(),
+            (self if unfenced else alone)._successor(),
+            self._recovery(),
+        ]
 
     def _bounds(self) -> Bounds | None:
         return self.guard.bounds() if self.guard else None
@@ -181,6 +190,7 @@ class TurnLockDesign:
         guard_holds = can_guard and not guard_flaws and all(c.slack_ms >= 0 for c in by_guard)
         unsafe_fence = self.timestamp_fence or self.own_flaws & FENCE_FLAWS
         policy_remedy = _USE_TOKENS if unsafe_fence else remedies(self.own_flaws, _POLICY_REMEDIES)
+        policy_remedy = policy_remedy or remedies(guard_flaws, _BREAK_BOTH_DEFENCES)
         graces_hold = not policy_remedy and all(c.slack_ms >= 0 for c in by_graces)
         if can_guard and (guard_holds or not graces_hold):
             blind = options._replace(probes=False)
@@ -213,6 +223,7 @@ class TurnLockDesign:
             assumptions=[
                 *self.assume.stated(*stated, "clock_drift", "store_clock_step"),
                 *["probes may say anything, and any lock may be judged stale"] * guard_holds,
+                *["a probe that times out has failed"] * ("probes_can_fail" in stated),
                 HOSTILE,
                 DURABLE,
             ],
@@ -235,14 +246,16 @@ class TurnLockDesign:
         if assume.longest_turn < assume.cold_start + assume.registration:
             known = turn
 
+        error = "clock_skew" if assume.clock_skew >= assume.store_clock_step else "store_clock_step"
+
         def below(left: list[Term], setting: str, less: str, span: Span) -> Inequality:
             right = [Term(f"{setting} - {less} on a fast clock", span.earliest)]
             repair = f"raise {setting}, which slows recovery; or {_USE_GUARD}"
             return Inequality(left, right, repair=repair, otherwise=f"bound it, or {_USE_GUARD}")
 
         return [
-            below(known, "terminal_grace", "clock_skew", p.terminal_grace),
-            below(up, "grace", "clock_skew", p.grace),
+            below(known, "terminal_grace", error, p.terminal_grace),
+            below(up, "grace", error, p.grace),
             below(turn, "ttl", "store_clock_step", p.ttl),
         ]
 
@@ -273,7 +286,7 @@ class TurnLockDesign:
             witnesses=["reconciler_meets_successor"],
             progress_lemmas=self._progress_lemmas(),
             assumptions=[_ANY_TIMING, HOSTILE, DURABLE],
-            beyond_timing=_USE_TOKENS if unsafe else None,
+            beyond_timing=_USE_TOKENS if unsafe else remedies(self.flaws, heartbeat_claims.FORGETS),
             theorem=self._theorem(self.options(), []),
         )
 
@@ -311,7 +324,7 @@ class TurnLockDesign:
         conditions = self._recovery_conditions(policy, self._bounds())
         expected = not self.flaws and all(each.slack_ms >= 0 for each in conditions)
         stated = ["clock_skew", "clock_drift"]
-        assumptions = []
+        assumptions = ["no repeated acquire lands after the turn has died"]
         if self.guard:
             lemmas += [
                 *_STAGE_LEMMAS,
@@ -319,7 +332,10 @@ class TurnLockDesign:
                 "requests_left_before_the_end",
             ]
             stated.append("store_latency")
-            assumptions.append("a request lands within that latency or never")
+            assumptions = [
+                "a request lands within that latency or never",
+                "a turn's death ends the block that holds its lock",
+            ]
         return Claim(
             id="turn_lock.recovery",
             statement=f"{seconds(policy.recovery)} after a turn's death, its lock is gone or "

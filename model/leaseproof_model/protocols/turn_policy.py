@@ -95,6 +95,7 @@ class Reconciler(Record):
 
     # What only the claims look at.
     heard_live: bool = False
+    identity: Token = 0
 
 
 class TurnPolicy(Lease):
@@ -103,9 +104,12 @@ class TurnPolicy(Lease):
     stage_age: Clock = 0  # since the sandbox came up, or since the turn ended
 
     # What only the claims look at.
+    identity: Token = 0  # of the lock, where a flaw lets tokens repeat
     freed_despite_live: bool = False
     freed_a_successor: bool = False
     wedged: bool = False
+
+    tokens_repeat = False
 
     def set_policy(self, reconcilers: int, policy: Policy, options: Options) -> None:
         names = ["reconciler", *(f"reconciler {n + 1}" for n in range(1, reconcilers))]
@@ -150,6 +154,8 @@ class TurnPolicy(Lease):
     def read_lock(self, r: Reconciler) -> str:
         require(r.step is Step.READ_LOCK and self.holder is not None)
         r.judged, r.age = self.token, self.lock_age
+        if self.tokens_repeat:
+            r.identity = self.identity
         if self.options.timing_recovery:
             require(self.stage is Stage.OVER and self.stage_age > self.policy.recovery)
         r.step = Step.READ_CLOCK if self.clock_comes_apart else Step.PROBE_SANDBOX
@@ -207,7 +213,7 @@ class TurnPolicy(Lease):
             return self._end(r, "refuses the forced release: the lock's renewal is live")
         if r.heard_live:
             self.freed_despite_live = True
-        if r.judged != self.token:
+        if not self._judges_this_lock(r):
             self.freed_a_successor = True
         story = f"deletes the lock of {self.holder}, with token {self.token}"
         self._free()
@@ -313,7 +319,9 @@ class TurnPolicy(Lease):
         return False
 
     def _judges_this_lock(self, r: Reconciler) -> bool:
-        return r.step is not Step.READ_LOCK and self.holder is not None and r.judged == self.token
+        if r.step is Step.READ_LOCK or self.holder is None:
+            return False
+        return r.identity == self.identity if self.tokens_repeat else r.judged == self.token
 
     def _read_clock(self, r: Reconciler) -> str:
         r.past_grace = has_passed(self, r.age, self.policy.grace)
@@ -345,13 +353,15 @@ class TurnPolicy(Lease):
     def _end(self, r: Reconciler, story: str) -> str:
         if self.options.timing_recovery and self._judges_this_lock(r):
             self.wedged = True
-        r.step, r.judged, r.fence = Step.READ_LOCK, 0, 0
+        r.step, r.judged, r.fence, r.identity = Step.READ_LOCK, 0, 0, 0
         r.past_grace = r.past_terminal_grace = r.heard_live = False
         return story
 
     def _grant(self, holder: Holder) -> None:
         super()._grant(holder)
         self.lock_age = self.stage_age = 0
+        if self.tokens_repeat:
+            self.identity = self.identity + 1
         self.stage = Stage.OVER
         if self.options.probes and self._wants_a_turn(holder):
             self.stage = Stage.COLD if self.has_stages else Stage.LIVE
