@@ -30,7 +30,8 @@ def run(options: Namespace) -> Output:
     text = [f"the real runtime and SQLite on virtual time, seed {options.seed}"]
     text += [_line(suite) for suite in suites]
     if suites[-1].mismatch:
-        text += ["", suites[-1].mismatch, "", "violated: the runtime departs from the model"]
+        broken = "its contract" if suites[-1].name.startswith("contract") else "the model"
+        text += ["", suites[-1].mismatch, "", f"violated: the runtime departs from {broken}"]
     elif verdict == "unknown":
         text.append("unknown: some actions were never reached; raise --runs")
     else:
@@ -41,5 +42,6 @@ def run(options: Namespace) -> Output:
 def _line(suite: Suite) -> str:
     branches = f", {suite.branches} branches" if suite.branches else ""
     missed = f"; never reached {', '.join(suite.missed)}" if suite.missed else ""
-    counts = f"{suite.runs} runs, {suite.steps:,} steps, {len(suite.reached)} actions"
+    actions = f", {len(suite.reached)} actions" if suite.reached else ""
+    counts = f"{suite.runs} run{'s' * (suite.runs != 1)}, {suite.steps:,} steps{actions}"
     return f"  {suite.section}, {suite.name}: {counts}{branches}{missed}"

@@ -6,6 +6,7 @@ and catch up when a step needs a timer or an expiry. It fails if a clock would h
 than drift and rounding allow, a timer be later than the pause, or work outlast the stop.
 """
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -26,6 +27,9 @@ W = TypeVar("W", bound=World)
 _EXACT_STORE_RATE = 1 - 2**-20
 _ROUNDING_MS = 3  # of the model's span, and of a last retry that is left for the deadline
 
+# Taking a model apart costs as much as a whole short run.
+_concrete = functools.lru_cache(maxsize=1)(Concrete)
+
 
 def clock_rates(assume: Assumptions, exact: bool) -> tuple[float, float]:
     """An owner's, and the store's."""
@@ -39,7 +43,7 @@ class Binding(ABC, Generic[M, W]):
         self.world = world
         self.assume = assume
         self.exact = exact
-        self.concrete = Concrete(model)
+        self.concrete = _concrete(model)
         self.state = self.concrete.initial
         self.now_ms: float = 0
         """The model's time. A replay's own can be later."""

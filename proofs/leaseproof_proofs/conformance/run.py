@@ -1,8 +1,10 @@
 """Runs the conformance suites on a scratch SQLite file, and says what each covered."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import hypothesis
 from hypothesis import strategies as st
@@ -11,7 +13,10 @@ from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
 from leaseproof_model import Model
 from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
+from leaseproof_proofs.conformance.binding import Binding
 from leaseproof_proofs.conformance.bindings import Scratch, scratch
+from leaseproof_proofs.conformance.contracts import CONTRACTS, Contract
+from leaseproof_proofs.conformance.contracts.trial import Trial
 from leaseproof_proofs.conformance.heartbeat_machine import (
     HeartbeatMachine,
     model_actions,
@@ -20,11 +25,13 @@ from leaseproof_proofs.conformance.heartbeat_machine import (
 from leaseproof_proofs.conformance.subjects import Subject, subjects
 from leaseproof_proofs.conformance.walks import walk_machine
 from leaseproof_proofs.conformance.world import MismatchError
-from leaseproof_proofs.search.tours import Tours, tours
+from leaseproof_proofs.search.tours import Run, Tours, tours
 
 _RULES_A_RUN = 50
 _MOST_BATCHES = 5
 _RUNS_A_WALK = 5
+
+Kind = Literal["contract", "branches", "variations", "walks", "drift"]
 
 
 @dataclass
@@ -72,6 +79,15 @@ def plan_tours(subject: Subject) -> tuple[Model, Tours]:
     return model, tours(model)
 
 
+class Job(NamedTuple):
+    """A suite that has not been run yet."""
+
+    section: str
+    kind: Kind
+    topic: str
+    run: Callable[[Scratch], Suite]
+
+
 def conform(
     sections: Collection[str],
     effort: Effort,
@@ -79,13 +95,37 @@ def conform(
     plan: Plan = plan_tours,
 ) -> Iterator[Suite]:
     """About half the heartbeat's drifting runs use `design`'s timings, if it is given."""
+    return perform(jobs(sections, effort, design, plan))
+
+
+def perform(chosen: Iterable[Job]) -> Iterator[Suite]:
     with scratch() as place, _hypothesis_home(place):
-        if "heartbeat" in sections:
-            yield _drifting_runs(place, effort, design)
-        for subject in subjects():
-            if subject.section in sections:
-                yield _every_branch(place, subject, *plan(subject))
-                yield _walks(place, subject, effort)
+        for job in chosen:
+            yield job.run(place)
+
+
+def jobs(
+    sections: Collection[str],
+    effort: Effort,
+    design: HeartbeatDesign | None = None,
+    plan: Plan = plan_tours,
+) -> Iterator[Job]:
+    """The contracts come last, so that a mismatch is told in a model's terms if it can be."""
+    if "heartbeat" in sections:
+        yield Job("heartbeat", "drift", "", partial(_drifting_runs, effort=effort, design=design))
+    for subject in subjects():
+        if subject.section in sections:
+            model, planned = plan(subject)
+            runs: dict[Kind, Callable[[Scratch], Suite]] = {
+                "branches": partial(_every_branch, subject, model, planned),
+                "variations": partial(_variations, subject, model, planned),
+                "walks": partial(_walks, subject=subject, effort=effort),
+            }
+            yield from (Job(subject.section, kind, subject.variant, runs[kind]) for kind in runs)
+    for contract in CONTRACTS:
+        if contract.section in sections:
+            run = partial(_contract, contract, effort)
+            yield Job(contract.section, "contract", contract.name, run)
 
 
 def _drifting_runs(place: Scratch, effort: Effort, design: HeartbeatDesign | None) -> Suite:
@@ -108,15 +148,36 @@ def _drifting_runs(place: Scratch, effort: Effort, design: HeartbeatDesign | Non
     return suite
 
 
-def _every_branch(place: Scratch, subject: Subject, model: Model, planned: Tours) -> Suite:
+def _every_branch(subject: Subject, model: Model, planned: Tours, place: Scratch) -> Suite:
     suite = Suite(subject.section, f"every branch ({subject.variant})", branches=planned.branches)
+    return _follow(suite, planned.runs, partial(place.bind, subject.design, model, exact=True))
+
+
+def _variations(subject: Subject, model: Model, planned: Tours, place: Scratch) -> Suite:
+    suite = Suite(subject.section, f"variations ({subject.variant})")
+    bind = partial(place.bind, subject.design, model, exact=True)
+    return _follow(suite, planned.variations, bind)
+
+
+def _follow(suite: Suite, runs: list[Run], bind: Callable[[], Binding[Any, Any]]) -> Suite:
     with _noting_mismatch(suite):
-        for events in planned.runs:
-            binding = place.bind(subject.design, model, exact=True)
+        for events in runs:
+            binding = bind()
             suite.runs, suite.steps = suite.runs + 1, suite.steps + len(events)
             with contextlib.closing(binding.world):
                 binding.follow(events)
-    suite.reached = sorted({event.action for events in planned.runs for event in events})
+    suite.reached = sorted({event.action for events in runs for event in events})
+    return suite
+
+
+def _contract(contract: Contract, effort: Effort, place: Scratch) -> Suite:
+    suite = Suite(contract.section, f"contract ({contract.name})")
+    with _noting_mismatch(suite):
+        for number in range(max(1, contract.runs_per_effort * effort.runs)):
+            trial = Trial(place, f"{contract.name} {effort.seed} {number}")
+            suite.runs += 1
+            contract.run(trial)
+            suite.steps += len(trial.story)
     return suite
 
 

@@ -93,7 +93,7 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
         self._tick_ended_ms = math.inf
         self._stamps: dict[int, tuple[str, float]] = {}
         for loop_id in [self._loop.id, *[_OTHER] * (model.healthy and model.other_loops)]:
-            _register(root, loop_id, design.tick_period)
+            register(root, loop_id, design.tick_period)
 
     def shows(self, invariant: str) -> bool:
         match invariant:
@@ -322,7 +322,7 @@ def _lease_id(message: Message) -> str:
     return message.request.lease_id
 
 
-def _register(root: Path, loop_id: str, tick_ms: int) -> None:
+def register(root: Path, loop_id: str, tick_ms: int) -> None:
     """Without the store and the syncs of `add_loop`, which would be most of a run's time."""
     record = {"id": loop_id, "status": "active", "policy": {"autoTick": True, "tickMs": tick_ms}}
     loop_folder(root, loop_id).mkdir(parents=True)

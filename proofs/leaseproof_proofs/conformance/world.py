@@ -1,11 +1,13 @@
 """A real store, a clock for each party, and the network between them, all on virtual time."""
 
 import asyncio
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from leaseproof import ExecutionOwnershipError, LeaseStatus, LeaseStore, StoreError
-from leaseproof.stores.requests import Request
+from leaseproof.stores.requests import Read, Request
+from leaseproof.stores.sqlite import SqliteStore
 from leaseproof_proofs.conformance.process import Message, Process, VirtualClock, VirtualTime
 
 OpenStore = Callable[[Callable[[], float]], LeaseStore]
@@ -30,16 +32,20 @@ class World:
         ]
         self.store_clock = VirtualClock(self.time, store_rate, 1_000_000)
         self.store = open_store(self.store_clock)
-        self.loop = asyncio.new_event_loop()
         self._open_store = open_store
         self._processes: list[Process] = []
+
+    @functools.cached_property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.new_event_loop()
 
     def close(self) -> None:
         try:
             for process in self._processes:
                 process.kill()
         finally:
-            self.loop.close()
+            if "loop" in vars(self):
+                self.loop.close()
             self.store.close()
 
     def new_process(self, clock: VirtualClock) -> Process:
@@ -65,4 +71,6 @@ class World:
         self.store = self._open_store(self.store_clock)
 
     def status(self) -> LeaseStatus:
+        if isinstance(self.store, SqliteStore):  # most requests are these, so spare them a thread
+            return cast(LeaseStatus, self.store.execute([Read(self.name)])[0])
         return self.store.read(self.name)

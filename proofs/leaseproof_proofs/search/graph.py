@@ -77,6 +77,14 @@ class ZoneGraph:
             path.append(move)
         return path[-2::-1]  # the first move only made the initial state
 
+    def tree(self) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.bool_]]:
+        """For each node, in the order found: its parent, its move, and a flag for each value of
+        each finite field, set if the field has it there."""
+        nodes = self._space.nodes[: self._space.counts[NODES]]
+        words = self._space.states[nodes[:, STATE], : self._tables.keep.shape[1]]
+        flags = np.unpackbits(np.ascontiguousarray(words).view(np.uint8), axis=1).astype(bool)
+        return nodes[:, PARENT], nodes[:, MOVE], flags
+
     def highest(self, clock: int, forbidden: list[int]) -> tuple[float, bool] | None:
         """A clock's supremum over the states that pass a finite test, and if it is attained."""
         nodes = self._kept_nodes()

@@ -1,24 +1,42 @@
-"""Runs of a model that, between them, take every branch of every action that can be taken."""
+"""Runs of a model that, between them, take every branch of every action that can be taken.
+
+A branch says only what the model looks at, and a faulty runtime may look at more. So further runs
+take the branches as late as they can be taken, and with each value of each finite field.
+"""
 
 import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import networkx as nx
+import numpy as np
 
 from leaseproof_model import Model
 from leaseproof_model.concrete import Concrete
 from leaseproof_model.tracing import Rule
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.search.counterexample import earliest_run
+from leaseproof_proofs.search.counterexample import _bound, _gaps, _run, earliest_run
 from leaseproof_proofs.search.explore import encode
 from leaseproof_proofs.search.graph import ZoneGraph
+from leaseproof_proofs.search.tables import Encoding
 from leaseproof_proofs.trace import Event
+
+Run = tuple[Event, ...]
+Goal = tuple[int, int | None]
+"""A branch, and the field value that it is to be taken with, if that matters."""
 
 
 class Tours(NamedTuple):
-    runs: list[tuple[Event, ...]]
+    runs: list[Run]
     branches: int
     """A branch is one way through an action's code, for one choice of members."""
+    variations: list[Run]
+    """The same branches at other times, and in other situations."""
+
+
+class _Edge(NamedTuple):
+    node: int
+    move: int
 
 
 def tours(model: Model) -> Tours:
@@ -27,23 +45,87 @@ def tours(model: Model) -> Tours:
     zones = ZoneGraph(encoding)
     if cut_short := zones.explore(Budget()):
         raise RuntimeError(cut_short)
-    # The part of the state graph that leads to each branch, which is an edge to a leaf of its own.
-    graph, leaves = nx.DiGraph(), {}
-    for move, origin in enumerate(encoding.origins):
-        node = zones.enabled_at(move)
-        if node is None or not isinstance(origin, Rule) or id(origin) in leaves:
-            continue
-        leaves[id(origin)] = leaf = f"after move {move}"
-        graph.add_edge(node, leaf, move=move)
-        while node and not graph.in_degree(node):
-            parent, move = zones.parent(node)
-            graph.add_edge(parent, node, move=move)
-            node = parent
-    paths = nx.single_source_shortest_path(graph, 0)
-    runs, covered = [], set[int]()
-    for branch, leaf in sorted(leaves.items(), key=lambda each: -len(paths[each[1]])):
-        if branch not in covered:  # longest first, since it covers others on its way
-            moves = [graph.edges[edge]["move"] for edge in itertools.pairwise(paths[leaf])]
-            covered.update(id(encoding.origins[move]) for move in moves)
-            runs.append(earliest_run(encoding, concrete, encoding.steps(moves)))
-    return Tours(runs, len(leaves))
+    planner = _Planner(encoding, zones)
+    branches = planner.branches()
+    paths = planner.cover(branches)
+    late = (_latest_run(encoding, concrete, path) for path in paths if planner.leads(path[-1]))
+    situations = planner.cover(planner.situations())
+    runs, others = (
+        [earliest_run(encoding, concrete, encoding.steps(path)) for path in each]
+        for each in (paths, situations)
+    )
+    return Tours(runs, len(branches), [*filter(None, late), *others])
+
+
+class _Planner:
+    def __init__(self, encoding: Encoding, zones: ZoneGraph) -> None:
+        self._encoding = encoding
+        self._zones = zones
+        self._parents, self._moves, self._values = zones.tree()
+        numbers: dict[int, int] = {}
+        self._branch = [numbers.setdefault(id(each), len(numbers)) for each in encoding.origins]
+        self._covered: set[Goal] = set()
+
+    def leads(self, move: int) -> bool:
+        """Members of a family are alike, so the first one stands for all."""
+        rule, families = self._encoding.origins[move], self._encoding.layout.families.values()
+        if not isinstance(rule, Rule):
+            return False
+        return not rule.call.members or any(rule.call.members[0] is each[0] for each in families)
+
+    def branches(self) -> dict[Goal, _Edge]:
+        goals: dict[Goal, _Edge] = {}
+        for move, origin in enumerate(self._encoding.origins):
+            if isinstance(origin, Rule) and (node := self._zones.enabled_at(move)) is not None:
+                goals.setdefault((self._branch[move], None), _Edge(node, move))
+        return goals
+
+    def situations(self) -> dict[Goal, _Edge]:
+        """Those on the search's own edges: it keeps none that leads to a zone it has seen."""
+        leading = np.array([self.leads(move) for move in range(len(self._branch))])
+        nodes = np.flatnonzero(leading[self._moves[1:]]) + 1
+        parents, moves = self._parents[nodes], self._moves[nodes]
+        branches, goals = np.array(self._branch)[moves], dict[Goal, _Edge]()
+        for value in np.flatnonzero(self._values.any(axis=0)).tolist():
+            edges = np.flatnonzero(self._values[parents, value])
+            for edge in edges[np.unique(branches[edges], return_index=True)[1]]:
+                goals[int(branches[edge]), value] = _Edge(int(parents[edge]), int(moves[edge]))
+        return goals
+
+    def cover(self, goals: dict[Goal, _Edge]) -> list[list[int]]:
+        """The moves of runs that reach whichever of `goals` no earlier run has reached."""
+        # The part of the state graph that leads to the goals. Each is an edge to a leaf of its own.
+        graph = nx.DiGraph()
+        graph.add_node(0)
+        for leaf in goals.values():
+            node = leaf.node
+            graph.add_edge(node, leaf, move=leaf.move)
+            while node and not graph.in_degree(node):
+                parent, move = self._zones.parent(node)
+                graph.add_edge(parent, node, move=move)
+                node = parent
+        paths, runs = nx.single_source_shortest_path(graph, 0), []
+        for goal, leaf in sorted(goals.items(), key=lambda each: -len(paths[each[1]])):
+            if goal not in self._covered:  # longest first, since it covers others on its way
+                runs.append([graph.edges[e]["move"] for e in itertools.pairwise(paths[leaf])])
+                self._covered.update(self._goals_along(paths[leaf], runs[-1]))
+        return runs
+
+    def _goals_along(self, nodes: Sequence[int], moves: Sequence[int]) -> Iterator[Goal]:
+        for node, move in zip(nodes, moves, strict=False):
+            for value in (None, *np.flatnonzero(self._values[node]).tolist()):
+                yield self._branch[move], value
+
+
+def _latest_run(encoding: Encoding, concrete: Concrete, moves: Sequence[int]) -> Run | None:
+    """None if whole milliseconds do not fit. No wait need outlast the largest timing."""
+    path, graph = encoding.steps(moves), nx.DiGraph()
+    for earlier, later, most, strict in _gaps(encoding, [move for _, move in path]):
+        _bound(graph, earlier, later, most - strict)
+    longest_ms = encoding.largest_constant() + 1
+    for point in range(len(path)):
+        _bound(graph, point, point + 1, longest_ms)
+    if nx.negative_edge_cycle(graph):
+        return None
+    latest = nx.single_source_bellman_ford_path_length(graph, 0)
+    return _run(concrete, path, [latest[point] for point in range(len(path) + 1)])[0]
