@@ -13,6 +13,7 @@ from leaseproof.errors import (
 )
 from leaseproof.heartbeat import ExecutionHeartbeat, ExecutionHeartbeatDeps, HeartbeatTelemetry
 from leaseproof.hold import Hold, Lease
+from leaseproof.safety import UnsafeTimingError
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.connect import connect
 from leaseproof.stores.requests import LeaseStatus
@@ -118,6 +119,7 @@ __all__ = [
     "TurnLock",
     "TurnLockTiming",
     "UnreadableLoop",
+    "UnsafeTimingError",
     "add_loop",
     "classify_heartbeat_renewal_error",
     "connect",

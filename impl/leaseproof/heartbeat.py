@@ -76,6 +76,7 @@ class ExecutionHeartbeat:
         schedule: HeartbeatScheduler = default_heartbeat_scheduler,
         max_hold_ms: int | None = None,
     ) -> None:
+        timing.require_safe()
         self._mission_id = mission_id
         self._beat = Beat(timing, lease_id, fencing_token)
         self._renew = renew

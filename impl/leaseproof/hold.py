@@ -94,6 +94,7 @@ class Hold:
                 "timing must come from load_timing() or resolve_heartbeat_timing(), "
                 f"not be a {type(timing).__name__}"
             )
+        timing.require_safe()
         self._host = host
         self._submit = submit
         self._name = valid_name(name)

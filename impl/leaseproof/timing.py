@@ -4,8 +4,11 @@ Valid is not safe. Whether a timing is safe depends on assumptions, which `lease
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NotRequired, TypedDict
+
+from leaseproof.safety import Assumed
 
 MAX_MS = 2**53 - 1
 
@@ -46,6 +49,7 @@ class ResolvedHeartbeatTiming:
     retry_interval_ms: int
     attempt_timeout_ms: float
     pace: Pace
+    assumed: Assumed | None = field(default=None, compare=False, repr=False)
 
     def __init__(
         self,
@@ -55,6 +59,7 @@ class ResolvedHeartbeatTiming:
         retry_interval_ms: int | None = None,
         attempt_timeout_ms: float | None = None,
         pace: Pace = "settled",
+        assumed: Assumed | None = None,
     ) -> None:
         lease = whole_ms("lease", lease_duration_ms)
         interval = whole_ms("interval", heartbeat_interval_ms, default=lease // 3)
@@ -86,7 +91,21 @@ class ResolvedHeartbeatTiming:
             retry_interval_ms=retry,
             attempt_timeout_ms=attempt_timeout_ms,
             pace=pace,
+            assumed=assumed,
         )
+
+    def require_safe(self) -> None:
+        """Raise `UnsafeTimingError` if the file's assumptions break the exclusion theorem."""
+        if self.assumed:
+            self.assumed.refuse("heartbeat.no-two-live-owners", self._overrun)
+
+    @cached_property
+    def _overrun(self) -> str | None:
+        return self.overrun_under(self.assumed) if self.assumed else None
+
+    def overrun_under(self, assumed: Assumed) -> str | None:
+        allowed_ms = self.lease_duration_ms - self.renewal_safety_margin_ms
+        return assumed.overrun("lease - margin", allowed_ms, self.lease_duration_ms)
 
 
 def resolve_heartbeat_timing(

@@ -8,7 +8,7 @@ runs once for each choice of distinct members for its parameters. Timings are pl
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Protocol, Self, TypeVar, overload
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, TypeVar, overload
 
 Clock = Annotated[float, "clock"]
 """Real milliseconds since it was set to 0. It can be compared with a timing, reset, or copied."""
@@ -60,8 +60,8 @@ class Record:
     _name: str
 
     def __init_subclass__(cls) -> None:
-        for name in inspect.get_annotations(cls):
-            if name in vars(cls):
+        for name, hint in inspect.get_annotations(cls).items():
+            if name in vars(cls) and not str(hint).startswith("typing.ClassVar"):
                 setattr(cls, name, Field(name, vars(cls)[name]))
 
     @classmethod
@@ -91,6 +91,13 @@ class Model(Record):
     """The shared state, and the methods that say what can happen and what must hold."""
 
     _frame: Frame
+    timings: ClassVar[tuple[str, ...]] = ()
+    """The attributes that hold timings, if methods only add and compare them. Models that differ
+    only in these are then traced once."""
+
+    def workers(self) -> list[str]:
+        """Who is doing the guarded work now, for the pictures of a run."""
+        return []
 
     def either(self) -> bool:
         """A free choice: both answers are explored."""

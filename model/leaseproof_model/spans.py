@@ -17,7 +17,7 @@ ANY_TIME = Span(0, math.inf)
 
 def drifting(duration_ms: float, drift: Fraction) -> Span:
     """The only rounding there is: once, outwards, to whole milliseconds."""
-    exact = Fraction(duration_ms)
+    exact = int(duration_ms) if isinstance(duration_ms, float) else duration_ms
     return Span(math.floor(exact / (1 + drift)), math.ceil(exact / (1 - drift)))
 
 

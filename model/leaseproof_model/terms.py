@@ -60,6 +60,9 @@ class Symbol:
     def __init__(self, value: Linear | str) -> None:
         self.linear = Linear(((value, 1),)) if isinstance(value, str) else value
 
+    def __repr__(self) -> str:
+        return repr(self.linear)
+
     def __add__(self, other: object) -> object:
         return other if _is_infinite(other) else Symbol(self.linear.plus(linear(other)))
 

@@ -9,10 +9,12 @@ import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 
 from leaseproof import StoreError, TimingFileError
-from leaseproof_proofs.commands.output import BAD_INPUT, BadInputError, Output
-from leaseproof_proofs.options import parse
+from leaseproof_proofs.commands.output import BAD_INPUT, BadInputError, Entry, Output
+from leaseproof_proofs.options import CI_FORMATS, parse
 
 _INTERRUPTED = 130
 
@@ -21,18 +23,52 @@ def _run(options: Namespace) -> Output:
     try:
         command = importlib.import_module(f"leaseproof_proofs.commands.{options.command}")
         output: Output = command.run(options)
+        return _formatted(output, options)
     except TimingFileError as error:
         print(error, file=sys.stderr)
         problems = [{"file": str(error.path), **problem._asdict()} for problem in error.problems]
-        return Output([], {"errors": problems}, BAD_INPUT)
+        output = Output([], {"errors": problems}, BAD_INPUT, partial(_problem_entries, error))
     except (BadInputError, StoreError) as error:
         print(f"leaseproof {options.command}: {error}", file=sys.stderr)
-        return Output([], {"errors": [{"problem": str(error)}]}, BAD_INPUT)
+        problems = [{"problem": str(error)}]
+        output = Output([], {"errors": problems}, BAD_INPUT, partial(_error_entries, str(error)))
     except Exception as error:  # exit code 1 would read as "violated"
         traceback.print_exc()
         message = f"internal error: {error!r}"
-        return Output.of_verdict("unknown", [f"unknown: {message}"], properties=[], error=message)
+        output = Output.of_verdict("unknown", [f"unknown: {message}"], properties=[], error=message)
+        output = output._replace(entries=partial(_error_entries, message))
+    return _formatted(output, options)
+
+
+def _formatted(output: Output, options: Namespace) -> Output:
+    if options.format == "json" and output.json is not None:
+        return output._replace(text=[json.dumps(output.json, indent=2)])
+    if options.format in CI_FORMATS and options.command != "report":
+        from leaseproof_proofs.reports.ci import ci_lines
+
+        return output._replace(text=ci_lines(options.format, options.command, output))
     return output
+
+
+def _problem_entries(error: TimingFileError) -> list[Entry]:
+    from leaseproof_proofs.source import line_of_problem
+
+    return [
+        Entry(
+            str(error.path),
+            each.key or "the file",
+            "unknown",
+            each.problem,
+            [each.problem, f"repair: {each.repair}"],
+            error.path,
+            line_of_problem(error.path, each),
+        )
+        for each in error.problems
+    ]
+
+
+def _error_entries(message: str) -> list[Entry]:
+    return [Entry("leaseproof", "error", "unknown", message, [], Path(), 1)]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,11 +79,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("interrupted: no verdict", file=sys.stderr)
         return _INTERRUPTED
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    as_json = options.format == "json" and output.json is not None
-    lines = [json.dumps(output.json, indent=2)] if as_json else output.text
+        # Pages and Markdown are UTF-8 wherever they are sent.
+        is_document = options.command == "report" or options.format == "markdown"
+        sys.stdout.reconfigure(encoding="utf-8" if is_document else None, errors="backslashreplace")
     try:
-        sys.stdout.writelines(f"{line}\n" for line in lines)
+        sys.stdout.writelines(f"{line}\n" for line in output.text)
         sys.stdout.flush()
     except OSError:  # nobody is reading, and the exit code still carries the verdict
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -10,6 +10,7 @@ from leaseproof.supervisor.timing import SupervisorTimingInput, resolve_supervis
 from leaseproof.timing_file.problems import NoTimingFileError
 from leaseproof.timing_file.reader import locate, read_timing_file
 from leaseproof.timing_file.schema import TimingFile
+from leaseproof_model import Claim
 from leaseproof_model.protocols import heartbeat, supervisor, turn_policy
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
@@ -28,24 +29,33 @@ def example_file() -> TimingFile:
     return read_timing_file(packaged("example.toml"))
 
 
-def optional_file(given: str | None) -> TimingFile | None:
+def optional_file(given: str | None, profile: str | None = None) -> TimingFile | None:
     """None if no file is given and the current folder has none."""
     try:
-        return read_timing_file(locate(given))
+        return read_timing_file(locate(given), profile)
     except NoTimingFileError:
-        if given is None:
+        if given is None and profile is None:
             return None
         raise
 
 
 def designs(file: TimingFile) -> dict[str, Design]:
     """By section."""
+    return {section: design_of(file, section) for section in file.protocols()}
+
+
+def design_of(file: TimingFile, section: str) -> Design:
     makers: dict[str, Callable[[TimingFile], Design]] = {
         "heartbeat": heartbeat_design,
         "supervisor": supervisor_design,
         "turn_lock": turn_lock_design,
     }
-    return {name: makers[name](file) for name in file.protocols()}
+    return makers[section](file)
+
+
+def claim_of(file: TimingFile, claim_id: str) -> Claim:
+    claims = design_of(file, claim_id.partition(".")[0]).claims()
+    return next(claim for claim in claims if claim.id == claim_id)
 
 
 def _assumptions(file: TimingFile) -> Assumptions:

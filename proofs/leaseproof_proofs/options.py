@@ -7,7 +7,9 @@ from typing import Any
 
 from leaseproof_proofs.budget import Budget
 
+CI_FORMATS = ("junit", "markdown", "github")
 _MOST_OWNERS = 12
+_PROFILE_HELP = "one of the file's [profiles.NAME]"
 _FILE_HELP = "default: leaseproof.toml, else pyproject.toml"
 
 
@@ -50,10 +52,20 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, *, budgeted: bool = False) -> argparse.ArgumentParser:
+    def command(
+        name: str,
+        summary: str,
+        *,
+        budgeted: bool = False,
+        reads_file: bool = True,
+        formats: Sequence[str] = ("text", "json"),
+    ) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
-        sub.add_argument("file", nargs="?", metavar="FILE", help=_FILE_HELP)
-        sub.add_argument("--format", choices=["text", "json"], default="text")
+        if reads_file:
+            sub.add_argument("file", nargs="?", metavar="FILE", help=_FILE_HELP)
+        if name != "init" and (reads_file or budgeted):
+            sub.add_argument("--profile", metavar="NAME", help=_PROFILE_HELP)
+        sub.add_argument("--format", choices=formats, default="text" if "text" in formats else None)
         if budgeted:
             sub.add_argument(
                 "--timeout",
@@ -71,8 +83,11 @@ def _parser() -> argparse.ArgumentParser:
             )
         return sub
 
+    for_ci = ("text", "json", *CI_FORMATS)
     command("init", "write a commented timing file")
-    check = command("check", "give a verdict on each property of a timing file", budgeted=True)
+    check = command(
+        "check", "give a verdict on each property of a timing file", budgeted=True, formats=for_ci
+    )
     check.add_argument(
         "--owners",
         type=_between(2, _MOST_OWNERS),
@@ -80,6 +95,35 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="how many owners compete in the search (default: %(default)s)",
     )
+    check.add_argument("--save-trace", metavar="TRACE", help="save any counterexamples, as JSON")
+    command("limits", "show how far each setting and assumption can move", budgeted=True)
+    suggest = command("suggest", "print safe timings with the least store traffic", budgeted=True)
+    earlier = suggest.add_mutually_exclusive_group()
+    earlier.add_argument("--base", metavar="GIT_REF", help="keep this revision's safety margins")
+    earlier.add_argument("--old", metavar="FILE", help="keep this file's safety margins")
+    summary = "show what a change does; exit 1 if it is a regression"
+    diff = command("diff", summary, budgeted=True, reads_file=False, formats=for_ci)
+    diff.add_argument("files", nargs="*", metavar="FILE", help="OLD NEW, or one FILE with --base")
+    diff.add_argument("--base", metavar="GIT_REF", help="compare with the file at this revision")
+    diff.add_argument(
+        "--tolerance",
+        type=_milliseconds,
+        default=0,
+        metavar="DURATION",
+        help="how much a safety margin may shrink (default: not at all)",
+    )
+    summary = "write a page for a design review, or Markdown for a pull request"
+    report = command("report", summary, budgeted=True, formats=("html", "markdown", "json"))
+    report.add_argument(
+        "-o",
+        "--output",
+        metavar="PATH",
+        help="default: standard output, or leaseproof-report.html on a terminal",
+    )
+    replay = command("replay", "run saved counterexamples on the real runtime", reads_file=False)
+    replay.add_argument("trace", metavar="TRACE", help="from `check --save-trace`")
+    replay.add_argument("--pytest", metavar="PATH", help="also write them as a pytest module")
+    replay.add_argument("--file", metavar="FILE", help=f"for that test to check; {_FILE_HELP}")
     prove = command("prove", "prove the theorems for all timings, with Z3", budgeted=True)
     prove.add_argument("-v", "--verbose", action="store_true", help="name every obligation")
     conform = command("conform", "test the real runtime against the model, on virtual time")
@@ -89,9 +133,8 @@ def _parser() -> argparse.ArgumentParser:
         "--flaw", metavar="NAME", help="put a flaw into the runtime, to see the test fail"
     )
     summary = "list the flaws that a design can have, or show how one goes wrong"
-    flaws = commands.add_parser("flaws", help=summary, description=summary)
+    flaws = command("flaws", summary, reads_file=False)
     flaws.add_argument("name", nargs="?", metavar="NAME")
-    flaws.add_argument("--format", choices=["text", "json"], default="text")
     supervise = command("supervise", "tick the registered loops; SIGTERM drains")
     _add_root(supervise, _default_root())
     supervise.add_argument("--max", type=_between(1, 10**9), metavar="N", help="stop after N beats")
@@ -119,6 +162,7 @@ def _add_loops(commands: Any) -> None:
     def add_common(parser: argparse.ArgumentParser, root: str, file: object, form: str) -> None:
         _add_root(parser, root)
         parser.add_argument("--file", default=file, metavar="FILE", help=_FILE_HELP)
+        parser.add_argument("--profile", default=file, metavar="NAME", help=_PROFILE_HELP)
         parser.add_argument("--format", choices=["text", "json"], default=form)
 
     summary = "add, list, pause and remove loops; listing exits 1 if one is unattended"

@@ -1,13 +1,13 @@
 """Judges a claim by exhaustive search and by proof, and requires the two to agree."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from leaseproof_model import Claim, Inequality
-from leaseproof_proofs.background import in_background
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.designs import Design
+from leaseproof_proofs.search.templates import Flatten, fingerprint, traced
 from leaseproof_proofs.smt.outcomes import Proof
 
 if TYPE_CHECKING:  # Z3 and Numba load only in the process that uses them
@@ -84,21 +84,14 @@ def theorem_covers(claim: Claim) -> bool:
     return all(premise.slack_ms >= 0 for premise in (*conditions, *facts))
 
 
-def verify_all(designs: Iterable[Design], owners: int, budget: Budget) -> list[Finding]:
-    """The proofs run beside the searches."""
-    cases = [(design, claim) for design in designs for claim in design.claims()]
-    with in_background(_proofs(claim, budget) for _, claim in cases) as proofs:
-        results = [search_claim(claim, owners, budget) for _, claim in cases]
-        together = zip(cases, results, list(proofs), strict=True)
-    return [_judge(*case, owners, result, *proof) for case, result, proof in together]
-
-
 def verify(design: Design, claim: Claim, owners: int, budget: Budget) -> Finding:
     result = search_claim(claim, owners, budget)
-    return _judge(design, claim, owners, result, *_proofs(claim, budget))
+    return judge(design, claim, owners, result, *proofs_of(claim, budget))
 
 
-def search_claim(claim: Claim, owners: int, budget: Budget) -> "SearchResult":
+def search_claim(
+    claim: Claim, owners: int, budget: Budget, flatten: Flatten = traced
+) -> "SearchResult":
     from leaseproof_proofs.search.explore import search
 
     return search(
@@ -107,16 +100,31 @@ def search_claim(claim: Claim, owners: int, budget: Budget) -> "SearchResult":
         witnesses=claim.witnesses,
         close_call=claim.close_call,
         budget=budget,
+        flatten=flatten,
     )
 
 
-def _proofs(claim: Claim, budget: Budget) -> tuple[Proof | None, Proof]:
+def proofs_of(
+    claim: Claim, budget: Budget, known: dict[Hashable, Proof] | None = None
+) -> tuple[Proof | None, Proof]:
     """The attempt at its theorem, and whatever shows that time can pass."""
-    theorem = prove_theorem(claim, budget) if theorem_covers(claim) else None
+    theorem = None
+    if theorem_covers(claim):
+        theorem = (known or {}).get(theorem_key(claim)) or prove_theorem(claim, budget)
+        if known is not None:
+            known[theorem_key(claim)] = theorem
     return theorem, theorem if theorem and not theorem.open else _prove_progress(claim, budget)
 
 
-def _judge(
+def theorem_key(claim: Claim) -> Hashable:
+    """A theorem does not depend on the numbers, so many files share one."""
+    theorem = claim.theorem
+    assert theorem
+    goals = theorem.invariant or claim.invariant, *theorem.lemmas
+    return fingerprint(theorem.model(1)), goals, repr(theorem.premises)
+
+
+def judge(
     design: Design,
     claim: Claim,
     owners: int,

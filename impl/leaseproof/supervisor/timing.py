@@ -1,8 +1,11 @@
 """A supervisor's timing, its defaults, and the rules that make it valid."""
 
+import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import TypedDict
 
+from leaseproof.safety import Assumed
 from leaseproof.timing import InvalidTimingError, whole_ms
 
 DEFAULT_SUPERVISOR_INTERVAL_MS = 30_000
@@ -19,6 +22,7 @@ class SupervisorTimingInput(TypedDict, total=False):
     tick_timeout_ms: int | None
     kill_after_ms: int | None
     """From a command's SIGTERM at the timeout to its SIGKILL."""
+    assumed: Assumed | None
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ def resolve_supervisor_timing(given: SupervisorTimingInput) -> SupervisorTiming:
         "interval", given.get("interval_ms"), default=DEFAULT_SUPERVISOR_INTERVAL_MS
     )
     lease = whole_ms("lease", given.get("lease_ms"), default=DEFAULT_SUPERVISOR_LEASE_MS)
-    half = int(lease * TICK_TIMEOUT_FRACTION)
+    half = math.floor(lease * Fraction(TICK_TIMEOUT_FRACTION))
     timeout = whole_ms("tick_timeout", given.get("tick_timeout_ms"), default=half)
     if timeout >= lease:
         raise InvalidTimingError(
@@ -44,4 +48,6 @@ def resolve_supervisor_timing(given: SupervisorTimingInput) -> SupervisorTiming:
         )
     soon = min(_LONGEST_KILL_WAIT_MS, (lease - timeout) // 4)
     kill_after = whole_ms("kill_after", given.get("kill_after_ms"), default=soon, least=0)
+    if assumed := given.get("assumed"):
+        assumed.refuse("supervisor.no-double-tick", assumed.overrun("tick_timeout", timeout, lease))
     return SupervisorTiming(interval, lease, timeout, kill_after)

@@ -1,9 +1,11 @@
 """The timing file: the one that `leaseproof check` verifies and the runtime loads."""
 
+import dataclasses
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from leaseproof.safety import Assumed
 from leaseproof.supervisor.timing import SupervisorTimingInput
 from leaseproof.timing import ResolvedHeartbeatTiming
 from leaseproof.timing_file.problems import Problem, TimingFileError
@@ -15,33 +17,47 @@ if TYPE_CHECKING:
 Given = str | os.PathLike[str] | None
 
 
-def load_timing(path: Given = None) -> ResolvedHeartbeatTiming:
+def load_timing(
+    path: Given = None, *, profile: str | None = None, allow_unsafe: bool = False
+) -> ResolvedHeartbeatTiming:
     """The heartbeat timing in `path`, by default leaseproof.toml or else pyproject.toml.
 
-    Raises `TimingFileError` for a file that `leaseproof check` would refuse to read.
+    Raises `TimingFileError` for a file that `leaseproof check` would refuse to read. Loading does
+    not judge safety, but using an unsafe timing raises `UnsafeTimingError`, unless `allow_unsafe`.
     """
-    return _load(path, "heartbeat").heartbeat_timing()
+    file, assumed = _load(path, profile, "heartbeat", allow_unsafe)
+    return dataclasses.replace(file.heartbeat_timing(), assumed=assumed)
 
 
-def load_supervisor_timing(path: Given = None) -> SupervisorTimingInput:
+def load_supervisor_timing(
+    path: Given = None, *, profile: str | None = None, allow_unsafe: bool = False
+) -> SupervisorTimingInput:
     """Keyword arguments for `run_loop_supervisor`."""
-    return _load(path, "supervisor").supervisor_timing()
+    file, assumed = _load(path, profile, "supervisor", allow_unsafe)
+    return file.supervisor_timing() | {"assumed": assumed}
 
 
-def load_turn_lock_timing(path: Given = None) -> TurnLockTiming:
-    return _load(path, "turn_lock").turn_lock_timing()
+def load_turn_lock_timing(
+    path: Given = None, *, profile: str | None = None, allow_unsafe: bool = False
+) -> TurnLockTiming:
+    file, assumed = _load(path, profile, "turn_lock", allow_unsafe)
+    return dataclasses.replace(file.turn_lock_timing(), assumed=assumed)
 
 
-def _load(path: Given, name: str) -> "TimingFile":
+def _load(
+    path: Given, profile: str | None, name: str, allow_unsafe: bool
+) -> tuple["TimingFile", Assumed | None]:
     from leaseproof.timing_file import reader  # keeps its libraries out of `import leaseproof`
 
     found = reader.locate(path)
-    file = reader.read_timing_file(found)
-    require_runnable(found, file, name)
-    return file
+    file = reader.read_timing_file(found, profile)
+    _require_runnable(found, file, name)
+    wanted = {field.name for field in dataclasses.fields(Assumed)}
+    stated = {key: value for key, value in file.assume if key in wanted and value is not None}
+    return file, None if allow_unsafe else Assumed(str(found), **stated)
 
 
-def require_runnable(path: Path, file: "TimingFile", name: str) -> None:
+def _require_runnable(path: Path, file: "TimingFile", name: str) -> None:
     """The runtime runs only the design that `check` has judged."""
     sections = file.protocols()
     if name not in sections:

@@ -1,25 +1,25 @@
-"""Finds and reads the timing file, and explains each mistake in it."""
+"""Finds the timing file, and reads each of its profiles."""
 
-import difflib
-import json
 import os
 import tomllib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
-from leaseproof.timing import InvalidTimingError
+from leaseproof.timing_file.explanations import explain, inconsistencies
 from leaseproof.timing_file.problems import NoTimingFileError, Problem, TimingFileError
-from leaseproof.timing_file.quantities import BadValueError
 from leaseproof.timing_file.schema import SECTIONS, TimingFile
 
+Profiles = dict[str | None, TimingFile]
+"""By name. A file with no profiles has one, named None."""
+
+PROFILE_VARIABLE = "LEASEPROOF_PROFILE"
 DEFAULT_PATH = Path("leaseproof.toml")
 _PYPROJECT = Path("pyproject.toml")
 _LARGEST_FILE = 1024 * 1024
 _MOST_PROBLEMS = 20
+_MOST_PROFILES = 100
 _INIT = "run `leaseproof init` to write one, or give the path of yours"
 
 
@@ -30,36 +30,107 @@ def locate(path: str | os.PathLike[str] | None) -> Path:
     return _PYPROJECT if _PYPROJECT.exists() and not DEFAULT_PATH.exists() else DEFAULT_PATH
 
 
-def read_timing_file(path: Path) -> TimingFile:
-    document = _parse(path)
+def read_timing_file(path: Path, profile: str | None = None) -> TimingFile:
+    profiles = read_profiles(path)
+    return profiles[choose_profile(path, profiles, profile)]
+
+
+def choose_profile(path: Path, profiles: Profiles, name: str | None) -> str | None:
+    """A file with profiles has no default, so that production never runs on another's timing."""
+    if name is None and None not in profiles:
+        name = os.environ.get(PROFILE_VARIABLE) or None
+    if name in profiles:
+        return name
+    known = ", ".join(repr(each) for each in profiles if each is not None)
+    if not known:
+        raise _fault(path, f"it has no profiles, so none named {name!r}", "ask for no profile")
+    problem = "it has profiles" if name is None else f"it has no profile {name!r}"
+    repair = f"choose one of {known} with --profile, profile=, or ${PROFILE_VARIABLE}"
+    raise _fault(path, problem, repair)
+
+
+def read_profiles(path: Path, content: bytes | None = None) -> Profiles:
+    """`content` stands for what is in the file."""
+    document = _settings(path, _parse(path, content))
+    overlays = document.pop("profiles", None)
+    if overlays is None:
+        return {None: _validate(path, document)}
+    if not (isinstance(overlays, dict) and 0 < len(overlays) <= _MOST_PROFILES):
+        repair = "write each as [profiles.NAME.heartbeat] and so on"
+        raise _fault(path, f"there must be from 1 to {_MOST_PROFILES}", repair, key="profiles")
+    return {name: _overlaid(path, document, name, each) for name, each in overlays.items()}
+
+
+def normal_key(written: str) -> str:
+    """Letter case, and a hyphen or space for an underscore, make no difference to a key."""
+    return written.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _overlaid(path: Path, base: dict[str, Any], name: str, overlay: object) -> TimingFile:
+    place = f"profiles.{name if name.isidentifier() else repr(name)}"
+    if not isinstance(overlay, dict):
+        raise _fault(path, "this must be a section", f"write [{place}.heartbeat]", key=place)
+    changes = _normal_sections(path, overlay)
+    merged = base | changes
+    for section in base.keys() & changes.keys():
+        if isinstance(base[section], dict) and isinstance(changes[section], dict):
+            merged[section] = base[section] | changes[section]
+    try:
+        return _validate(path, merged)
+    except TimingFileError as error:
+        problems = []
+        for each in error.problems:
+            section, _, key = each.key.partition(".")
+            own = section in changes and (not key or key in changes[section])
+            moved = each._replace(key=f"{place}.{each.key}")
+            problems.append(moved if own else each._replace(problem=f"{each.problem}, in {place}"))
+        raise TimingFileError(path, problems) from None
+
+
+def _validate(path: Path, document: dict[str, Any]) -> TimingFile:
+    try:
+        file = TimingFile.model_validate(document)
+    except ValidationError as error:
+        details = error.errors()[:_MOST_PROBLEMS]
+        raise TimingFileError(path, [explain(each) for each in details]) from None
+    if problems := list(inconsistencies(file)):
+        raise TimingFileError(path, problems)
+    return file
+
+
+def _settings(path: Path, document: dict[str, Any]) -> dict[str, Any]:
     tool = document.get("tool")
     if isinstance(tool, dict) and "leaseproof" in tool:
-        if beside := sorted(SECTIONS.keys() & document.keys()):
+        if beside := sorted({*SECTIONS, "profiles"} & document.keys()):
             repair = "keep all the settings in one of the two places"
             raise _fault(path, "it stands beside [tool.leaseproof]", repair, key=beside[0])
         document = tool["leaseproof"]
+        if not isinstance(document, dict):
+            raise _fault(path, "this must be a section", "write [tool.leaseproof] above keys")
     elif path.name == _PYPROJECT.name:
         raise NoTimingFileError(path, [Problem("", "it has no [tool.leaseproof]", _INIT)])
-    try:
-        file = TimingFile.model_validate(_normal_keys(path, document))
-    except ValidationError as error:
-        details = error.errors()[:_MOST_PROBLEMS]
-        raise TimingFileError(path, [_explain(each) for each in details]) from None
-    if problems := list(_inconsistencies(file)):
-        raise TimingFileError(path, problems)
-    return file
+    return _normal_sections(path, document)
 
 
 def _fault(path: Path, problem: str, repair: str, key: str = "") -> TimingFileError:
     return TimingFileError(path, [Problem(key, problem, repair)])
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def read_content(path: Path) -> bytes:
+    """No more than shows that it is too large."""
+    with path.open("rb") as stream:
+        return stream.read(_LARGEST_FILE + 1)
+
+
+def decode(content: bytes) -> str:
+    return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _parse(path: Path, content: bytes | None) -> dict[str, Any]:
     try:
-        with path.open(encoding="utf-8-sig") as stream:
-            text = stream.read(_LARGEST_FILE + 1)
-        if len(text) <= _LARGEST_FILE:
-            return tomllib.loads(text)
+        content = read_content(path) if content is None else content
+        if len(content) <= _LARGEST_FILE:
+            return tomllib.loads(decode(content))
         problem, repair = "it is larger than the limit of 1 MiB", "check that it is the right file"
     except FileNotFoundError:
         raise NoTimingFileError(path, [Problem("", "there is no such file", _INIT)]) from None
@@ -71,86 +142,31 @@ def _parse(path: Path) -> dict[str, Any]:
         problem, repair = "it is nested too deeply", "check that it is the right file"
     except ValueError as error:
         problem = f"it is not valid TOML: {error}"
-        repair = 'mend that line; a duration needs straight quotes, as in lease = "30s"'
+        repair = _mend(decode(content or b""))
     raise _fault(path, problem, repair)
 
 
-def _normal_keys(path: Path, table: object, prefix: str = "") -> object:
-    """Letter case, and a hyphen or space for an underscore, make no difference to a key."""
-    if not isinstance(table, dict):
-        return table
-    normal: dict[str, object] = {}
+def _mend(text: str) -> str:
+    if text.lstrip().startswith("```"):
+        return "remove the ``` lines around it"
+    if "\u00a0" in text:
+        return "it has a no-break space (U+00A0), which TOML does not allow; type a plain one"
+    return 'mend that line; a duration needs straight quotes, as in lease = "30s"'
+
+
+def _normal_sections(path: Path, document: dict[str, Any]) -> dict[str, Any]:
+    sections = _normal_keys(path, document, "")
+    for name, keys in sections.items():
+        if name != "profiles" and isinstance(keys, dict):  # a profile's name is kept as it is
+            sections[name] = _normal_keys(path, keys, f"{name}.")
+    return sections
+
+
+def _normal_keys(path: Path, table: dict[str, Any], prefix: str) -> dict[str, Any]:
+    normal: dict[str, Any] = {}
     for written, value in table.items():
-        key = written.strip().lower().replace("-", "_").replace(" ", "_")
+        key = normal_key(written)
         if key in normal:
             raise _fault(path, "it is given in two spellings", "keep one", key=prefix + key)
-        normal[key] = value if prefix else _normal_keys(path, value, f"{key}.")
+        normal[key] = value
     return normal
-
-
-def _explain(error: ErrorDetails) -> Problem:
-    place = [part for part in error["loc"] if isinstance(part, str)]
-    key = ".".join(part if part.isprintable() else repr(part) for part in place)
-    context = error.get("ctx", {})
-    if isinstance(cause := context.get("error"), BadValueError):
-        return Problem(key, cause.problem, cause.repair)
-    match error["type"]:
-        case "extra_forbidden":
-            return _unknown(key, place, isinstance(error["input"], dict))
-        case "missing":
-            return Problem(key, "it is missing", _line_to_add(*place))
-        case "literal_error":
-            return Problem(
-                key, f"{error['input']!r:.80} is not known", f"use {context['expected']}"
-            )
-        case "tuple_type":
-            return Problem(key, "this must be a list", f'write {place[-1]} = ["..."]')
-    return Problem(key, "this must be a section", f"write [{key or 'tool.leaseproof'}] above keys")
-
-
-def _unknown(key: str, place: list[str], is_section: bool) -> Problem:
-    if len(place) == 1 and is_section:
-        close = difflib.get_close_matches(place[0], SECTIONS, n=1)
-        known = ", ".join(f"[{section}]" for section in SECTIONS)
-        repair = f"did you mean [{close[0]}]?" if close else f"remove it; the sections are {known}"
-        return Problem(key, "unknown section", repair)
-    homes: dict[str, str] = {}
-    # Of the sections that share a key, this one is meant, or else the first.
-    for section in sorted(SECTIONS, key=lambda section: section != place[0]):
-        homes |= {name: section for name in SECTIONS[section].model_fields if name not in homes}
-    for name in difflib.get_close_matches(place[-1], homes, n=1):
-        if name == place[-1]:
-            return Problem(key, "unknown key here", f"move it under [{homes[name]}]")
-        return Problem(key, "unknown key", f"did you mean {name}, under [{homes[name]}]?")
-    here = [name for name, section in homes.items() if section == place[0]]
-    return Problem(key, "unknown key", f"remove it; the keys are {', '.join(here or homes)}")
-
-
-def _line_to_add(section: str, key: str) -> str:
-    field = SECTIONS[section].model_fields[key]
-    example = json.dumps((field.examples or [""])[0])
-    return f"under [{section}], add your own value for: {key} = {example}  # {field.description}"
-
-
-def _inconsistencies(file: TimingFile) -> Iterator[Problem]:
-    protocols = file.protocols()
-    if not protocols:
-        repair = 'add [heartbeat] with lease = "30s", [supervisor] or [turn_lock]'
-        yield Problem("heartbeat", "there is nothing to check", repair)
-    needers = {key: name for name, each in protocols.items() for key in each.assumptions_needed()}
-    for key, name in needers.items():
-        if getattr(file.assume, key) is None:
-            problem = f"[{name}] needs this assumption, and it has no default"
-            yield Problem(f"assume.{key}", problem, _line_to_add("assume", key))
-    for name, section in protocols.items():
-        try:
-            section.timing()
-        except InvalidTimingError as error:
-            yield Problem(f"{name}.{error.setting}", error.problem, error.repair)
-    if file.turn_lock and file.turn_lock.guard == "heartbeat" and not file.heartbeat:
-        repair = 'add [heartbeat] with lease = "30s", or set guard = "none" for a lock of your own'
-        yield Problem("turn_lock.guard", "the heartbeat guard needs a [heartbeat] section", repair)
-    for key, name in (("takeover", "heartbeat"), ("recovery", "turn_lock")):
-        if getattr(file.require, key) is not None and name not in protocols:
-            problem = f"without [{name}], this requirement would go unchecked"
-            yield Problem(f"require.{key}", problem, f"add [{name}], or remove it")

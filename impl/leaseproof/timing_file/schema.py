@@ -1,6 +1,7 @@
 """The keys of the timing file. Durations are milliseconds once read."""
 
 import dataclasses
+import math
 from fractions import Fraction
 from typing import Annotated, Literal, cast
 
@@ -86,7 +87,7 @@ class Assume(Section):
     store_outage: Assumed | None = Field(
         default=None, examples=["5s"], description="one outage that a healthy holder must ride out"
     )
-    store_clock_step: Assumed = 0
+    store_clock_step: Assumed = Field(default=0, description="a forward jump of the store's clock")
     clock_skew: Assumed | None = Field(
         default=None, examples=["500ms"], description="the offset between two hosts' wall clocks"
     )
@@ -147,7 +148,7 @@ class Supervisor(Section):
 
     def timing(self) -> SupervisorTimingInput:
         whole_ms("tick_period", self.tick_period)
-        if self.tick_period * self.unattended_ticks > quantities.LONGEST_MS:
+        if math.ceil(self.tick_period * self.unattended_ticks) > quantities.LONGEST_MS:
             problem = "that many tick periods are longer than the limit of 3650 days"
             raise InvalidTimingError("unattended_ticks", problem, "lower it")
         timing = resolve_supervisor_timing(

@@ -36,6 +36,7 @@ class TurnLock:
     ) -> None:
         if not isinstance(timing, TurnLockTiming):
             raise TypeError(f"timing must be a TurnLockTiming, not a {type(timing).__name__}")
+        timing.require_safe()
         check_keywords(probes, ProbeOptions)
         self.name = valid_name(f"turn:{valid_name(scope)}")
         self._store = store

@@ -1,7 +1,8 @@
 """A turn lock's timing and its defaults."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from leaseproof.safety import Assumed
 from leaseproof.timing import ResolvedHeartbeatTiming, resolve_heartbeat_timing, whole_ms
 
 DEFAULT_STALE_TURN_LOCK_GRACE_MS = 300_000
@@ -19,8 +20,19 @@ class TurnLockTiming:
     terminal_grace_ms: int = DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS
     turn_outlives_holder: bool = True
     """If so, a block that ends by an error or a cancellation leaves the lock to be reconciled."""
+    assumed: Assumed | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         whole_ms("ttl", self.ttl_ms, least=2)
         whole_ms("grace", self.grace_ms, least=0)
         whole_ms("terminal_grace", self.terminal_grace_ms, least=0)
+
+    def require_safe(self) -> None:
+        """Raise `UnsafeTimingError` unless the guard or the graces keep turns apart."""
+        if not self.assumed:
+            return
+        kept_ms = max(self.ttl_ms, self.guard.lease_duration_ms if self.guard else 0)
+        reason = self.assumed.early_release(kept_ms, self.grace_ms, self.terminal_grace_ms)
+        if reason and self.guard and not self.turn_outlives_holder:
+            reason = self.guard.overrun_under(self.assumed)
+        self.assumed.refuse("turn_lock.no-two-turns", reason)

@@ -22,6 +22,8 @@ class Orphan(Enum):
 
 
 class GuardedTurnLock(TurnPolicy, Heartbeat):
+    timings = ("expiry", "bounds", "policy")
+
     lapsed: bool = False
     orphan: Orphan = Orphan.NONE
     cruising: bool = False
@@ -61,6 +63,10 @@ class GuardedTurnLock(TurnPolicy, Heartbeat):
         self.cruise = cruise
         self.tokens_repeat = heartbeat.Flaw.STORE_FORGETS in flaws
         self.set_policy(reconcilers, policy, options)
+
+    def workers(self) -> list[str]:
+        orphaned = self.orphan is not Orphan.NONE
+        return [*super().workers(), *["sandbox"] * orphaned, *["rival"] * self.rival_overlaps]
 
     @action(when=lambda model: model.cruise)
     def begin_cruise(self, o: Owner) -> str:

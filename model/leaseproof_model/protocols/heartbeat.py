@@ -2,13 +2,10 @@
 
 A request, its effect at the store and its reply are separate steps. A pause is an owner acting
 late on a timer or reply. Drift is a timer that ends anywhere in its `Span`.
-
-Left out: other leases (they share nothing), the bytes of a write, how often a waiting owner asks
-again, and the length of a maximum hold (both can happen at any time).
 """
 
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from leaseproof_model import (
     Clock,
@@ -109,6 +106,8 @@ class Owner(Contender):
 
 
 class Heartbeat(Lease):
+    timings: ClassVar[tuple[str, ...]] = ("expiry", "bounds")
+
     outage: Outage = Outage.AHEAD
     outage_age: Clock = 0
 
@@ -154,6 +153,9 @@ class Heartbeat(Lease):
         self.fold_retries = fold_retries and Flaw.LATE_ABORT not in flaws
         self.has_outage = network is Network.HEALTHY and bounds.outage != 0
         self.waits_out_failures = bool(flaws & {Flaw.LATE_ABORT, Flaw.SINGLE_ATTEMPT})
+
+    def workers(self) -> list[str]:
+        return [repr(o) for o in self.owners if o.work is not Work.NONE]
 
     # ---- An owner's timers and replies
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 from leaseproof_model import ANY_TIME, Claim, Inequality, Premises, Term, Theorem
 from leaseproof_model.claims import remedies, seconds, symbols, well_formed
@@ -66,6 +67,11 @@ class HeartbeatDesign:
     pace: str
     flaws: frozenset[Flaw] = frozenset()
     required_takeover: float = math.inf
+
+    left_out: ClassVar[str] = (
+        "Other leases (they share nothing), the bytes of a write, how often a waiting owner asks "
+        "again, and the length of a maximum hold (both can happen at any time)."
+    )
 
     def bounds(self) -> Bounds:
         assume = self.assume

@@ -14,10 +14,15 @@ class Locker(Contender):
 
 
 class PlainTurnLock(TurnPolicy):
+    timings = ("expiry", "policy")
+
     def __init__(self, owners: int, reconcilers: int, policy: Policy, options: Options) -> None:
         super().__init__(policy.ttl, orphans=False)
         self.owners = Locker.named(owner_names(owners))
         self.set_policy(reconcilers, policy, options)
+
+    def workers(self) -> list[str]:
+        return [repr(o) for o in self.owners if o.running]
 
     @action
     def lock(self, o: Locker) -> str:

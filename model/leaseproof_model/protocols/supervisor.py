@@ -3,9 +3,6 @@
 Each owner is one supervisor's try at the loop in one beat, again and again. A supervisor whose
 overdue tick runs on beside its next beat is two owners, and so is one that has stopped waiting for
 a stamp that lands later.
-
-Left out: eligibility (a loop that is passed over is a tick that fails at once), draining (it only
-ends ticks early), and other loops, except that they can make a beat last longer.
 """
 
 from enum import Enum, auto
@@ -90,6 +87,8 @@ class Runner(Contender):
 
 
 class Supervisor(Lease):
+    timings = ("expiry", "bounds")
+
     reserved_for: Runner | None = None
     lapsed: bool = False  # an expired lease is still there to be stolen
     stamped: bool = False
@@ -115,6 +114,9 @@ class Supervisor(Lease):
         self.other_loops = other_loops
         self.flaws = flaws
         self.stamps = stamps
+
+    def workers(self) -> list[str]:
+        return [repr(o) for o in self.owners if self._is_ticking(o)]
 
     # ---- A supervisor's timers and replies
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import ClassVar
 
 from leaseproof_model import ANY_TIME, Claim, Inequality, Premises, Span, Term, Theorem
 from leaseproof_model.claims import remedies, seconds, symbols, well_formed
@@ -47,9 +48,14 @@ class SupervisorDesign:
     loops: int
     flaws: frozenset[Flaw] = frozenset()
 
+    left_out: ClassVar[str] = (
+        "Eligibility (a loop that is passed over is a tick that fails at once), draining (it only "
+        "ends ticks early), and other loops, except that they can make a beat last longer."
+    )
+
     def bounds(self) -> Bounds:
         assume = self.assume
-        window = self.unattended_ticks * self.tick_period
+        window = self.tick_period * self.unattended_ticks
         # A stamp that is further ahead than one period reads unattended at once.
         ahead = min(assume.clock_skew, self.tick_period)
         notice = assume.on_holder_clock(math.ceil(window) + ahead).latest

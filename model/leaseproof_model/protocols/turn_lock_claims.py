@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 from leaseproof_model import Claim, Inequality, Premises, Span, Term, Theorem
 from leaseproof_model.claims import remedies, seconds, symbols, well_formed
@@ -50,6 +51,11 @@ class TurnLockDesign:
     timestamp_fence: bool = False
     own_flaws: frozenset[Flaw] = frozenset()
     required_recovery: float = math.inf
+
+    left_out: ClassVar[str] = (
+        "Diagnostics, logging, what the turn does, and who asks for a reconciliation (anybody may, "
+        "at any time)."
+    )
 
     @property
     def flaws(self) -> frozenset[Flaw | heartbeat.Flaw]:

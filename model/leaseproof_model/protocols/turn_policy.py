@@ -6,8 +6,6 @@ session probe reports the previous turn, which is over.
 
 `stage` is that of the turn that the held lock is for. A turn whose lock is gone need not be
 followed: a successor could start at that very instant.
-
-Left out: diagnostics, logging, and who asks for a reconciliation (anybody may, at any time).
 """
 
 from enum import Enum, auto

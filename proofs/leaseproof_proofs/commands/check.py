@@ -2,23 +2,96 @@
 
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from leaseproof.timing_file.reader import locate, read_timing_file
-from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.commands.output import Output
+from leaseproof_proofs.checker import Checker, checker_for
+from leaseproof_proofs.commands.output import Entry, Output, Status, write_file
 from leaseproof_proofs.designs import designs
-from leaseproof_proofs.reports.findings import finding_json, finding_text
-from leaseproof_proofs.verify import never_fired, overall, verify_all
+from leaseproof_proofs.reports.findings import (
+    finding_json,
+    finding_text,
+    headline,
+    settings_named_in,
+)
+from leaseproof_proofs.source import Source, every_source
+from leaseproof_proofs.tuning.settings import as_tables, as_written
+from leaseproof_proofs.verify import Finding, never_fired, overall
+
+_STATUSES: dict[str, Status] = {"violated": "failed", "unknown": "unknown"}
+
+
+@dataclass(frozen=True)
+class Checked:
+    source: Source
+    findings: list[Finding]
+    repair: dict[str, object] | None
+
+    @property
+    def verdict(self) -> str:
+        return overall(finding.verdict for finding in self.findings)
+
+    def repair_text(self) -> list[str]:
+        if not self.repair:
+            return []
+        lines = as_tables(self.repair, self.source.table_for)
+        return ["the smallest repair, itself checked safe:", *(f"    {x}" for x in lines if x)]
+
+    def text(self) -> list[str]:
+        lines = [line for each in self.findings for line in [*finding_text(each), ""]]
+        if idle := never_fired(self.findings):
+            lines.append(f"actions that never fire at these timings: {', '.join(idle)}")
+        counts = Counter(finding.verdict for finding in self.findings)
+        tally = ", ".join(f"{n} {each}" for each, n in counts.items())
+        return [*lines, *self.repair_text(), f"{self.source.label}: {self.verdict} ({tally})"]
+
+    def entries(self) -> Iterator[Entry]:
+        source = self.source
+        for finding in self.findings:
+            status = _STATUSES.get(finding.verdict, "passed")
+            detail = finding_text(finding) + self.repair_text() * (status == "failed")
+            suspects = [*settings_named_in(finding, source.file), finding.section]
+            line = source.line_of(suspects)
+            yield Entry(
+                source.label, finding.claim.id, status, headline(finding), detail, source.path, line
+            )
+
+
+def check(source: Source, checker: Checker) -> Checked:
+    findings, repair = checker.verify(designs(source.file).values()), None
+    if any(finding.verdict == "violated" for finding in findings):
+        from leaseproof_proofs.tuning.repair import smallest_repair  # a safe file does without
+
+        checker.announce("looking for a repair")
+        repair = smallest_repair(source.file, findings, checker)
+    return Checked(source, findings, repair)
 
 
 def run(options: Namespace) -> Output:
-    path = locate(options.file)
-    budget = Budget(options.timeout, options.max_memory)
-    findings = verify_all(designs(read_timing_file(path)).values(), options.owners, budget)
-    verdict, idle = overall(finding.verdict for finding in findings), never_fired(findings)
-    text = [line for each in findings for line in [*finding_text(each), ""]]
-    text += [f"actions that never fire at these timings: {', '.join(idle)}"] if idle else []
-    counts = Counter(finding.verdict for finding in findings)
-    text.append(f"{path}: {verdict} ({', '.join(f'{n} {each}' for each, n in counts.items())})")
-    properties = [finding_json(finding) for finding in findings]
-    return Output.of_verdict(verdict, text, file=str(path), properties=properties, never_fired=idle)
+    sources = every_source(options.file, options.profile)
+    with checker_for(options) as checker:
+        results = [check(source, checker) for source in sources]
+    pairs = [(each.source, finding) for each in results for finding in each.findings]
+    verdict = overall(finding.verdict for _, finding in pairs)
+    text = [line for each in results for line in [*each.text(), ""]][:-1]
+    if len(results) > 1:
+        text += ["", f"{sources[0].path}: {verdict} in {len(results)} profiles taken together"]
+    violations = [pair for pair in pairs if pair[1].verdict == "violated"]
+    if options.save_trace and violations:
+        from leaseproof_proofs.saved_traces import saved
+
+        content = saved(violations).model_dump_json(indent=2) + "\n"
+        write_file(options.save_trace, content, replaces='"counterexamples"')
+    repairs = [
+        {"profile": each.source.profile, "setting": setting, "value": as_written(setting, value)}
+        for each in results
+        for setting, value in (each.repair or {}).items()
+    ]
+    return Output.of_verdict(
+        verdict,
+        text,
+        file=str(sources[0].path),
+        properties=[finding_json(finding, source.profile) for source, finding in pairs],
+        never_fired=never_fired([finding for _, finding in pairs]),
+        repair=repairs,
+    )._replace(entries=lambda: [entry for each in results for entry in each.entries()])

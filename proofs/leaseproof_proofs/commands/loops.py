@@ -29,7 +29,7 @@ def run(options: Namespace) -> Output:
 
 
 def _settings(options: Namespace) -> Supervisor:
-    file = optional_file(options.file)
+    file = optional_file(options.file, options.profile)
     return (file.supervisor if file else None) or Supervisor()
 
 

@@ -16,7 +16,7 @@ _MOST_FAILURES_SHOWN = 3
 
 
 def run(options: Namespace) -> Output:
-    file = optional_file(options.file)
+    file = optional_file(options.file, options.profile)
     budget = Budget(options.timeout, options.max_memory)
     text: list[str] = []
     theorems = []

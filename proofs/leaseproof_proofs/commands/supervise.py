@@ -7,12 +7,15 @@ import sys
 from argparse import Namespace
 from dataclasses import asdict
 
-from leaseproof import SupervisorBeatSummary, run_loop_supervisor
+from leaseproof import (
+    SupervisorBeatSummary,
+    UnsafeTimingError,
+    load_supervisor_timing,
+    run_loop_supervisor,
+)
 from leaseproof.supervisor.root import open_store
-from leaseproof.supervisor.timing import SupervisorTimingInput
-from leaseproof.timing_file import require_runnable
-from leaseproof.timing_file.reader import locate
-from leaseproof_proofs.commands.output import Output, printable
+from leaseproof.supervisor.timing import SupervisorTimingInput, resolve_supervisor_timing
+from leaseproof_proofs.commands.output import BadInputError, Output, printable
 from leaseproof_proofs.designs import optional_file
 
 
@@ -30,10 +33,13 @@ class _Drain:
 
 
 def run(options: Namespace) -> Output:
-    file, timing = optional_file(options.file), SupervisorTimingInput()
+    file, timing = optional_file(options.file, options.profile), SupervisorTimingInput()
     if file and (file.supervisor or options.file):
-        require_runnable(locate(options.file), file, "supervisor")
-        timing = file.supervisor_timing()
+        timing = load_supervisor_timing(options.file, profile=options.profile)
+    try:
+        resolve_supervisor_timing(timing)
+    except UnsafeTimingError as error:
+        raise BadInputError(str(error)) from None
     open_store(options.root).close()  # a root that cannot work is an error now, not in each beat
     logging.basicConfig(format="%(levelname)s: %(message)s")
     drain = _Drain()

@@ -1,12 +1,15 @@
 """What `check` prints about each claim."""
 
 import math
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from leaseproof.timing_file.schema import SECTIONS, TimingFile
 from leaseproof_model import Inequality, Term
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.reports.timeline import timeline
+from leaseproof_proofs.tuning.settings import sections_behind
 from leaseproof_proofs.verify import Finding
 
 _WIDTH = 100
@@ -41,28 +44,53 @@ def _relation(inequality: Inequality) -> str:
     return "<" if inequality.strict else "<="
 
 
-def finding_text(finding: Finding) -> list[str]:
-    flaws = sorted(flaw.value for flaw in finding.design.flaws)
-    claim, slack_ms = finding.claim, finding.slack_ms
+def headline(finding: Finding) -> str:
+    slack_ms = finding.slack_ms
     slack = f", with {seconds(slack_ms)} of slack" if slack_ms is not None and slack_ms >= 0 else ""
-    verdict = finding.verdict.upper() if finding.verdict == "violated" else finding.verdict
-    lines = [f"{claim.id}: {verdict}{slack}", *wrapped("claim", claim.statement)]
+    return (finding.verdict.upper() if finding.verdict == "violated" else finding.verdict) + slack
+
+
+def finding_text(finding: Finding) -> list[str]:
+    claim = finding.claim
+    lines = [f"{claim.id}: {headline(finding)}", *wrapped("claim", claim.statement)]
     lines += wrapped("assumes", "; ".join(claim.assumptions))
-    lines += wrapped("basis", _basis(finding))
+    lines += wrapped("basis", basis(finding))
     if trace := finding.search.counterexample:
         lines += ["", *timeline(trace), ""]
-        for broken in finding.broken:
-            lines += wrapped("needs", formula(broken)) + wrapped("but", with_numbers(broken))
-            lines += wrapped("repair", _repair(broken))
-        if claim.beyond_timing:
-            lines += wrapped("repair", _no_timing(claim.beyond_timing))
-        if flaws:
-            lines += wrapped("flaws", f"this checks a design with {', '.join(flaws)}")
-        lines += wrapped("replay", _replay(finding, flaws))
+        lines += [line for each in explanation(finding) for line in wrapped(*each)]
     return lines
 
 
-def _basis(finding: Finding) -> str:
+def explanation(finding: Finding) -> Iterator[tuple[str, str]]:
+    """Of a violation, each part with its label."""
+    flaws = sorted(flaw.value for flaw in finding.design.flaws)
+    for broken in finding.broken:
+        yield from (("needs", formula(broken)), ("but", with_numbers(broken)))
+        yield "repair", _repair(broken)
+    if remedy := finding.claim.beyond_timing:
+        yield "repair", f"no timing can repair this. What would: {remedy}"
+    if flaws:
+        yield "flaws", f"this checks a design with {', '.join(flaws)}"
+    yield "replay", _replay(finding, flaws)
+
+
+def settings_named_in(finding: Finding, file: TimingFile) -> list[str]:
+    """Those that are most likely at fault come first."""
+    conditions = finding.broken or finding.claim.conditions
+    texts = [text for each in conditions for text in (each.repair, formula(each))]
+    words = re.findall(
+        r"\w+", " ".join(["flaws fence"] * bool(finding.claim.beyond_timing) + texts)
+    )
+    sections = [*sections_behind(file, finding.section), "require", "assume"]
+    return [
+        f"{section}.{word}"
+        for word in dict.fromkeys(words)
+        for section in sections
+        if word in SECTIONS[section].model_fields
+    ]
+
+
+def basis(finding: Finding) -> str:
     zones = (
         f"{finding.search.stored:,} zones with {finding.claim.scope or f'{finding.owners} owners'}"
     )
@@ -82,10 +110,6 @@ def _repair(broken: Inequality) -> str:
     return f"gain {seconds(-broken.slack_ms)}: {broken.repair}"
 
 
-def _no_timing(remedy: str) -> str:
-    return f"no timing can repair this. What would: {remedy}"
-
-
 def _replay(finding: Finding, flaws: Sequence[str]) -> str:
     if finding.replayed:
         return "replayed: the real runtime and SQLite store, on virtual time, show this violation"
@@ -94,10 +118,11 @@ def _replay(finding: Finding, flaws: Sequence[str]) -> str:
     return "not replayed: the real runtime did not show it, though the model allows it"
 
 
-def finding_json(finding: Finding) -> dict[str, object]:
+def finding_json(finding: Finding, profile: str | None = None) -> dict[str, object]:
     trace, slack_ms = finding.search.counterexample, finding.slack_ms
     return {
         "id": finding.claim.id,
+        "profile": profile,
         "claim": finding.claim.statement,
         "verdict": finding.verdict,
         "reason": finding.reason,

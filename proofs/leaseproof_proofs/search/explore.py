@@ -9,6 +9,7 @@ from leaseproof_model.tracing import Rule
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.search.graph import ZoneGraph
 from leaseproof_proofs.search.tables import HALT, WATCH, Encoding, Probe
+from leaseproof_proofs.search.templates import Flatten, traced
 from leaseproof_proofs.trace import Trace
 
 
@@ -42,6 +43,7 @@ def search(
     witnesses: Sequence[str] = (),
     close_call: str | None = None,
     budget: Budget | None = None,
+    flatten: Flatten = traced,
 ) -> SearchResult:
     layout = Layout(model)
 
@@ -54,7 +56,7 @@ def search(
     sightings = {name: probes(name, True, WATCH) for name in witnesses}
     close_calls = probes(close_call, True, WATCH)
     watched = [probe for each in sightings.values() for probe in each]
-    encoding = encode(layout, [*violations, *watched, *close_calls])
+    encoding = encode(layout, [*violations, *watched, *close_calls], flatten)
     graph = ZoneGraph(encoding)
     if cut_short := graph.explore(budget or Budget()):
         return SearchResult(graph.stored, graph.visited, cut_short=cut_short)
@@ -82,13 +84,8 @@ def search(
     )
 
 
-def encode(layout: Layout, probes: Sequence[Probe] = ()) -> Encoding:
-    return Encoding(
-        layout,
-        [rule for call in layout.calls("action") for rule in tracing.rules(layout, call)],
-        [limit for call in layout.calls("deadline") for limit in tracing.limits(layout, call)],
-        probes,
-    )
+def encode(layout: Layout, probes: Sequence[Probe] = (), flatten: Flatten = traced) -> Encoding:
+    return Encoding(layout, *flatten(layout), probes)
 
 
 def _counterexample(encoding: Encoding, path: list[int], violation: int, invariant: str) -> Trace:

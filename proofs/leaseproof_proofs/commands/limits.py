@@ -1,0 +1,61 @@
+"""`leaseproof limits`: how far each setting and assumption can move before a property fails."""
+
+import math
+from argparse import Namespace
+
+from leaseproof_model.claims import seconds
+from leaseproof_proofs.checker import checker_for
+from leaseproof_proofs.commands.output import Output
+from leaseproof_proofs.designs import designs
+from leaseproof_proofs.reports.limits import TIMES, limit_json, limit_line, matters
+from leaseproof_proofs.source import one_source
+from leaseproof_proofs.tuning.limits import Limit, contains, limits, worst_times
+
+
+def run(options: Namespace) -> Output:
+    source = one_source(options.file, options.profile)
+    with checker_for(options) as checker:
+        found = limits(source.file, checker)
+    text, verdicts = [], set()
+    for claim in (claim for design in designs(source.file).values() for claim in design.claims()):
+        own = [limit for limit in found if limit.property == claim.id]
+        holds = all(contains(limit) for limit in own if limit.unit == "ms")
+        known = all(limit.confirmed for limit in own) and not claim.vacuous
+        verdicts.add("unknown" if not known else "safe" if holds else "violated")
+        lines = [limit_line(limit) for limit in own if matters(limit)]
+        text += [f"{claim.id}: {_heading(holds, bool(lines), claim.vacuous)}", *lines, ""]
+    times = worst_times(source.file)
+    text += [f"{TIMES[name]}: {seconds(ms)}" for name, ms in times.items()]
+    verdict = min(verdicts, key=["violated", "unknown", "safe"].index)
+    confirmed = all(limit.confirmed for limit in found)
+    text.append(
+        f"{source.label}: {verdict}. Each range moves one setting, as an edit of the file would. "
+        + ("The search agrees at each edge and just past it." if confirmed else _SPENT)
+    )
+    return Output.of_verdict(
+        verdict,
+        text,
+        file=str(source.path),
+        profile=source.profile,
+        limits=_json(found, durations=True),
+        other_limits=_json(found, durations=False),
+        no_value_helps=[
+            {"property": x.property, "setting": x.setting} for x in found if not x.range
+        ],
+        worst_ms={name: ms if ms < math.inf else None for name, ms in times.items()},
+    )
+
+
+_SPENT = "The budget ran out before every edge was confirmed."
+
+
+def _heading(holds: bool, has_limits: bool, vacuous: str | None) -> str:
+    if vacuous:
+        return vacuous
+    if holds:
+        return "holds while" if has_limits else "holds at every valid timing"
+    return "is violated, and would hold with" if has_limits else "is violated; no one setting helps"
+
+
+def _json(found: list[Limit], *, durations: bool) -> list[dict[str, object]]:
+    return [limit_json(x) for x in found if x.range and (x.unit == "ms") == durations]

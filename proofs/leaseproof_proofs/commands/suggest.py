@@ -1,0 +1,106 @@
+"""`leaseproof suggest`: safe timings with the least store traffic, as TOML."""
+
+import math
+import textwrap
+from argparse import Namespace
+
+from leaseproof.timing_file.schema import TimingFile
+from leaseproof_model.claims import seconds
+from leaseproof_proofs.checker import checker_for
+from leaseproof_proofs.commands.output import Output
+from leaseproof_proofs.designs import designs
+from leaseproof_proofs.reports.findings import finding_json, finding_text, headline
+from leaseproof_proofs.source import NOTHING, counterpart, earlier_profiles, one_source
+from leaseproof_proofs.tuning.diff import with_old_assumptions
+from leaseproof_proofs.tuning.limits import worst_times
+from leaseproof_proofs.tuning.settings import as_tables, as_written, changed, values
+from leaseproof_proofs.tuning.suggest import (
+    ConflictError,
+    Margins,
+    margins_of,
+    suggest,
+    todays_bounds,
+)
+from leaseproof_proofs.verify import overall
+
+_HOUR_MS = 3_600_000
+_NO_HEADROOM = (
+    "It has only the slack that rounding leaves, so build your headroom into [assume], or keep "
+    "the committed file's safety margins with --base HEAD."
+)
+
+
+def run(options: Namespace) -> Output:
+    source = one_source(options.file, options.profile)
+    old = NOTHING
+    if options.base is not None or options.old is not None:
+        old = counterpart(earlier_profiles(source.path, options.base, options.old), source.profile)
+    before = todays_bounds(old)
+    bounds = {key: max(ms, before.get(key, 0)) for key, ms in todays_bounds(source.file).items()}
+    required = changed(source.file, bounds)
+    try:
+        changes = suggest(required, list(required.protocols()), _margins_to_keep(old, source.file))
+    except ConflictError as conflict:
+        implied = [name for name in conflict.requirements if name in bounds]
+        text = [f"no safe timing: {conflict}"]
+        text += [f"({name} is not in the file, so it is today's bound)" for name in implied]
+        found = {"requirements": list(conflict.requirements), "explanation": str(conflict)}
+        return Output.of_verdict("violated", _comments(*text), settings=None, conflict=found)
+    file = changed(required, changes)
+    with checker_for(options) as checker:
+        findings = checker.verify(designs(file).values())
+    verdict = overall(finding.verdict for finding in findings)
+    properties = [finding_json(finding, source.profile) for finding in findings]
+    if verdict != "safe":  # timings that were not shown to be safe are not offered
+        doubts = (f for f in findings if f.verdict not in ("proved", "holds"))
+        text = ["no timing was shown to be safe", *(x for f in doubts for x in finding_text(f))]
+        lines = [f"# {line}" for line in text]
+        return Output.of_verdict(
+            "unknown", lines, settings=None, conflict=None, properties=properties
+        )
+    whole = {**_stated(source.file), **changes}
+    text = _comments(
+        "Checked safe. Put this in place of the same sections.",
+        "It keeps the earlier file's safety margins." if old.protocols() else _NO_HEADROOM,
+        *(f"{f.claim.id}: {headline(f)}" for f in findings if f.slack_ms),
+        *(f"worst {n}: {seconds(ms)}" for n, ms in worst_times(file).items() if ms < math.inf),
+        *_traffic(source.file, file),
+    )
+    text += ["", *as_tables(whole, source.table_for)]
+    settings = {setting: as_written(setting, value) for setting, value in whole.items()}
+    return Output.of_verdict("safe", text, settings=settings, conflict=None, properties=properties)
+
+
+def _margins_to_keep(old: TimingFile, new: TimingFile) -> Margins:
+    """As `diff` will judge them: a weakened assumption buys no margin."""
+    kept, stated, unmasked = (
+        margins_of(old),
+        margins_of(new),
+        margins_of(with_old_assumptions(old, new)),
+    )
+    bought = {name: stated[name] - ms for name, ms in unmasked.items() if ms > -math.inf}
+    return {name: max(0, ms + max(0, bought.get(name, 0))) for name, ms in kept.items()}
+
+
+def _stated(file: TimingFile) -> dict[str, object]:
+    """So that pasting loses nothing that the sections say today."""
+    return {
+        f"{name}.{key}": value
+        for name, section in file.protocols().items()
+        for key, value in section
+        if key in section.model_fields_set
+    }
+
+
+def _traffic(old: TimingFile, new: TimingFile) -> list[str]:
+    kinds = {"heartbeat.interval": "renewals", "supervisor.interval": "beats"}
+    return [
+        f"{kind} an hour: {_HOUR_MS / values(new)[setting]:,.0f}, "
+        f"against {_HOUR_MS / values(old)[setting]:,.0f} today"
+        for setting, kind in kinds.items()
+        if setting in values(new)
+    ]
+
+
+def _comments(*paragraphs: str) -> list[str]:
+    return [f"# {line}" for each in paragraphs for line in textwrap.wrap(each, 96)]

@@ -1,0 +1,105 @@
+"""State diagrams, read off the steps that a model's search really takes."""
+
+import math
+from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple
+
+import networkx as nx
+
+from leaseproof_model import Model
+from leaseproof_model.layout import Layout
+from leaseproof_model.tracing import Guard, Rule
+from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.search.explore import encode
+from leaseproof_proofs.search.graph import ZoneGraph
+
+Point = tuple[float, float]
+
+_CENTRE, _RADIUS = (230, 165), (165, 130)
+_HALF_BOX = (58, 15)
+_BEND = 0.16
+
+
+class Arrow(NamedTuple):
+    number: int
+    source: str
+    target: str
+    actions: list[str]
+    path: str
+    badge: Point
+
+
+class Diagram(NamedTuple):
+    title: str
+    start: str
+    states: dict[str, Point]
+    arrows: list[Arrow]
+
+
+def diagrams(model: Model, fields: dict[str, str], budget: Budget) -> Iterator[Diagram]:
+    """One for each field, by title. None if the search does not finish."""
+    layout = Layout(model)
+    encoding = encode(layout)
+    zones = ZoneGraph(encoding)
+    if zones.explore(budget):
+        return
+    for title, name in fields.items():
+        slot = layout.slot_numbers[name]
+        names = [_name(value) for value in layout.slots[slot].domain]
+        graph = nx.DiGraph()
+        for number, (rule, move) in enumerate(zip(encoding.origins, encoding.moves, strict=True)):
+            after = move.updates.get(slot)
+            if not isinstance(rule, Rule) or not isinstance(after, int):
+                continue
+            for before in range(len(names)) if zones.enabled_at(number) is not None else ():
+                source = Guard((*move.tests, (slot, frozenset([before]))))
+                if before != after and zones.highest(0, encoding.forbidden(source)):
+                    graph.add_edge(names[before], names[after])
+                    edge = graph.edges[names[before], names[after]]
+                    edge.setdefault("actions", {})[rule.call.name.replace("_", " ")] = None
+        if graph:
+            yield _drawn(title, _name(layout.slots[slot].initial), names, graph)
+
+
+def _name(value: object) -> str:
+    return (value.name if isinstance(value, Enum) else str(value)).lower().replace("_", " ")
+
+
+def _drawn(title: str, start: str, order: list[str], graph: nx.DiGraph) -> Diagram:
+    on_circle = nx.circular_layout([name for name in order if name in graph])
+    # Turned so that the first state is at the top, and the rest follow clockwise.
+    states = {
+        name: (
+            round(_CENTRE[0] + _RADIUS[0] * float(y), 1),
+            round(_CENTRE[1] - _RADIUS[1] * float(x), 1),
+        )
+        for name, (x, y) in on_circle.items()
+    }
+    edges = sorted(graph.edges, key=lambda edge: tuple(map(order.index, edge)))
+    arrows: list[Arrow] = []
+    for number, (source, target) in enumerate(edges, 1):
+        path, badge = _curve(states[source], states[target], [arrow.badge for arrow in arrows])
+        actions = list(graph.edges[source, target]["actions"])
+        arrows.append(Arrow(number, source, target, actions, path, badge))
+    return Diagram(title, start, states, arrows)
+
+
+def _curve(a: Point, b: Point, taken: list[Point]) -> tuple[str, Point]:
+    """Bent to one side, so that the two directions do not lie on each other."""
+    bend = (a[0] + b[0]) / 2 + _BEND * (b[1] - a[1]), (a[1] + b[1]) / 2 - _BEND * (b[0] - a[0])
+    start, end = _edge_of_box(a, bend), _edge_of_box(b, bend)
+
+    def along(t: float) -> Point:
+        x, y = ((1 - t) ** 2 * start[n] + 2 * t * (1 - t) * bend[n] + t**2 * end[n] for n in (0, 1))
+        return round(x, 1), round(y, 1)
+
+    places = [along(t) for t in (0.5, 0.38, 0.62, 0.26, 0.74)]
+    badge = max(places, key=lambda p: min([22, *(math.dist(p, other) for other in taken)]))
+    return "M{:.1f} {:.1f}Q{:.1f} {:.1f} {:.1f} {:.1f}".format(*start, *bend, *end), badge
+
+
+def _edge_of_box(centre: Point, towards: Point) -> Point:
+    dx, dy = towards[0] - centre[0], towards[1] - centre[1]
+    scale = 1 / max(abs(dx) / (_HALF_BOX[0] + 2), abs(dy) / (_HALF_BOX[1] + 2))
+    return centre[0] + dx * scale, centre[1] + dy * scale

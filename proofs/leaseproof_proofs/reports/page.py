@@ -1,0 +1,93 @@
+"""Gathers what a review needs from a checked file, and fills in the page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import metadata
+
+from leaseproof.timing_file.schema import Assume, TimingFile
+from leaseproof_model.claims import seconds
+from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.commands.check import Checked
+from leaseproof_proofs.designs import designs
+from leaseproof_proofs.reports import findings, regions, swimlanes
+from leaseproof_proofs.reports.diagrams import Diagram, diagrams
+from leaseproof_proofs.reports.limits import TIMES
+from leaseproof_proofs.reports.rendering import render
+from leaseproof_proofs.reports.timeline import timeline
+from leaseproof_proofs.tuning.limits import worst_times
+from leaseproof_proofs.tuning.settings import as_written, values
+from leaseproof_proofs.verify import Finding, overall
+
+MARK = "<!-- leaseproof report -->"
+
+# For each section: the claim whose model is drawn, and the fields to draw.
+_DRAWN = {
+    "heartbeat": (
+        "heartbeat.no-two-live-owners",
+        {"An owner's hold": "owner.hold", "Its work": "owner.work"},
+    ),
+    "supervisor": ("supervisor.no-double-tick", {"A supervisor at one loop": "owner.phase"}),
+    "turn_lock": (
+        "turn_lock.live-verdict-holds",
+        {"The turn that holds the lock": "stage", "A reconciler's next step": "reconciler.step"},
+    ),
+}
+
+
+@dataclass(frozen=True)
+class _Section:
+    name: str
+    settings: dict[str, object]
+    findings: list[Finding]
+    left_out: str
+    diagrams: list[Diagram]
+    region: regions.Region | None
+
+
+def page(results: Sequence[Checked], budget: Budget, *, as_markdown: bool) -> str:
+    def lanes(finding: Finding) -> swimlanes.Swimlanes | None:
+        trace = finding.search.counterexample
+        return swimlanes.swimlanes(finding.claim.model(finding.owners), trace) if trace else None
+
+    parts = [
+        {
+            "checked": each,
+            "assumptions": _written(each.source.file, "assume"),
+            "requirements": _written(each.source.file, "require"),
+            "times": {TIMES[n]: seconds(ms) for n, ms in worst_times(each.source.file).items()},
+            "sections": _sections(each, budget, with_region=not as_markdown),
+        }
+        for each in results
+    ]
+    return render(
+        "report.md" if as_markdown else "report.html",
+        parts=parts,
+        verdict=overall(finding.verdict for each in results for finding in each.findings),
+        path=str(results[0].source.path),
+        version=metadata.version("leaseproof"),
+        meanings={name: field.description for name, field in Assume.model_fields.items()},
+        words=findings,
+        lanes=lanes,
+        timeline=timeline,
+        seconds=seconds,
+        plot=regions,
+        strip=swimlanes,
+    )
+
+
+def _sections(checked: Checked, budget: Budget, *, with_region: bool) -> list[_Section]:
+    file, sections = checked.source.file, []
+    for name, design in designs(file).items():
+        own = [finding for finding in checked.findings if finding.section == name]
+        claim_id, fields = _DRAWN[name]
+        model = next(each.claim for each in own if each.claim.id == claim_id).model(2)
+        drawn = list(diagrams(model, fields, budget))
+        region = regions.region(file, name) if with_region else None
+        sections.append(_Section(name, _written(file, name), own, design.left_out, drawn, region))
+    return sections
+
+
+def _written(file: TimingFile, section: str) -> dict[str, object]:
+    own = {s: v for s, v in values(file).items() if s.startswith(f"{section}.") and v != ()}
+    texts = {s.partition(".")[2]: as_written(s, v) for s, v in own.items()}
+    return {k: str(v).lower() if isinstance(v, bool) else v for k, v in texts.items()}

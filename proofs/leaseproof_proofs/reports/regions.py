@@ -1,0 +1,95 @@
+"""Where in the plane of two settings a section's conditions are met, and where the file is."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+from leaseproof.timing_file.schema import TimingFile
+from leaseproof_model.claims import seconds
+from leaseproof_proofs.tuning.ranges import claims_with, meets_conditions
+from leaseproof_proofs.tuning.settings import changed, is_exclusion, sections_behind, values
+
+WIDTH, HEIGHT = 420, 240
+_COLUMNS, _ROWS = 60, 40
+
+
+class Band(NamedTuple):
+    kind: str
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+class Region(NamedTuple):
+    across: str
+    up: str
+    bands: list[Band]
+    point: tuple[float, float]
+    across_ticks: list[tuple[float, str]]
+    up_ticks: list[tuple[float, str]]
+
+
+def region(file: TimingFile, section: str) -> Region:
+    now = values(file)
+    (across, widest), (up, highest) = _plane(file, section)
+    widest, highest = (
+        _round_up(max(most, 1.15 * _finite(now[s])))
+        for s, most in ((across, widest), (up, highest))
+    )
+
+    def kind(column: int, row: int) -> str:
+        at = {
+            across: round(widest * (column + 0.5) / _COLUMNS),
+            up: round(highest * (row + 0.5) / _ROWS),
+        }
+        claims = claims_with(changed(file, at), [section])
+        if claims is None:
+            return "invalid"
+        failing = [claim for claim in claims.values() if not meets_conditions(claim)]
+        return "overlap" if any(map(is_exclusion, failing)) else "other" if failing else "safe"
+
+    bands, wide, high = [], WIDTH / _COLUMNS, HEIGHT / _ROWS
+    for row in range(_ROWS):
+        column = 0
+        for name, run in itertools.groupby(kind(each, row) for each in range(_COLUMNS)):
+            length = len(list(run))
+            bands.append(Band(name, column * wide, HEIGHT - (row + 1) * high, length * wide, high))
+            column += length
+    point = WIDTH * min(1, now[across] / widest), HEIGHT * (1 - min(1, now[up] / highest))
+    quarters = [n / 4 for n in range(5)]
+    return Region(
+        across,
+        up,
+        bands,
+        (round(point[0], 1), round(point[1], 1)),
+        [(WIDTH * part, seconds(widest * part)) for part in quarters],
+        [(HEIGHT * (1 - part), seconds(highest * part)) for part in quarters],
+    )
+
+
+def _plane(file: TimingFile, section: str) -> tuple[tuple[str, float], tuple[str, float]]:
+    """The two settings that decide most, each with how far to show it."""
+    now = values(file)
+    if section == "heartbeat":
+        lease = now["heartbeat.lease"]
+        return ("heartbeat.margin", lease * 2 / 3), ("heartbeat.interval", lease * 2 / 3)
+    if section == "supervisor":
+        window = float(now["supervisor.tick_period"] * now["supervisor.unattended_ticks"])
+        return ("supervisor.tick_timeout", now["supervisor.lease"]), ("supervisor.interval", window)
+    if "heartbeat" in sections_behind(file, section) and not file.assume.turn_outlives_holder:
+        return ("assume.pause", now["heartbeat.margin"]), ("assume.stop", now["heartbeat.margin"])
+    start = _finite(now["assume.cold_start"] + now["assume.registration"])
+    turn = _finite(now["assume.longest_turn"]) if file.assume.probes_can_fail else 0
+    return ("turn_lock.terminal_grace", 2 * start), ("turn_lock.grace", max(2 * start, 1.3 * turn))
+
+
+def _finite(ms: float) -> float:
+    return ms if ms < math.inf else 0
+
+
+def _round_up(ms: float) -> int:
+    sizes = (
+        factor * 10**power for power in itertools.count() for factor in (4, 6, 8, 12, 16, 20, 28)
+    )
+    return int(next(size for size in sizes if size >= ms))

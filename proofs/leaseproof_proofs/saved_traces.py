@@ -1,0 +1,151 @@
+"""Counterexamples in a file, with the timings that they were found at."""
+
+import json
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from leaseproof.timing_file.explanations import inconsistencies
+from leaseproof.timing_file.schema import TimingFile
+from leaseproof_model import Claim
+from leaseproof_model.concrete import Concrete, State
+from leaseproof_proofs.commands.output import BadInputError
+from leaseproof_proofs.designs import Design, design_of
+from leaseproof_proofs.source import Source
+from leaseproof_proofs.trace import Event, Instant, Trace
+from leaseproof_proofs.tuning.settings import as_written
+from leaseproof_proofs.verify import Finding
+
+FORMAT_VERSION = 1
+_LARGEST_FILE = 16 * 1024 * 1024
+_MOST_READINGS = 64
+_Time = Field(pattern=r"^\d{1,18}(/[1-9]\d{0,8})?$")
+
+
+class SavedStep(BaseModel):
+    at_ms: str = _Time
+    """Exact: a whole number, or a fraction."""
+    action: str
+    members: list[str]
+    outcome: str
+
+
+class Counterexample(BaseModel):
+    property: str
+    profile: str | None
+    owners: int = Field(ge=1, le=12)
+    timing: dict[str, dict[str, Any]]
+    steps: list[SavedStep]
+    violated_at_ms: str = _Time
+
+    def rebuilt(self) -> tuple[Design, Claim, Trace]:
+        """On today's model, which must still allow every step."""
+        try:
+            file = TimingFile.model_validate(self.timing)
+        except ValidationError as error:
+            raise BadInputError(f"the trace's timing is not valid: {_first(error)}") from None
+        for problem in inconsistencies(file):
+            raise BadInputError(
+                f"the trace's timing is not valid: {problem.key}: {problem.problem}"
+            )
+        for section in file.protocols():
+            design = design_of(file, section)
+            for claim in design.claims():
+                if claim.id == self.property:
+                    return design, claim, self._trace(claim)
+        raise BadInputError(f"the trace's timing has no property {self.property!r}")
+
+    def _trace(self, claim: Claim) -> Trace:
+        model, now = Concrete(claim.model(self.owners)), _instant("0")
+        calls = {(c.name, *map(repr, c.members)): c for c in model.layout.calls("action")}
+        # A step can have several readings that look alike, until a later one tells them apart.
+        readings: dict[State, tuple[Event, ...]] = {model.initial: ()}
+        for number, saved in enumerate(self.steps, 1):
+            at_ms, call = _instant(saved.at_ms), calls.get((saved.action, *saved.members))
+            after: dict[State, tuple[Event, ...]] = {}
+            for state, events in _waited(model, readings, at_ms - now):
+                steps = model.steps(state, call) if call else []
+                for step in [s for s in steps if s.outcome == saved.outcome] or steps:
+                    assert call
+                    event = Event(at_ms, call.actor, call.name, tuple(saved.members), *step[::-1])
+                    after.setdefault(step.state, (*events, event))
+            if not after:
+                raise BadInputError(f"the model does not allow step {number} of the trace")
+            readings, now = dict(list(after.items())[:_MOST_READINGS]), at_ms
+        end_ms = _instant(self.violated_at_ms)
+        for state, events in _waited(model, readings, end_ms - now):
+            if not all(model.answers(state, claim.invariant)):
+                return Trace(events, end_ms, None)
+        raise BadInputError(f"the trace does not break {claim.id} in the model")
+
+
+class SavedTraces(BaseModel):
+    format: Literal[1]
+    counterexamples: list[Counterexample] = Field(max_length=2000)
+
+
+def saved(violations: Sequence[tuple[Source, Finding]]) -> SavedTraces:
+    found = []
+    for source, finding in violations:
+        trace = finding.search.counterexample
+        assert trace
+        timing = {
+            name: {k: as_written(f"{name}.{k}", v) for k, v in keys if v is not None}
+            for name, keys in source.file
+            if keys
+        }
+        steps = [
+            SavedStep(at_ms=str(e.at_ms), action=e.action, members=[*e.members], outcome=e.outcome)
+            for e in trace.events
+        ]
+        found.append(
+            Counterexample(
+                property=finding.claim.id,
+                profile=source.profile,
+                owners=finding.owners,
+                timing=timing,
+                steps=steps,
+                violated_at_ms=str(trace.violated_at_ms),
+            )
+        )
+    return SavedTraces(format=1, counterexamples=found)
+
+
+def load(path: Path) -> SavedTraces:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(_LARGEST_FILE + 1)
+        if len(content) > _LARGEST_FILE:
+            raise ValueError("it is larger than the limit of 16 MiB")
+        document = json.loads(content)
+        if isinstance(document, dict) and document.get("format") not in (None, FORMAT_VERSION):
+            raise ValueError(f"it has format {document['format']!r:.20}; upgrade leaseproof")
+        return SavedTraces.model_validate(document)
+    except OSError as error:
+        raise BadInputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        why = _first(error) if isinstance(error, ValidationError) else str(error)
+        raise BadInputError(
+            f"{path} is not a trace from `leaseproof check --save-trace`: {why}"
+        ) from None
+
+
+def _first(error: ValidationError) -> str:
+    detail = error.errors()[0]
+    return f"{'.'.join(map(str, detail['loc']))!r:.100}: {detail['msg']}"
+
+
+def _instant(text: str) -> Instant:
+    exact = Fraction(text)
+    return int(exact) if exact.denominator == 1 else exact
+
+
+def _waited(
+    model: Concrete, readings: dict[State, tuple[Event, ...]], delay_ms: Any
+) -> Iterator[tuple[State, tuple[Event, ...]]]:
+    for state, events in readings.items():
+        if 0 <= delay_ms <= model.longest_delay(state):
+            yield model.delayed(state, delay_ms), events

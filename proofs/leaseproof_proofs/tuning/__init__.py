@@ -1,0 +1,1 @@
+"""What happens when a timing changes: limits, repairs, suggestions, diffs and rollouts."""

@@ -1,0 +1,201 @@
+"""For each property and setting, the range in which the property holds.
+
+A claim's conditions give the range. The search must then agree at each edge and 1 ms past it.
+Where it finds that the conditions were too cautious, it moves the edge out.
+"""
+
+import bisect
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+from leaseproof.timing_file.quantities import LONGEST_MS
+from leaseproof.timing_file.schema import TimingFile
+from leaseproof_model import Claim
+from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
+from leaseproof_model.protocols.supervisor_claims import SupervisorDesign
+from leaseproof_proofs.background import in_background
+from leaseproof_proofs.checker import Checker
+from leaseproof_proofs.designs import design_of, designs
+from leaseproof_proofs.tuning.ranges import Line, Range, claims_with, meets_conditions
+from leaseproof_proofs.tuning.settings import (
+    DRIFT,
+    TICKS,
+    assumed_durations,
+    changed,
+    chosen_durations,
+    values,
+)
+from leaseproof_proofs.verify import DisagreementError
+
+Unit = Literal["ms", "ppm", "ticks"]
+
+_STRIDE_GROWTH = 16
+
+
+@dataclass(frozen=True)
+class Limit:
+    property: str
+    setting: str
+    unit: Unit
+    now: float
+    range: Range | None
+    """None if no value of this setting alone makes the property hold."""
+    confirmed: bool
+    """Whether the search finished at each edge, and past it."""
+
+
+class _SpentError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Axis:
+    setting: str
+    unit: Unit
+    lowest: int
+    highest: int
+    value: Callable[[int], object]
+
+
+_DRIFT = _Axis(DRIFT, "ppm", 0, 500_000, lambda ppm: Fraction(ppm, 10**6))
+_TICKS = _Axis(TICKS, "ticks", 1, 10**9, Fraction)
+
+
+def limits(file: TimingFile, checker: Checker) -> list[Limit]:
+    """The turn lock's are the slowest to find, so they get a core of their own."""
+    *others, last = file.protocols()
+    if not others:
+        return list(section_limits(file, last, checker))
+    with in_background(section_limits(file, last, checker)) as coming:
+        found = [limit for section in others for limit in section_limits(file, section, checker)]
+        checker.announce(f"finding the limits of {last}")
+        return [*found, *coming]
+
+
+def worst_times(file: TimingFile) -> dict[str, float]:
+    """The designs' own bounds, whatever the file requires."""
+    unrequired = changed(file, {"require.takeover": None, "require.recovery": None})
+    times = {}
+    for design in designs(unrequired).values():
+        if isinstance(design, HeartbeatDesign):
+            times["takeover"] = design.bounds().takeover
+        elif isinstance(design, SupervisorDesign):
+            times["notice"] = design.bounds().notice
+        else:
+            times["recovery"] = design.policy().recovery
+    return times
+
+
+def section_limits(
+    file: TimingFile, section: str, checker: Checker, *, trust_theorems: bool = False
+) -> Iterator[Limit]:
+    """With `trust_theorems`, the limits of a theorem's conditions are taken without a search."""
+    durations = [*assumed_durations(file, section), *chosen_durations(file, section)]
+    lines = {setting: Line(file, setting, [section]) for setting in durations}
+    axes = [_Axis(setting, "ms", 0, LONGEST_MS, int) for setting in durations]
+    axes += [_DRIFT, *[_TICKS] * (section == "supervisor")]
+    for claim in design_of(file, section).claims():
+        for axis in axes:
+            probe = _Probe(file, section, claim, axis, checker)
+            derived = (
+                probe.by_bisection() if axis.unit != "ms" else probe.by_z3(lines[axis.setting])
+            )
+            try:
+                trusted = trust_theorems and claim.theorem is not None
+                found, confirmed = derived if trusted else probe.confirm(derived), not trusted
+            except _SpentError:
+                found, confirmed = derived, False
+            yield Limit(claim.id, axis.setting, axis.unit, probe.now, found, confirmed)
+
+
+class _Probe:
+    """One claim along one axis."""
+
+    def __init__(
+        self, file: TimingFile, section: str, claim: Claim, axis: _Axis, checker: Checker
+    ) -> None:
+        self._file = file
+        self._section = section
+        self._claim = claim
+        self._axis = axis
+        self._checker = checker
+        self.now = float(values(file)[axis.setting] * (10**6 if axis.unit == "ppm" else 1))
+
+    def by_z3(self, line: Line) -> Range | None:
+        inside = line.nearest_holding([self._claim.id])
+        return None if inside is None else line.range_around(inside, [self._claim.id])
+
+    def by_bisection(self) -> Range | None:
+        """Less drift never hurts, and nor do more ticks. Neither is linear enough for Z3."""
+        axis = self._axis
+        best_first: Sequence[int] = range(axis.lowest, axis.highest + 1)
+        if axis.unit == "ticks":
+            invalid = bisect.bisect_left(best_first, True, key=lambda x: self._at(x) is None)
+            best_first = best_first[:invalid][::-1]
+
+        def fails(x: int) -> bool:
+            claim = self._at(x)
+            return not (claim and meets_conditions(claim))
+
+        if not fails(best_first[-1]):
+            return Range(None, None)
+        holding = bisect.bisect_left(best_first, True, key=fails)
+        if not holding:
+            return None
+        edge = best_first[holding - 1]
+        return Range(edge, None) if axis.unit == "ticks" else Range(None, edge)
+
+    def confirm(self, derived: Range | None) -> Range | None:
+        if not meets_conditions(self._claim) and self._holds(self._claim):
+            here = int(min(self.now, self._axis.highest))  # it holds, though no condition says so
+            if self._holds_at(here):
+                return Range(self._edge(here, -1), self._edge(here, 1))
+        if derived is None:
+            return None
+        least, most = derived
+        for edge in (each for each in derived if each is not None):
+            if not self._holds_at(edge):
+                where = f"{self._axis.setting} = {edge} {self._axis.unit}"
+                raise DisagreementError(
+                    f"{self._claim.id} meets its conditions, and fails, at {where}"
+                )
+        return Range(
+            None if least is None else self._edge(least, -1),
+            None if most is None else self._edge(most, 1),
+        )
+
+    def _edge(self, good: int, way: int) -> int | None:
+        """The last value that holds; None if that is the last valid one."""
+        stride = 1
+        while self._holds_at(good + way * stride):
+            good, stride = good + way * stride, stride * _STRIDE_GROWTH
+        between = range(good + way, good + way * stride, way)
+        good += way * bisect.bisect_left(between, True, key=lambda x: not self._holds_at(x))
+        return good if self._at(good + way) else None
+
+    def _at(self, x: int) -> Claim | None:
+        axis = self._axis
+        if not axis.lowest <= x <= axis.highest:
+            return None
+        claims = claims_with(changed(self._file, {axis.setting: axis.value(x)}), [self._section])
+        return claims[self._claim.id] if claims else None
+
+    def _holds_at(self, x: int) -> bool:
+        claim = self._at(x)
+        return claim is not None and self._holds(claim)
+
+    def _holds(self, claim: Claim) -> bool:
+        if self._checker.budget.seconds_left() <= 0 or self._checker.search(claim).cut_short:
+            raise _SpentError
+        return not self._checker.search(claim).counterexample
+
+
+def contains(limit: Limit) -> bool:
+    """Whether the file's own value is in the range."""
+    if limit.range is None:
+        return False
+    least, most = limit.range
+    return (least or 0) <= limit.now <= (math.inf if most is None else most)

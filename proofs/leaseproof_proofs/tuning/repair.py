@@ -1,0 +1,50 @@
+"""The smallest change to a violated file's settings that makes it safe."""
+
+from collections.abc import Sequence
+
+from leaseproof.timing_file.schema import TimingFile
+from leaseproof_proofs.checker import Checker
+from leaseproof_proofs.designs import designs
+from leaseproof_proofs.tuning.ranges import Line, UndecidedError, claims_with
+from leaseproof_proofs.tuning.settings import changed, chosen_durations, sections_behind, values
+from leaseproof_proofs.tuning.suggest import Changes, ConflictError, suggest
+from leaseproof_proofs.verify import Finding, overall
+
+
+def smallest_repair(
+    file: TimingFile, findings: Sequence[Finding], checker: Checker
+) -> Changes | None:
+    """One setting for each protocol, by the fewest milliseconds, or else several.
+
+    Assumptions and requirements are never touched. None unless the result has been checked safe.
+    """
+    broken = {finding.section for finding in findings if finding.verdict == "violated"}
+    changes: Changes = {}
+    try:
+        for group in _groups(file):
+            if broken.intersection(group):
+                changes |= _one_setting(file, group) or suggest(file, group, {})
+    except (ConflictError, UndecidedError):
+        return None
+    repaired = changed(file, changes)
+    if overall(each.verdict for each in checker.verify(designs(repaired).values())) != "safe":
+        return None
+    before = values(file)
+    fewer = {setting: value for setting, value in changes.items() if before[setting] != value}
+    # A default that follows another setting must be pinned, even at the value that it has now.
+    return fewer if values(changed(file, fewer)) == values(repaired) else changes
+
+
+def _groups(file: TimingFile) -> list[list[str]]:
+    """Sections that share settings, each after those that it depends on."""
+    groups = [sections_behind(file, section)[::-1] for section in file.protocols()]
+    return [each for each in groups if not any(set(each) < set(other) for other in groups)]
+
+
+def _one_setting(file: TimingFile, group: Sequence[str]) -> Changes | None:
+    ids, found = list(claims_with(file, group) or ()), []
+    for setting in chosen_durations(file, group[-1]):
+        line = Line(file, setting, group)
+        if (value := line.nearest_holding(ids)) is not None:
+            found.append((abs(value - line.start), setting, value))
+    return {min(found)[1]: min(found)[2]} if found else None
