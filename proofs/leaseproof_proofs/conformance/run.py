@@ -29,7 +29,7 @@ from leaseproof_proofs.search.tours import Run, Tours, tours
 
 _RULES_A_RUN = 50
 _MOST_BATCHES = 5
-_RUNS_A_WALK = 5
+_RUNS_A_WALK = 8
 
 Kind = Literal["contract", "branches", "variations", "walks", "drift"]
 

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from leaseproof_model import ModelError
 from leaseproof_proofs.budget import Budget
@@ -82,8 +82,7 @@ class ZoneGraph:
         each finite field, set if the field has it there."""
         nodes = self._space.nodes[: self._space.counts[NODES]]
         words = self._space.states[nodes[:, STATE], : self._tables.keep.shape[1]]
-        flags = np.unpackbits(np.ascontiguousarray(words).view(np.uint8), axis=1).astype(bool)
-        return nodes[:, PARENT], nodes[:, MOVE], flags
+        return nodes[:, PARENT], nodes[:, MOVE], value_flags(words)
 
     def highest(self, clock: int, forbidden: list[int]) -> tuple[float, bool] | None:
         """A clock's supremum over the states that pass a finite test, and if it is attained."""
@@ -119,6 +118,11 @@ class ZoneGraph:
             )
         self._space = space
         return True
+
+
+def value_flags(words: ArrayLike) -> NDArray[np.bool_]:
+    """The bits of a state's words, or of each row of them."""
+    return np.unpackbits(np.ascontiguousarray(words, np.int64).view(np.uint8), axis=-1).view(bool)
 
 
 def _room(room: int, needed: int) -> int:

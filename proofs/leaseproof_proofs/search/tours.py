@@ -4,6 +4,7 @@ A branch says only what the model looks at, and a faulty runtime may look at mor
 take the branches as late as they can be taken, and with each value of each finite field.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,15 +12,23 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from leaseproof_model import Model
+from leaseproof_model import Model, Record
 from leaseproof_model.concrete import Concrete
-from leaseproof_model.tracing import Rule
+from leaseproof_model.tracing import Guard, Rule
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.search.counterexample import _bound, _gaps, _run, earliest_run
+from leaseproof_proofs.search.counterexample import (
+    UnconfirmedError,
+    _bound,
+    _gaps,
+    _run,
+    earliest_run,
+)
 from leaseproof_proofs.search.explore import encode
-from leaseproof_proofs.search.graph import ZoneGraph
+from leaseproof_proofs.search.graph import ZoneGraph, value_flags
 from leaseproof_proofs.search.tables import Encoding
 from leaseproof_proofs.trace import Event
+
+_TRIES_A_PAIR = 3
 
 Run = tuple[Event, ...]
 Goal = tuple[int, int | None]
@@ -49,7 +58,7 @@ def tours(model: Model) -> Tours:
     branches = planner.branches()
     paths = planner.cover(branches)
     late = (_latest_run(encoding, concrete, path) for path in paths if planner.leads(path[-1]))
-    situations = planner.cover(planner.situations())
+    situations = planner.cover(planner.off_the_tree(concrete, planner.situations()))
     runs, others = (
         [earliest_run(encoding, concrete, encoding.steps(path)) for path in each]
         for each in (paths, situations)
@@ -91,6 +100,45 @@ class _Planner:
             for edge in edges[np.unique(branches[edges], return_index=True)[1]]:
                 goals[int(branches[edge]), value] = _Edge(int(parents[edge]), int(moves[edge]))
         return goals
+
+    def off_the_tree(self, concrete: Concrete, goals: dict[Goal, _Edge]) -> dict[Goal, _Edge]:
+        """Adds pairs whose step leads to a zone that the search had seen, as an idle one does.
+
+        Only for the fields that a step is most likely to misread: its own member's, and those
+        that name a member, such as the holder.
+        """
+        encoding, goals = self._encoding, dict(goals)
+        values = functools.cache(lambda members: list(self._values_near(members)))
+        for number, (move, rule) in enumerate(zip(encoding.moves, encoding.origins, strict=True)):
+            reached = self._zones.enabled_at(number) is not None
+            if not (isinstance(rule, Rule) and reached and self.leads(number)):
+                continue
+            fails = self._values[1:, value_flags(encoding.forbidden(move))].any(axis=1)
+            passing = np.flatnonzero(~fails) + 1
+            for value in values(rule.call.members):
+                nodes = passing[self._values[passing, value]]
+                for node in nodes[:_TRIES_A_PAIR].tolist():
+                    goal, edge = (self._branch[number], value), _Edge(node, number)
+                    if goal not in goals and self._is_possible(concrete, edge):
+                        goals[goal] = edge
+        return goals
+
+    def _values_near(self, members: Sequence[Record]) -> Iterator[int]:
+        layout = self._encoding.layout
+        for number, slot in enumerate(layout.slots):
+            for index, value in enumerate(slot.domain):
+                if isinstance(value, Record) or slot.record in members:
+                    others = frozenset(range(len(slot.domain))) - {index}
+                    only = self._encoding.forbidden(Guard(tests=((number, others),)))
+                    yield int(value_flags(only).argmax())
+
+    def _is_possible(self, concrete: Concrete, edge: _Edge) -> bool:
+        path = self._encoding.steps([*self._zones.moves_to(edge.node), edge.move])
+        try:
+            earliest_run(self._encoding, concrete, path)
+        except UnconfirmedError:  # its clocks or tokens do not allow it there
+            return False
+        return True
 
     def cover(self, goals: dict[Goal, _Edge]) -> list[list[int]]:
         """The moves of runs that reach whichever of `goals` no earlier run has reached."""

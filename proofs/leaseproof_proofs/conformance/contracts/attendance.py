@@ -29,7 +29,7 @@ def run(trial: Trial) -> None:
         age_ms: float = 0,
         k: float | None = None,
     ) -> None:
-        trial.note(f"{loop} with {env}, {age_ms} ms after the stamp, k = {k}")
+        trial.begin_case(f"{loop} with {env}, {age_ms} ms after the stamp, k = {k}")
         real = loop_attendance(root, loop, env or {}, _STAMPED_AT + age_ms, k)
         trial.expect("attendance", real, promised)
 
@@ -55,7 +55,7 @@ def run(trial: Trial) -> None:
             expect("unattended", loop, age_ms=edge + outwards, k=k)
 
     for bad in filter(None, _NOT_POSITIVE):  # k may be 0
-        trial.note(f"k = {bad!r}")
+        trial.begin_case(f"k = {bad!r}")
         trial.expect_raised(ValueError, partial(loop_attendance, root, Loop("loop"), {}, 0, bad))
-    trial.note("a loop is changed in place")
+    trial.begin_case("a loop is changed in place")
     trial.expect_raised(AttributeError, partial(setattr, Loop("loop"), "auto_tick", True))

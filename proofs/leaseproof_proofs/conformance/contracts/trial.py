@@ -19,6 +19,7 @@ class Trial:
         self.random = random.Random(seed)
         self.clock = VirtualClock(VirtualTime())
         self.story: list[str] = []
+        self._case_began = 0
 
     @property
     def now(self) -> float:
@@ -50,10 +51,15 @@ class Trial:
     def note(self, what: str) -> None:
         self.story.append(f"{self.now:>10g} ms  {what}")
 
+    def begin_case(self, what: str) -> None:
+        """A row of a table, which owes nothing to the rows before it."""
+        self._case_began = len(self.story)
+        self.note(what)
+
     def expect(self, what: str, real: object, promised: object) -> None:
         if real != promised:
             self.note(f"{what}\n{'':15}runtime:  {real!r}\n{'':15}promised: {promised!r}")
-            raise MismatchError("\n".join(self.story))
+            raise MismatchError("\n".join(self.story[self._case_began :]))
 
     def expect_timer(self, process: Process, due_ms: float) -> None:
         timer = process.next_timer()

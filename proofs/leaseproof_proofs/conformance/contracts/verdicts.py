@@ -111,7 +111,7 @@ class _Reconciliation:
 def run(trial: Trial) -> None:
     ages = [grace + off for grace in (0, _TERMINAL_GRACE_MS, _GRACE_MS) for off in (-1, 0, 1)]
     for seen, age_ms, lands in itertools.product(_sightings(), ages, (True, False)):
-        trial.note(f"{seen.sandbox!r} and {seen.session!r:.60} at the age of {age_ms} ms")
+        trial.begin_case(f"{seen.sandbox!r} and {seen.session!r:.60} at the age of {age_ms} ms")
         real = _Reconciliation(seen.sandbox, seen.session, age_ms, lands)
         result = real.run()
         releases, said, words = _promise(seen.state, age_ms, lands)
@@ -129,7 +129,7 @@ def run(trial: Trial) -> None:
         ("probe_session", _RUNNING, {"reachable": True}),
         ("probe_session", _RUNNING, {"reachable": True, "terminal": "no"}),
     ):
-        trial.note(f"{sandbox!r} and {session!r}")
+        trial.begin_case(f"{sandbox!r} and {session!r}")
         text = trial.expect_raised(
             TypeError, _Reconciliation(sandbox, session, _GRACE_MS, True).run
         )
