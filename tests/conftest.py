@@ -17,8 +17,8 @@ hypothesis.settings.load_profile("seeded")
 def timing_file(tmp_path):
     """Writes the safe example with some keys changed; see `timing_text`."""
 
-    def write(**changes):
-        path = tmp_path / "leaseproof.toml"
+    def write(name="leaseproof.toml", **changes):
+        path = tmp_path / name
         path.write_text(timing_text(**changes))
         return path
 

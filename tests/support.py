@@ -6,6 +6,8 @@ import time
 import tomllib
 from pathlib import Path
 
+import jsonschema
+
 from leaseproof.timing_file.schema import TimingFile
 from leaseproof_proofs.cli import main
 from leaseproof_proofs.designs import designs
@@ -24,14 +26,18 @@ SAFE = {
 }
 
 
+SCHEMA = json.loads((ROOT / "docs/output.schema.json").read_text())
 EVERYTHING = tomllib.loads((ROOT / "examples/safe.toml").read_text())
 
 
-def design_of(section, **changes):
-    """A section's design in examples/safe.toml, with some keys changed."""
+def file_of(**changes):
+    """examples/safe.toml, with some keys changed."""
     names = EVERYTHING | changes
-    document = {name: EVERYTHING.get(name, {}) | changes.get(name, {}) for name in names}
-    return designs(TimingFile.model_validate(document))[section]
+    return TimingFile.model_validate({n: EVERYTHING.get(n, {}) | changes.get(n, {}) for n in names})
+
+
+def design_of(section, **changes):
+    return designs(file_of(**changes))[section]
 
 
 def timing_text(**changes):
@@ -69,6 +75,9 @@ def cli(*arguments):
 def cli_json(*arguments):
     code, out, _ = cli(*arguments, "--format", "json")
     report = json.loads(out)
+    kind = "bad_input" if code == 2 else "internal_error" if "error" in report else arguments[0]
+    if kind in SCHEMA["$defs"]:
+        jsonschema.validate(report, SCHEMA | {"anyOf": [{"$ref": f"#/$defs/{kind}"}]})
     return code, report, {each["id"]: each for each in report.get("properties", [])}
 
 

@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from leaseproof.timing_file.schema import TimingFile
@@ -10,7 +12,7 @@ from leaseproof_proofs.tuning.ranges import claims_with, meets_conditions
 from leaseproof_proofs.tuning.settings import changed, is_exclusion, sections_behind, values
 
 WIDTH, HEIGHT = 420, 240
-_COLUMNS, _ROWS = 60, 40
+_COLUMNS, _ROWS, _STRIDE = 60, 40, 5
 
 
 class Band(NamedTuple):
@@ -52,7 +54,7 @@ def region(file: TimingFile, section: str) -> Region:
     bands, wide, high = [], WIDTH / _COLUMNS, HEIGHT / _ROWS
     for row in range(_ROWS):
         column = 0
-        for name, run in itertools.groupby(kind(each, row) for each in range(_COLUMNS)):
+        for name, run in itertools.groupby(_sampled(partial(kind, row=row))):
             length = len(list(run))
             bands.append(Band(name, column * wide, HEIGHT - (row + 1) * high, length * wide, high))
             column += length
@@ -68,12 +70,24 @@ def region(file: TimingFile, section: str) -> Region:
     )
 
 
+def _sampled(kind: Callable[[int], str]) -> list[str]:
+    """A row. Between two near samples that agree, the rest are taken to agree too."""
+    known = {column: kind(column) for column in (*range(0, _COLUMNS, _STRIDE), _COLUMNS - 1)}
+    for left, right in itertools.pairwise(sorted(known)):
+        same = known[left] == known[right]
+        known |= {
+            column: known[left] if same else kind(column) for column in range(left + 1, right)
+        }
+    return [known[column] for column in range(_COLUMNS)]
+
+
 def _plane(file: TimingFile, section: str) -> tuple[tuple[str, float], tuple[str, float]]:
     """The two settings that decide most, each with how far to show it."""
     now = values(file)
     if section == "heartbeat":
-        lease = now["heartbeat.lease"]
-        return ("heartbeat.margin", lease * 2 / 3), ("heartbeat.interval", lease * 2 / 3)
+        needed = _finite(now["assume.pause"] + now["assume.stop"])
+        widest = max(2 * now["heartbeat.lease"], 10 * needed)
+        return ("heartbeat.lease", widest), ("heartbeat.margin", widest / 3)
     if section == "supervisor":
         window = float(now["supervisor.tick_period"] * now["supervisor.unattended_ticks"])
         return ("supervisor.tick_timeout", now["supervisor.lease"]), ("supervisor.interval", window)

@@ -1,0 +1,7 @@
+- id: leaseproof
+  name: leaseproof check
+  description: Fails unless the lease timings are safe under their assumptions.
+  entry: leaseproof check
+  language: python
+  files: ^leaseproof\.toml$
+  pass_filenames: false
