@@ -73,11 +73,9 @@ class Job:
         self._shared: object = None
 
     def start(self) -> None:
+        """Raises `RuntimeError` if the process is out of threads."""
         context = self._caller.context.copy()
-        try:
-            self._caller.host.spawn(lambda: context.run(self._run))
-        except RuntimeError as error:  # out of threads
-            self.ended.set_exception(error)
+        self._caller.host.spawn(lambda: context.run(self._run))
 
     def cancel(self) -> None:
         """Cancel it if it is a coroutine. A thread can only be asked."""

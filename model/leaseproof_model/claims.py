@@ -1,5 +1,6 @@
 """What is claimed of a model, under which conditions, and how it is to be proved."""
 
+import functools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -96,11 +97,20 @@ def remedies(flaws: Collection[Enum], known: Mapping[Any, str]) -> str | None:
 
 def symbols(name: str, like: object) -> Any:
     """A symbolic stand-in for a timing, a span, or a named tuple of them."""
-    if not isinstance(like, tuple):
+    return _symbols(name, _shape(like))
+
+
+def _shape(like: Any) -> Any:
+    return (type(like), *map(_shape, like)) if isinstance(like, tuple) else None
+
+
+@functools.cache
+def _symbols(name: str, shape: Any) -> Any:
+    if shape is None:
         return Symbol(name)
-    kind: Any = type(like)
-    prefix = f"{name}." if name else ""
-    return kind(*(symbols(prefix + part, getattr(like, part)) for part in kind._fields))
+    kind, *parts = shape
+    names = (f"{name}.{part}" if name else part for part in kind._fields)
+    return kind(*map(_symbols, names, parts))
 
 
 def well_formed(**timings: float | Span) -> list[Inequality]:

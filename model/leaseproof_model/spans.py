@@ -17,8 +17,9 @@ ANY_TIME = Span(0, math.inf)
 
 def drifting(duration_ms: float, drift: Fraction) -> Span:
     """The only rounding there is: once, outwards, to whole milliseconds."""
-    exact = int(duration_ms) if isinstance(duration_ms, float) else duration_ms
-    return Span(math.floor(exact / (1 + drift)), math.ceil(exact / (1 - drift)))
+    whole, error = drift.denominator, drift.numerator
+    scaled = (int(duration_ms) if isinstance(duration_ms, float) else duration_ms) * whole
+    return Span(scaled // (whole + error), (scaled + (whole - error - 1)) // (whole - error))
 
 
 def has_passed(model: Model, clock: float, span: Span) -> bool:

@@ -5,9 +5,10 @@ import pytest
 from leaseproof.timing_file import schema
 from leaseproof_model.protocols import heartbeat, supervisor, turn_policy
 from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.designs import packaged
 from leaseproof_proofs.flaws import known_flaws
 from leaseproof_proofs.verify import search_claim
-from support import cli, cli_json
+from support import ROOT, cli, cli_json
 
 FLAWS = known_flaws()
 
@@ -42,3 +43,7 @@ def test_the_list_and_a_misspelt_name():
     assert "no timing can repair this" in cli("flaws", "Double_Steal")[1]
     code, _, error = cli("flaws", "no-fense")
     assert (code, "did you mean no-fence?" in error) == (2, True)
+
+
+def test_the_timelines_are_at_the_example_that_they_name():
+    assert packaged("example.toml").read_text() == (ROOT / "examples/safe.toml").read_text()

@@ -72,7 +72,10 @@ def test_tracked_formulas_are_the_conditions_wherever_their_path_holds(section, 
 
 
 def test_a_range_ends_at_the_first_hole_that_rounding_makes():
-    file, name = file_of(heartbeat={"margin": "4s"}), "heartbeat.no-two-live-owners"
+    file, name = (
+        file_of(assume={"clock_drift": "333ppm"}, heartbeat={"margin": "4s"}),
+        "heartbeat.no-two-live-owners",
+    )
     most = Line(file, "heartbeat.lease", ["heartbeat"]).range_around(30_000, [name]).most
     holds = [
         meets_conditions(claim_of(changed(file, {"heartbeat.lease": lease}), name))

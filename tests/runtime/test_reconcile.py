@@ -1,10 +1,14 @@
 import asyncio
 import math
 import threading
+from concurrent.futures import Future
 
 import pytest
 
 from leaseproof import reconcile_stale_turn_lock, reconcile_stale_turn_lock_async
+from leaseproof.caller import Caller, complete
+from leaseproof.turn_lock import reconcile as policy_shell
+from leaseproof_proofs.conformance.process import Process, VirtualClock, VirtualTime
 from support import case_id, vectors
 
 GRACES = {"grace_ms": 300_000, "terminal_grace_ms": 60_000}
@@ -109,6 +113,28 @@ def test_a_silent_probe_times_out():
     result = reconcile(probe_session=never.wait, probe_timeout_ms=20)
     never.set()
     assert result.diagnostics["unreachable_reason"] == "SESSION_PROBE_FAILED"
+
+
+def test_a_pause_of_the_reconciler_fails_no_probe():
+    time, answer, results = VirtualTime(), Future(), []
+    process = Process(VirtualClock(time), [])
+    options = {
+        "lock_started_at": 0,
+        "probe_sandbox": lambda: RUNNING,
+        "probe_session": lambda: process.wait(answer),
+        "release": lambda _: True,
+    }
+    process.spawn(
+        lambda: results.append(complete(policy_shell.reconcile(Caller(process), options)))
+    )
+    time.now_ms += 3_600_000
+    while due := process.due_timers():
+        due[0].clear()
+        due[0].callback()
+        process.settle()
+    answer.set_result(LIVE)
+    process.settle()
+    assert results[0].diagnostics["session_terminal"] is False
 
 
 def test_a_silent_async_probe_is_cancelled():

@@ -90,7 +90,10 @@ class ShiftWorker:
         match effect:
             case Effect.START_TICK:
                 self._job.ended.add_done_callback(self._on_tick_end)
-                self._job.start()
+                try:
+                    self._job.start()
+                except RuntimeError as error:
+                    self._job.ended.set_exception(error)
             case Effect.STOP_TICK:
                 self.signal.set()
                 self._job.cancel()

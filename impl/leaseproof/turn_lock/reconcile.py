@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict, Unpack
 
-from leaseproof import timers
 from leaseproof.caller import Caller, Job, check_keywords, complete, this_task
 from leaseproof.clock import wall_ms
 from leaseproof.futures import resolve, running_loop, uncancellable
 from leaseproof.host import ThisProcess
+from leaseproof.timers import HeartbeatTimer, log
 from leaseproof.timing import whole_ms
 from leaseproof.turn_lock import policy
 from leaseproof.turn_lock.policy import (
@@ -24,6 +24,7 @@ from leaseproof.turn_lock.timing import (
 )
 
 DEFAULT_PROBE_TIMEOUT_MS = 10_000
+_TIMEOUT_SLICES = 20
 
 ProbeSandbox = Callable[
     [], StaleTurnLockSandboxProbeResult | Awaitable[StaleTurnLockSandboxProbeResult]
@@ -122,7 +123,7 @@ async def reconcile(
             meta = {**(options.get("context") or {}), **diagnostics}
             await caller.call(options.get("log") or _warn, line, meta)
         except Exception:  # the caller must still learn that the lock was released
-            timers.log.exception("could not log: %s", line)
+            log.exception("could not log: %s", line)
     return ReconcileStaleTurnLockResult(released, diagnostics)
 
 
@@ -154,13 +155,24 @@ async def _within(caller: Caller, probe: Callable[[], object], timeout_ms: float
         except Exception as error:
             return error
     job, over = Job(caller, probe), uncancellable()
-    timer = caller.host.schedule(lambda: resolve(over), timeout_ms)
+    timers: list[HeartbeatTimer] = []
+
+    def count_down(slices: int) -> None:
+        """In slices, so that a pause of this process uses up only one, and fails no probe."""
+        if not slices:
+            resolve(over)
+        elif not over.done():
+            slice_ms = timeout_ms / _TIMEOUT_SLICES
+            timers.append(caller.host.schedule(lambda: count_down(slices - 1), slice_ms))
+
     job.ended.add_done_callback(lambda _: resolve(over))
-    job.start()
     try:
+        count_down(_TIMEOUT_SLICES)
+        job.start()
         await caller.wait(over)
     finally:
-        timer.clear()
+        resolve(over)
+        timers[-1].clear()
         answered = job.ended.done()
         job.cancel()
     if not answered:
@@ -175,4 +187,4 @@ def _instant(name: str, value: object) -> float:
 
 
 def _warn(message: str, meta: Diagnostics) -> None:
-    timers.log.warning("%s %r", message, meta)
+    log.warning("%s %r", message, meta)

@@ -161,8 +161,11 @@ class HeartbeatDesign:
         b = self.bounds()
         round_trip = [Term("store_latency", b.latency), Term("pause", b.pause)]
         pause = round_trip[1]
-        renewed = [*round_trip] if self.pace == "settled" else []
-        renewed += [Term("interval", b.interval.latest), pause]
+        renewed = [Term("interval", b.interval.latest), pause]
+        if self.pace == "settled":
+            renewed = [*round_trip, *renewed]
+        elif b.latency > b.interval.latest:  # the next renewal waits for the reply
+            renewed = [*round_trip]
         if b.outage:
             renewed += [Term("store_latency", b.latency), Term("store_outage", b.outage)]
             renewed += self._time_to_next_attempt(b)

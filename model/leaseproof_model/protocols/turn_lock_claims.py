@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import ClassVar
 
 from leaseproof_model import Claim, Inequality, Premises, Span, Term, Theorem
@@ -62,6 +63,10 @@ class TurnLockDesign:
         return self.own_flaws | (self.guard.flaws if self.guard else frozenset())
 
     def policy(self) -> Policy:
+        return self._policy
+
+    @cached_property
+    def _policy(self) -> Policy:
         assume = self.assume
         # An age is read off two wall clocks or, for the bundled lock, off the store's clock.
         grace = assume.between_wall_clocks(self.grace, assume.store_clock_step)
@@ -80,7 +85,7 @@ class TurnLockDesign:
             wall_skew=assume.clock_skew,
             recovery=math.inf,
         )
-        routes = self._routes_to_recovery(policy, self._bounds())
+        routes = self._routes_to_recovery(policy, self._bounds)
         own = min(max(sum(term.ms for term in each) for each in route) for route in routes)
         return policy._replace(recovery=min(own, self.required_recovery))
 
@@ -137,11 +142,12 @@ class TurnLockDesign:
             self._recovery(),
         ]
 
+    @cached_property
     def _bounds(self) -> Bounds | None:
         return self.guard.bounds() if self.guard else None
 
     def _timings(self, symbolic: bool) -> tuple[Policy, Bounds | None]:
-        policy, bounds = self.policy(), self._bounds()
+        policy, bounds = self.policy(), self._bounds
         if symbolic:
             return symbols("", policy), bounds and symbols("", bounds)
         return policy, bounds
@@ -187,7 +193,7 @@ class TurnLockDesign:
     # ---- Two defences against two turns: the guard, and the graces
 
     def _exclusion(self) -> Claim:
-        policy, bounds, options = self.policy(), self._bounds(), self.options()
+        policy, bounds, options = self.policy(), self._bounds, self.options()
         by_guard = self._guard_conditions(policy, bounds)
         by_graces = self._grace_conditions(policy, bounds)
         guard_flaws = self.guard.flaws if self.guard else frozenset()
@@ -310,7 +316,7 @@ class TurnLockDesign:
         return [graces, [[*last_renewal, Term("ttl on a slow clock", p.ttl.latest)]]]
 
     def _recovery_conditions(self, p: Policy, b: Bounds | None) -> Sequence[Inequality]:
-        here = self._routes_to_recovery(self.policy(), self._bounds())
+        here = self._routes_to_recovery(self.policy(), self._bounds)
         waits = [max(sum(term.ms for term in each) for each in route) for route in here]
         route = self._routes_to_recovery(p, b)[waits.index(min(waits))]
         bound = [Term("the recovery bound", p.recovery)]
@@ -327,7 +333,7 @@ class TurnLockDesign:
             "judged_lock_is_no_newer",
             "late_reconciler_will_release",
         ]
-        conditions = self._recovery_conditions(policy, self._bounds())
+        conditions = self._recovery_conditions(policy, self._bounds)
         expected = not self.flaws and all(each.slack_ms >= 0 for each in conditions)
         stated = ["clock_skew", "clock_drift"]
         assumptions = ["no repeated acquire lands after the turn has died"]

@@ -18,6 +18,7 @@ from leaseproof_proofs.designs import runtime_turn_lock_timing
 from leaseproof_proofs.trace import Event
 
 _SILENCE = object()
+_MOST_TIMERS_A_PROBE = 100
 _FURTHEST_CLOCK_MS = 10**13
 # For each thing that a probe sees in the model, the ways in which a real one can say it.
 _ANSWERS: dict[str, list[object]] = {
@@ -134,8 +135,9 @@ class Reconcilers:
 
         def as_own_lock() -> None:
             assume, age_ms = self._design.assume, world.time.now_ms - granted_ms
-            off_ms = min(assume.clock_skew, _FURTHEST_CLOCK_MS) + age_ms * float(assume.clock_drift)
             ahead = not self._model.options.timing_recovery
+            wrong_ms = max(assume.clock_skew, assume.store_clock_step if ahead else 0)
+            off_ms = min(wrong_ms, _FURTHEST_CLOCK_MS) + age_ms * float(assume.clock_drift)
             # And a millisecond, for the model's rounding against us.
             now_ms = world.time.now_ms + (1 if ahead else -1) * (off_ms + 1)
             options: ReconcileStaleTurnLockOptions = {
@@ -166,7 +168,9 @@ class Reconcilers:
         answer = ways[(len(self._binding.story) + next(self._turn)) % len(ways)]
         (_, future), real.probe = real.probe, None
         if answer is _SILENCE:
-            self._binding._fire(real.process, timed=False)
+            for _ in range(_MOST_TIMERS_A_PROBE):
+                if real.process.timers:
+                    self._binding._fire(real.process, timed=False)
         elif isinstance(answer, Exception):
             future.set_exception(answer)
         else:

@@ -6,13 +6,14 @@ from enum import Enum
 from typing import NamedTuple
 
 import networkx as nx
+import numpy as np
 
 from leaseproof_model import Model
 from leaseproof_model.layout import Layout
 from leaseproof_model.tracing import Guard, Rule
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.search.explore import encode
-from leaseproof_proofs.search.graph import ZoneGraph
+from leaseproof_proofs.search.graph import ZoneGraph, value_flags
 
 Point = tuple[float, float]
 
@@ -44,6 +45,11 @@ def diagrams(model: Model, fields: dict[str, str], budget: Budget) -> Iterator[D
     zones = ZoneGraph(encoding)
     if zones.explore(budget):
         return
+    states = np.unique(zones.tree()[2][1:], axis=0)
+
+    def is_reached(guard: Guard) -> bool:
+        return not states[:, value_flags(encoding.forbidden(guard))].any(axis=1).all()
+
     for title, name in fields.items():
         slot = layout.slot_numbers[name]
         names = [_name(value) for value in layout.slots[slot].domain]
@@ -54,7 +60,7 @@ def diagrams(model: Model, fields: dict[str, str], budget: Budget) -> Iterator[D
                 continue
             for before in range(len(names)) if zones.enabled_at(number) is not None else ():
                 source = Guard((*move.tests, (slot, frozenset([before]))))
-                if before != after and zones.highest(0, encoding.forbidden(source)):
+                if before != after and is_reached(source):
                     graph.add_edge(names[before], names[after])
                     edge = graph.edges[names[before], names[after]]
                     edge.setdefault("actions", {})[rule.call.name.replace("_", " ")] = None

@@ -5,6 +5,7 @@ the clock may yet be tested against from below (L) and from above (U) before it 
 that is copied inherits the bounds of the copy. -1 means none.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -40,7 +41,6 @@ class _View:
             if slot.record is record and size and number in changing and fits:
                 self.sizes[number] = size
         self.rows = np.arange(math.prod(self.sizes.values())).reshape(tuple(self.sizes.values()))
-        self._edges: dict[Any, tuple[NDArray[np.intp], NDArray[np.intp]]] = {}
 
     def signature(self, tests: _Tests, updates: Any) -> Any:
         allowed = dict(tests)
@@ -48,14 +48,17 @@ class _View:
 
     def edges(self, signature: Any) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The rows that pass a move's tests, and the row that each becomes."""
-        if signature not in self._edges:
-            before, after = [], []
-            for (allowed, value), size in zip(signature, self.sizes.values(), strict=True):
-                before.append(sorted(allowed or range(size)))
-                after.append(before[-1] if value is None else [value] * len(before[-1]))
-            rows = self.rows
-            self._edges[signature] = rows[np.ix_(*before)].ravel(), rows[np.ix_(*after)].ravel()
-        return self._edges[signature]
+        return _edges(self.rows.shape, signature)
+
+
+@functools.lru_cache(maxsize=4096)
+def _edges(shape: tuple[int, ...], signature: Any) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    before, after = [], []
+    for (allowed, value), size in zip(signature, shape, strict=True):
+        before.append(sorted(allowed or range(size)))
+        after.append(before[-1] if value is None else [value] * len(before[-1]))
+    rows = np.arange(math.prod(shape)).reshape(shape)
+    return rows[np.ix_(*before)].ravel(), rows[np.ix_(*after)].ravel()
 
 
 def clock_bounds(
@@ -68,23 +71,26 @@ def clock_bounds(
     record_of = {slot: records.index(layout.slots[slot].record) for slot in slots}
     bounds = {slot: np.full((views[record_of[slot]].rows.size, 2), -1, np.int64) for slot in slots}
 
-    def note(slot: int, tests: _Tests, upper: bool, constant: int) -> None:
-        view = views[record_of[slot]]
-        rows, _ = view.edges(view.signature(tests, {}))
+    tested = {(x.slot, x.guard.tests, True, x.bound.constant) for x in limits}
+    tested |= {
+        (t.slot, move.tests, t.upper, t.constant) for move in moves for t in move.clock_tests
+    }
+    noted = {
+        (slot, views[record_of[slot]].signature(tests, {}), *rest) for slot, tests, *rest in tested
+    }
+    for slot, signature, upper, constant in noted:
+        rows, _ = views[record_of[slot]].edges(signature)
         bounds[slot][rows, int(upper)] = np.maximum(bounds[slot][rows, int(upper)], constant)
-
-    for limit in limits:
-        note(limit.slot, limit.guard.tests, True, limit.bound.constant)
     flows = set()
     for move in moves:
-        for test in move.clock_tests:
-            note(test.slot, move.tests, test.upper, test.constant)
         signatures = [view.signature(move.tests, move.updates) for view in views]
+        moved = [any(value is not None for _, value in signature) for signature in signatures]
         for target in slots:
-            if (source := clock_source(layout, move.updates, target)) is not None:
-                signature = signatures[record_of[source]]
-                if source != target or any(value is not None for _, value in signature):
-                    flows.add((source, target, signature))
+            source = (
+                clock_source(layout, move.updates, target) if target in move.updates else target
+            )
+            if source is not None and (source != target or moved[record_of[source]]):
+                flows.add((source, target, signatures[record_of[source]]))
 
     changed = True
     while changed:

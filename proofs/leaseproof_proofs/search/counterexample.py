@@ -45,6 +45,21 @@ def earliest_run(
     return _run(model, path, _schedule(gaps, len(path), stretch=False)[0])[0]
 
 
+def latest_run(
+    encoding: Encoding, model: Concrete, path: Sequence[tuple[Call, Move]]
+) -> tuple[Event, ...] | None:
+    """None if whole milliseconds do not fit. No wait need outlast the largest timing."""
+    graph, longest_ms = nx.DiGraph(), encoding.largest_constant() + 1
+    for earlier, later, most, strict in _gaps(encoding, [move for _, move in path]):
+        _bound(graph, earlier, later, most - strict)
+    for point in range(len(path)):
+        _bound(graph, point, point + 1, longest_ms)
+    if nx.negative_edge_cycle(graph):
+        return None
+    latest = nx.single_source_bellman_ford_path_length(graph, 0)
+    return _run(model, path, [latest[point] for point in range(len(path) + 1)])[0]
+
+
 def _run(
     model: Concrete, path: Sequence[tuple[Call, Move]], times: Sequence[Instant]
 ) -> tuple[tuple[Event, ...], State]:

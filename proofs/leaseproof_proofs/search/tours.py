@@ -16,13 +16,7 @@ from leaseproof_model import Model, Record
 from leaseproof_model.concrete import Concrete
 from leaseproof_model.tracing import Guard, Rule
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.search.counterexample import (
-    UnconfirmedError,
-    _bound,
-    _gaps,
-    _run,
-    earliest_run,
-)
+from leaseproof_proofs.search.counterexample import UnconfirmedError, earliest_run, latest_run
 from leaseproof_proofs.search.explore import encode
 from leaseproof_proofs.search.graph import ZoneGraph, value_flags
 from leaseproof_proofs.search.tables import Encoding
@@ -57,7 +51,8 @@ def tours(model: Model) -> Tours:
     planner = _Planner(encoding, zones)
     branches = planner.branches()
     paths = planner.cover(branches)
-    late = (_latest_run(encoding, concrete, path) for path in paths if planner.leads(path[-1]))
+    leading = (encoding.steps(path) for path in paths if planner.leads(path[-1]))
+    late = (latest_run(encoding, concrete, path) for path in leading)
     situations = planner.cover(planner.off_the_tree(concrete, planner.situations()))
     runs, others = (
         [earliest_run(encoding, concrete, encoding.steps(path)) for path in each]
@@ -163,17 +158,3 @@ class _Planner:
         for node, move in zip(nodes, moves, strict=False):
             for value in (None, *np.flatnonzero(self._values[node]).tolist()):
                 yield self._branch[move], value
-
-
-def _latest_run(encoding: Encoding, concrete: Concrete, moves: Sequence[int]) -> Run | None:
-    """None if whole milliseconds do not fit. No wait need outlast the largest timing."""
-    path, graph = encoding.steps(moves), nx.DiGraph()
-    for earlier, later, most, strict in _gaps(encoding, [move for _, move in path]):
-        _bound(graph, earlier, later, most - strict)
-    longest_ms = encoding.largest_constant() + 1
-    for point in range(len(path)):
-        _bound(graph, point, point + 1, longest_ms)
-    if nx.negative_edge_cycle(graph):
-        return None
-    latest = nx.single_source_bellman_ford_path_length(graph, 0)
-    return _run(concrete, path, [latest[point] for point in range(len(path) + 1)])[0]

@@ -157,7 +157,9 @@ def _around_lease(file: TimingFile, grid: Grid, margins: Margins, lease: int) ->
         return None
     found |= dict.fromkeys(timeouts, attempt)
     interval = _greatest(grid, lambda x: _meets(file, found | {"heartbeat.interval": x}, _LOSS))
-    return None if interval is None else found | {"heartbeat.interval": interval}
+    if interval is None or interval < attempt:  # it would ask more often than a failing holder does
+        return None
+    return found | {"heartbeat.interval": interval}
 
 
 def _heartbeat(file: TimingFile, grid: Grid, margins: Margins) -> Changes:

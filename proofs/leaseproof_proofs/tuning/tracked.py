@@ -76,10 +76,6 @@ class Tracked(int):
             return _Ratio(_multiply(self, factor.numerator), factor.denominator)
         return _multiply(self, factor)
 
-    def __truediv__(self, divisor: Any) -> Any:
-        """By anything but a fraction, only for display."""
-        return self * (1 / divisor) if isinstance(divisor, Fraction) else int(self) / divisor
-
     def __bool__(self) -> bool:
         return bool(self != 0)
 
