@@ -113,7 +113,7 @@ def test_a_spent_budget_is_unknown(timing_file, budget):
 
 
 def test_an_internal_error_is_unknown(timing_file, monkeypatch):
-    monkeypatch.setattr("leaseproof_proofs.verify.search_claim", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("leaseproof_proofs.checker.search_claim", lambda *_, **__: 1 / 0)
     code, report, _ = cli_json("check", timing_file())
     assert (code, report["verdict"]) == (3, "unknown")
 

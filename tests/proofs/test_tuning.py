@@ -72,16 +72,17 @@ def test_tracked_formulas_are_the_conditions_wherever_their_path_holds(section, 
 
 
 def test_a_range_ends_at_the_first_hole_that_rounding_makes():
-    file, name = (
-        file_of(assume={"clock_drift": "333ppm"}, heartbeat={"margin": "4s"}),
-        "heartbeat.no-two-live-owners",
-    )
-    most = Line(file, "heartbeat.lease", ["heartbeat"]).range_around(30_000, [name]).most
-    holds = [
-        meets_conditions(claim_of(changed(file, {"heartbeat.lease": lease}), name))
-        for lease in range(most - 6000, most + 6000)
-    ]
-    assert holds.index(False) == 6001 and any(holds[6002:])
+    name, ragged = "heartbeat.no-false-loss", 0
+    for outage in range(5000, 5012):
+        file = file_of(assume={"store_outage": f"{outage}ms"})
+        least = Line(file, "heartbeat.lease", ["heartbeat"]).range_around(30_000, [name]).least
+        holds = [
+            meets_conditions(claim_of(changed(file, {"heartbeat.lease": lease}), name))
+            for lease in range(least + 50, least - 50, -1)
+        ]
+        assert holds.index(False) == 51
+        ragged += any(holds[52:])
+    assert ragged
 
 
 @pytest.mark.parametrize(("section", "seed"), [(s, seed) for s in SECTIONS for seed in (1, 2)])
