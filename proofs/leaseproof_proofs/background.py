@@ -5,6 +5,8 @@ import gc
 import multiprocessing
 import signal
 import sys
+import threading
+import warnings
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from typing import TypeVar
@@ -15,13 +17,15 @@ T = TypeVar("T")
 @contextlib.contextmanager
 def in_background(results: Iterator[T]) -> Iterator[Iterator[T]]:
     """The results must pickle. Where a fork is not safe, they are worked out on demand."""
-    if sys.platform != "linux" or multiprocessing.current_process().daemon:
+    if not _can_fork():
         yield results
         return
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_send, args=(results, sender, receiver), daemon=True)
-    with sender:
+    with sender, warnings.catch_warnings():
+        # The threads that are left are idle pools of ours and NumPy's, which expect a fork.
+        warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
         process.start()
     try:
         yield _receive(receiver)
@@ -29,6 +33,13 @@ def in_background(results: Iterator[T]) -> Iterator[Iterator[T]]:
         process.kill()
         process.join()
         receiver.close()
+
+
+def _can_fork() -> bool:
+    """A thread of the caller's might hold a lock that the child would then wait on for ever."""
+    others = (each for each in threading.enumerate() if each is not threading.current_thread())
+    alone = all(each.name.startswith("leaseproof-") for each in others)
+    return alone and sys.platform == "linux" and not multiprocessing.current_process().daemon
 
 
 def _send(results: Iterator[object], pipe: Connection, other_end: Connection) -> None:

@@ -70,7 +70,7 @@ class Diff:
 def diff(old: TimingFile, new: TimingFile, checker: Checker, tolerance_ms: int = 0) -> Diff:
     changes = _changes(values(old), values(new))
     moved = [s for s, d in designs(new).items() if designs(old).get(s, d) != d]
-    with in_background(_moved_limits(old, new, moved, checker)) as coming:
+    with in_background(_moved_limits(old, new, moved)) as coming:
         findings = checker.verify([*designs(old).values(), *designs(new).values()])
         limits = list(coming)
     before = {f.claim.id: f for f in findings if f.design in designs(old).values()}
@@ -138,14 +138,11 @@ def _exposed(
 
 
 def _moved_limits(
-    old: TimingFile, new: TimingFile, sections: Sequence[str], checker: Checker
+    old: TimingFile, new: TimingFile, sections: Sequence[str]
 ) -> Iterator[tuple[Limit, Limit]]:
     for section in sections:
         before, after = (
-            {
-                (x.property, x.setting): x
-                for x in section_limits(f, section, checker, trust_theorems=True)
-            }
+            {(x.property, x.setting): x for x in section_limits(f, section, None)}
             for f in (old, new)
         )
         for key, limit in after.items():

@@ -5,6 +5,7 @@ Where it finds that the conditions were too cautious, it moves the edge out.
 """
 
 import bisect
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -89,55 +90,49 @@ def worst_times(file: TimingFile) -> dict[str, float]:
     return times
 
 
-def section_limits(
-    file: TimingFile, section: str, checker: Checker, *, trust_theorems: bool = False
-) -> Iterator[Limit]:
-    """With `trust_theorems`, the limits of a theorem's conditions are taken without a search."""
+def section_limits(file: TimingFile, section: str, checker: Checker | None) -> Iterator[Limit]:
+    """Without a checker, they are those of the conditions, unconfirmed."""
     durations = [*assumed_durations(file, section), *chosen_durations(file, section)]
     lines = {setting: Line(file, setting, [section]) for setting in durations}
     axes = [_Axis(setting, "ms", 0, LONGEST_MS, int) for setting in durations]
     axes += [_DRIFT, *[_TICKS] * (section == "supervisor")]
     for claim in design_of(file, section).claims():
         for axis in axes:
-            probe = _Probe(file, section, claim, axis, checker)
+            probe = _Probe(file, section, claim, axis)
             derived = (
                 probe.by_bisection() if axis.unit != "ms" else probe.by_z3(lines[axis.setting])
             )
-            try:
-                trusted = trust_theorems and claim.theorem is not None
-                found, confirmed = derived if trusted else probe.confirm(derived), not trusted
-            except _SpentError:
-                found, confirmed = derived, False
+            found, confirmed = derived, False
+            if checker:
+                with contextlib.suppress(_SpentError):
+                    found, confirmed = _Confirmation(probe, checker).of(derived), True
             yield Limit(claim.id, axis.setting, axis.unit, probe.now, found, confirmed)
 
 
 class _Probe:
     """One claim along one axis."""
 
-    def __init__(
-        self, file: TimingFile, section: str, claim: Claim, axis: _Axis, checker: Checker
-    ) -> None:
+    def __init__(self, file: TimingFile, section: str, claim: Claim, axis: _Axis) -> None:
         self._file = file
         self._section = section
-        self._claim = claim
-        self._axis = axis
-        self._checker = checker
+        self.claim = claim
+        self.axis = axis
         self.now = float(values(file)[axis.setting] * (10**6 if axis.unit == "ppm" else 1))
 
     def by_z3(self, line: Line) -> Range | None:
-        inside = line.nearest_holding([self._claim.id])
-        return None if inside is None else line.range_around(inside, [self._claim.id])
+        inside = line.nearest_holding([self.claim.id])
+        return None if inside is None else line.range_around(inside, [self.claim.id])
 
     def by_bisection(self) -> Range | None:
         """Less drift never hurts, and nor do more ticks. Neither is linear enough for Z3."""
-        axis = self._axis
+        axis = self.axis
         best_first: Sequence[int] = range(axis.lowest, axis.highest + 1)
         if axis.unit == "ticks":
-            invalid = bisect.bisect_left(best_first, True, key=lambda x: self._at(x) is None)
+            invalid = bisect.bisect_left(best_first, True, key=lambda x: self.at(x) is None)
             best_first = best_first[:invalid][::-1]
 
         def fails(x: int) -> bool:
-            claim = self._at(x)
+            claim = self.at(x)
             return not (claim and meets_conditions(claim))
 
         if not fails(best_first[-1]):
@@ -148,9 +143,24 @@ class _Probe:
         edge = best_first[holding - 1]
         return Range(edge, None) if axis.unit == "ticks" else Range(None, edge)
 
-    def confirm(self, derived: Range | None) -> Range | None:
-        if not meets_conditions(self._claim) and self._holds(self._claim):
-            here = int(min(self.now, self._axis.highest))  # it holds, though no condition says so
+    def at(self, x: int) -> Claim | None:
+        axis = self.axis
+        if not axis.lowest <= x <= axis.highest:
+            return None
+        claims = claims_with(changed(self._file, {axis.setting: axis.value(x)}), [self._section])
+        return claims[self.claim.id] if claims else None
+
+
+class _Confirmation:
+    def __init__(self, probe: _Probe, checker: Checker) -> None:
+        self._probe = probe
+        self._checker = checker
+
+    def of(self, derived: Range | None) -> Range | None:
+        if not meets_conditions(self._probe.claim) and self._holds(self._probe.claim):
+            here = int(
+                min(self._probe.now, self._probe.axis.highest)
+            )  # it holds, though no condition says so
             if self._holds_at(here):
                 return Range(self._edge(here, -1), self._edge(here, 1))
         if derived is None:
@@ -158,9 +168,9 @@ class _Probe:
         least, most = derived
         for edge in (each for each in derived if each is not None):
             if not self._holds_at(edge):
-                where = f"{self._axis.setting} = {edge} {self._axis.unit}"
+                where = f"{self._probe.axis.setting} = {edge} {self._probe.axis.unit}"
                 raise DisagreementError(
-                    f"{self._claim.id} meets its conditions, and fails, at {where}"
+                    f"{self._probe.claim.id} meets its conditions, and fails, at {where}"
                 )
         return Range(
             None if least is None else self._edge(least, -1),
@@ -174,17 +184,10 @@ class _Probe:
             good, stride = good + way * stride, stride * _STRIDE_GROWTH
         between = range(good + way, good + way * stride, way)
         good += way * bisect.bisect_left(between, True, key=lambda x: not self._holds_at(x))
-        return good if self._at(good + way) else None
-
-    def _at(self, x: int) -> Claim | None:
-        axis = self._axis
-        if not axis.lowest <= x <= axis.highest:
-            return None
-        claims = claims_with(changed(self._file, {axis.setting: axis.value(x)}), [self._section])
-        return claims[self._claim.id] if claims else None
+        return good if self._probe.at(good + way) else None
 
     def _holds_at(self, x: int) -> bool:
-        claim = self._at(x)
+        claim = self._probe.at(x)
         return claim is not None and self._holds(claim)
 
     def _holds(self, claim: Claim) -> bool:
