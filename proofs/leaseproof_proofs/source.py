@@ -62,9 +62,11 @@ def earlier_profiles(path: Path, ref: str | None, other: str | None) -> reader.P
     if ref is None:
         return reader.read_profiles(Path(other or ""))
     # A file that is new, or a pyproject.toml that had no settings yet, has nothing to regress from.
-    with contextlib.suppress(NoTimingFileError):
-        if (content := _committed(path, ref)) is not None:
-            return reader.read_profiles(Path(f"{ref}:", path.name), content)
+    homes = [reader.DEFAULT_PATH.name, reader.PYPROJECT.name]
+    for name in dict.fromkeys([path.name, *homes * (path.name in homes)]):  # it may have moved
+        with contextlib.suppress(NoTimingFileError):
+            if (content := _committed(path.with_name(name), ref)) is not None:
+                return reader.read_profiles(Path(f"{ref}:", name), content)
     return {None: NOTHING}
 
 

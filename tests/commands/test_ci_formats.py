@@ -79,6 +79,11 @@ def test_github_annotates_the_offending_line(profiles):
     assert annotation.startswith(f"::error file=leaseproof.toml,line={OFFENDING_LINE},title=")
 
 
+def test_github_prefers_a_setting_to_an_assumption(timing_file):
+    out = cli("check", timing_file(heartbeat={"lease": "12s"}), "--format", "github")[1]
+    assert [x.split(",")[1] for x in out.splitlines() if x.startswith("::")] == ["line=8"] * 2
+
+
 def test_github_annotates_a_diff(timing_file):
     old, new = (
         timing_file("old.toml"),

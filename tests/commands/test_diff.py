@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import EVERYTHING, ROOT, cli, cli_json
+from support import EVERYTHING, ROOT, cli, cli_json, timing_text
 
 OWNERS = "heartbeat.no-two-live-owners"
 GIT = {f"GIT_{who}_{what}": "t" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
@@ -119,6 +119,12 @@ def test_base_from_a_subfolder_with_a_new_file_and_a_wrong_ref(tmp_path, timing_
         code, _, error = cli("diff", f"--base={ref}", path)
         assert (code, "knows no commit" in error) == (2, True)
     assert cli("diff", path)[0] == 2
+    pyproject = tmp_path / "pyproject.toml"
+    pyproject.write_text(timing_text().replace("[", "[tool.leaseproof."))
+    git("add", ".")
+    git("commit", "-q", "-m", "settings in pyproject.toml")
+    pyproject.unlink()
+    assert cli("diff", "--base", "HEAD", timing_file(heartbeat={"margin": "4s"}))[0] == 1
 
 
 def test_the_review_walkthrough_does_what_it_says(tmp_path):

@@ -3,7 +3,7 @@ import re
 import pytest
 
 import leaseproof
-from support import ROOT, cli, cli_json
+from support import ROOT, cli, cli_json, timing_text
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +26,14 @@ def test_init_overwrites_nothing(tmp_path):
     (tmp_path / "leaseproof.toml").write_text("mine")
     assert cli("init")[0] == 2
     assert (tmp_path / "leaseproof.toml").read_text() == "mine"
+
+
+def test_settings_in_pyproject_are_never_shadowed(tmp_path):
+    (tmp_path / "pyproject.toml").write_text(timing_text().replace("[", "[tool.leaseproof."))
+    assert (cli("init")[0], (tmp_path / "leaseproof.toml").exists()) == (2, False)
+    (tmp_path / "leaseproof.toml").write_text(timing_text())
+    code, _, error = cli("check")
+    assert (code, "has [tool.leaseproof] too" in error) == (2, True)
 
 
 def test_prove_needs_no_file():

@@ -38,6 +38,17 @@ def test_an_unbounded_assumption_has_a_limit_and_no_setting_helps(timing_file):
     assert {"property": OWNERS, "setting": "heartbeat.lease"} in report["no_value_helps"]
 
 
+@pytest.mark.parametrize("flaw", ["no-watchdog", "silent-renewer", "deadline-from-reply"])
+def test_a_flawed_design_has_limits_too(timing_file, flaw):
+    code, report, _ = ranges(timing_file(heartbeat={"flaws": [flaw]}))
+    assert (code, all(each["confirmed"] for each in report["limits"])) == (1, True)
+
+
+def test_a_conflict_names_only_the_property_that_cannot_be_met(timing_file):
+    conflict = cli_json("suggest", timing_file(assume={"store_outage": "unbounded"}))[1]["conflict"]
+    assert conflict["requirements"] == ["heartbeat.no-false-loss", "assume.store_outage"]
+
+
 def test_a_spent_budget_confirms_nothing(timing_file):
     assert cli("limits", timing_file(), "--timeout", "0s")[0] == 3
     code, report, _ = cli_json("suggest", timing_file(), "--timeout", "0s")

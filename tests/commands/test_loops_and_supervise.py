@@ -45,6 +45,17 @@ def test_failures_are_reported():
     assert "no_such_module" in errors[2]
 
 
+def test_one_loop_never_runs_anothers_module(tmp_path, monkeypatch):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "jobs.py").write_text(f"def run(_, id): assert id == {name!r}")
+        monkeypatch.chdir(tmp_path / name)
+        cli("loops", "add", name, "--call", "jobs:run", "--root", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    beat = one_beat("--root", tmp_path)
+    assert (len(beat["ticked"]), "another loop's" in beat["errored"][0]["error"]) == (1, True)
+
+
 def test_sigterm_drains(tmp_path):
     script = "trap 'echo drained > out; exit 0' TERM; touch started; sleep 50 & wait"
     cli("loops", "add", "slow", "--", "sh", "-c", script)
@@ -69,7 +80,8 @@ def test_sigterm_drains(tmp_path):
         (["loops", "add", "a", "--period", "0s", "--", "true"], "tick_ms"),
         (["loops", "pause", "a"], "there is no loop"),
         (["supervise", ROOT / "examples/slow-stop.toml"], "add [supervisor]"),
-        (["supervise", "--root", ROOT / "README.md"], "cannot use the folder"),
+        (["supervise", "--root", ROOT / "README.md"], "there is no folder"),
+        (["supervise", "--root", "typo"], "there is no folder"),
     ],
 )
 def test_bad_input_exits_2_and_makes_nothing(tmp_path, words, message):

@@ -1,6 +1,7 @@
 import asyncio
 import math
 import threading
+import time
 from concurrent.futures import Future
 
 import pytest
@@ -116,8 +117,8 @@ def test_a_silent_probe_times_out():
 
 
 def test_a_pause_of_the_reconciler_fails_no_probe():
-    time, answer, results = VirtualTime(), Future(), []
-    process = Process(VirtualClock(time), [])
+    virtual, answer, results = VirtualTime(), Future(), []
+    process = Process(VirtualClock(virtual), [])
     options = {
         "lock_started_at": 0,
         "probe_sandbox": lambda: RUNNING,
@@ -127,7 +128,7 @@ def test_a_pause_of_the_reconciler_fails_no_probe():
     process.spawn(
         lambda: results.append(complete(policy_shell.reconcile(Caller(process), options)))
     )
-    time.now_ms += 3_600_000
+    virtual.now_ms += 3_600_000
     while due := process.due_timers():
         due[0].clear()
         due[0].callback()
@@ -170,6 +171,7 @@ def test_with_no_timeout_a_probe_runs_on_the_callers_thread():
     [
         ({"lock_started_at": math.nan}, ValueError),
         ({"now": lambda: math.nan}, ValueError),
+        ({"lock_started_at": time.time()}, ValueError),
         ({"grace_ms": -1}, ValueError),
         ({"grace": 1}, TypeError),
         ({"probe_sandbox": RUNNING}, TypeError),

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import sys
 import threading
 
 import pytest
@@ -65,7 +66,7 @@ def test_tokens_grow_and_an_earlier_tick_cannot_write(root):
     assert list(writers) == [1, 2, 3]
 
 
-@pytest.mark.parametrize("error", [OSError("boom"), SystemExit("boom")])
+@pytest.mark.parametrize("error", [OSError("boom"), KeyboardInterrupt("boom")])
 def test_a_failing_tick_is_isolated_unstamped_and_open_to_others(root, error):
     def tick(root, loop_id):
         if loop_id == "a":
@@ -75,6 +76,18 @@ def test_a_failing_tick_is_isolated_unstamped_and_open_to_others(root, error):
     assert (summary.ticked, summary.errored) == (["b"], [("a", "boom")])
     assert leaseproof.read_executor_heartbeat(root, "a") is None
     assert beat(root, holder="other").ticked == ["a"]
+
+
+def test_a_tick_may_exit_as_a_script_does(root):
+    summary = beat(root, lambda _, loop_id: sys.exit(0 if loop_id == "a" else 3))
+    assert (summary.ticked, summary.errored) == (["a"], [("b", "the tick exited with 3")])
+
+
+def test_a_generator_is_no_tick(root):
+    def tick(root, loop_id):
+        yield
+
+    assert ["generator" in each.error for each in beat(root, tick).errored] == [True, True]
 
 
 def test_a_dozen_supervisors_tick_a_loop_once(root):

@@ -103,6 +103,9 @@ def test_the_default_file_is_leaseproof_toml_and_then_pyproject(tmp_path, monkey
     (tmp_path / "pyproject.toml").write_text('[project]\nname = "app"\n' + other)
     assert leaseproof.load_timing().lease_duration_ms == 60_000
     (tmp_path / "leaseproof.toml").write_text(timing_text())
+    with pytest.raises(leaseproof.TimingFileError, match="keep the settings in one"):
+        leaseproof.load_timing()
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "app"\n')
     assert leaseproof.load_timing() == EXPECTED
 
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import socket
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, Unpack
@@ -19,6 +19,7 @@ from leaseproof.stores.requests import valid_text
 from leaseproof.supervisor.attendance import Loop, is_eligible, is_frozen
 from leaseproof.supervisor.registry import list_loops
 from leaseproof.supervisor.root import Root, open_store
+from leaseproof.supervisor.shift import Shift
 from leaseproof.supervisor.ticks import RunTick
 from leaseproof.supervisor.timing import SupervisorTimingInput, resolve_supervisor_timing
 from leaseproof.supervisor.worker import Setup, ShiftWorker
@@ -160,30 +161,41 @@ class Supervisor:
         summary.errored.extend(LoopError(*each) for each in listed if not isinstance(each, Loop))
         loops = [each for each in listed if isinstance(each, Loop) and is_eligible(each, setup.env)]
         try:
-            workers = [self._begin(loop) for loop in loops if not self._is_draining()]
+            shifts = await self._work_on(loops)
         except StoreError as error:
             summary.errored.extend(LoopError(loop.id, describe(error)) for loop in loops)
             return summary
-        for worker in workers:
-            if not worker.reported.done():
-                await setup.caller.wait(worker.reported)
-            match worker.shift.outcome:
+        for loop_id, shift in sorted(shifts.items()):
+            match shift.outcome:
                 case "ticked":
-                    summary.ticked.append(worker.loop.id)
+                    summary.ticked.append(loop_id)
                 case "locked":
-                    summary.skipped_locked.append(worker.loop.id)
+                    summary.skipped_locked.append(loop_id)
                 case "errored":
-                    summary.errored.append(LoopError(worker.loop.id, worker.shift.error))
+                    summary.errored.append(LoopError(loop_id, shift.error))
         return summary
 
-    def _begin(self, loop: Loop) -> ShiftWorker:
-        self._store = self._store or self._open_store(self._setup.root)
-        worker = ShiftWorker(self._setup, self._store, loop)
-        with self._lock:
-            self._workers.add(worker)
-        worker.finished.add_done_callback(lambda _: self._forget(worker))
-        worker.begin()
-        return worker
+    async def _work_on(self, loops: Sequence[Loop]) -> dict[str, Shift]:
+        shifts: dict[str, Shift] = {}
+        all_reported, expected = uncancellable(), len(loops)
+
+        def on_report(loop_id: str, shift: Shift) -> None:
+            shifts[loop_id] = shift
+            if len(shifts) == expected:
+                resolve(all_reported)
+
+        for begun, loop in enumerate(loops):
+            if self._is_draining():
+                expected = begun
+                break
+            self._store = self._store or self._open_store(self._setup.root)
+            worker = ShiftWorker(self._setup, self._store, loop, on_report, self._forget)
+            with self._lock:
+                self._workers.add(worker)
+            worker.begin()
+        if len(shifts) < expected:
+            await self._setup.caller.wait(all_reported)
+        return shifts
 
     def _is_draining(self) -> bool:
         signal = self._options.get("signal")

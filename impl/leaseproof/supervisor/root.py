@@ -48,7 +48,7 @@ def open_store(root: Root) -> LeaseStore:
 
 
 def read_text(path: Path, most: int) -> str:
-    with path.open("rb") as stream:
+    with path.open("rb", buffering=0) as stream:
         content = stream.read(min(most, os.fstat(stream.fileno()).st_size) + 1)
     if len(content) > most:
         raise ValueError(f"it is larger than the limit of {most} bytes")
@@ -58,7 +58,8 @@ def read_text(path: Path, most: int) -> str:
 def replace_text(path: Path, text: str, *, durable: bool) -> None:
     """Readers see the old text or the new. Call it under the store's lock: the draft is shared."""
     draft = path.with_suffix(".draft")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
     with draft.open("wb") as stream:
         stream.write(text.encode())
         if durable:

@@ -104,6 +104,8 @@ def loop_attendance(
     k = DEFAULT_UNATTENDED_TICKS if k is None else k
     if k != 0 and not is_positive(k):
         raise ValueError(f"k must be a number of zero or more, not {k!r}")
+    if not isinstance(loop, Loop | Mapping):
+        raise TypeError(f"loop must be a Loop, as from read_loop(root, id), not {loop!r:.80}")
     loop = as_loop(loop)
     before = wall_ms() if now is None else now
     stamp = read_executor_heartbeat(root, loop.id)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import inspect
 import os
 import pkgutil
@@ -9,6 +10,8 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
 
 from leaseproof.supervisor.attendance import Loop
 from leaseproof.supervisor.root import Root
@@ -16,6 +19,8 @@ from leaseproof.supervisor.root import Root
 RunTick = Callable[..., object]
 """`f(root, loop_id, ...)`, sync or async. It gets those of `execute`, `signal`, `fencing_token`
 and `write` that it has keywords for."""
+
+_LOOP_FOLDERS: set[str] = set()
 
 
 class StopSignal(threading.Event):
@@ -50,14 +55,32 @@ class Tick:
             "fencing_token": self.fencing_token,
             "write": self.write,
         }
-        return function(self.root, self.loop.id, **_accepted(function, offered))
+        try:
+            result = function(self.root, self.loop.id, **_accepted(function, offered))
+        except SystemExit as exit:  # as from a script's main()
+            if exit.code in (0, None):
+                return None
+            raise RuntimeError(f"the tick exited with {exit.code}") from None
+        if inspect.isgenerator(result) or inspect.isasyncgen(result):
+            raise TypeError("the tick is a generator, so calling it ran none of its code")
+        return result
 
     def _registered_function(self) -> RunTick:
-        if not self.loop.call:
+        call, folder = self.loop.call, self.loop.folder
+        if not call:
             raise ValueError("the loop has no command or call, and no run_tick_fn was given")
-        if self.loop.folder and self.loop.folder not in sys.path:
-            sys.path.append(self.loop.folder)
-        function: RunTick = pkgutil.resolve_name(self.loop.call)
+        if folder:
+            _LOOP_FOLDERS.add(folder)
+            if folder not in sys.path:
+                sys.path.append(folder)
+        name = call.partition(":")[0]
+        found_in = _imported_from(importlib.import_module(name))
+        if found_in != folder and found_in in _LOOP_FOLDERS:
+            raise ImportError(
+                f"the module {name} is another loop's, from {found_in}, and a process can have "
+                "only one of that name; rename one, or run this loop as a command"
+            )
+        function: RunTick = pkgutil.resolve_name(call)
         return function
 
     def _run_command(self) -> None:
@@ -75,6 +98,13 @@ class Tick:
             command.ask_to_stop()
         if code := command.wait():
             raise ChildProcessError(f"{self.loop.command[0]} exited with {code}")
+
+
+def _imported_from(module: ModuleType) -> str | None:
+    """The entry of `sys.path` that it was found under."""
+    file = getattr(module, "__file__", None)
+    depth = module.__name__.count(".") + hasattr(module, "__path__")
+    return str(Path(file).parents[depth]) if file and depth < len(Path(file).parents) else None
 
 
 def _accepted(function: RunTick, offered: Mapping[str, object]) -> Mapping[str, object]:

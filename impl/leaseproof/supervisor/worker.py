@@ -7,7 +7,6 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from leaseproof.caller import Caller, Job
-from leaseproof.futures import resolve, uncancellable
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import Acquire, Release, Renew
 from leaseproof.supervisor.attendance import Loop, is_eligible
@@ -35,13 +34,20 @@ class Setup:
 
 
 class ShiftWorker:
-    def __init__(self, setup: Setup, store: LeaseStore, loop: Loop) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        store: LeaseStore,
+        loop: Loop,
+        on_report: Callable[[str, Shift], None],
+        on_finish: Callable[["ShiftWorker"], None],
+    ) -> None:
+        """`on_finish` says that it needs the store no more, which can be long after its report."""
         host = setup.caller.host
         self.loop = loop
         self.signal = StopSignal()
-        self.reported: Future[None] = uncancellable()
-        self.finished: Future[None] = uncancellable()
-        """Resolved when it needs the store no more, which can be long after its report."""
+        self._on_report = on_report
+        self._on_finish = on_finish
         self.shift = Shift(setup.timing, host.now_ms())
         self._setup = setup
         self._store = store
@@ -61,7 +67,7 @@ class ShiftWorker:
 
     def _on_time(self) -> None:
         if self._job.is_stranded and self.shift.phase is Phase.OVERDUE:
-            resolve(self.finished)  # renewal ends, and the lease expires
+            self._on_finish(self)  # renewal ends, and the lease expires
         else:
             self._step(self.shift.on_time)
 
@@ -77,7 +83,7 @@ class ShiftWorker:
         if error := reply.exception():
             log.warning("could not release %r, so it will expire: %s", self._name, error)
         self._step(lambda _: self.shift.on_released())
-        resolve(self.finished)
+        self._on_finish(self)
 
     def _step(self, decide: Callable[[float], Effects]) -> None:
         with self._lock:
@@ -102,16 +108,16 @@ class ShiftWorker:
                 self._store.submit(Renew(self._name, self._lease_id, self._token, lease_ms))
             case Effect.RELEASE if self._job.may_linger:  # the lease is left to expire
                 self._step(lambda _: self.shift.on_released())
-                resolve(self.finished)
+                self._on_finish(self)
             case Effect.RELEASE:
                 release = Release(self._name, self._lease_id)
                 self._store.submit(release).add_done_callback(self._on_released)
             case Effect.STAMP_AND_RELEASE:
                 self._store.submit(self._stamping_release()).add_done_callback(self._on_released)
             case Effect.REPORT:
-                resolve(self.reported)
+                self._on_report(self.loop.id, self.shift)
                 if self.shift.outcome == "locked":
-                    resolve(self.finished)
+                    self._on_finish(self)
 
     def _tick(self) -> object:
         setup = self._setup

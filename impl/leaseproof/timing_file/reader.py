@@ -16,7 +16,7 @@ Profiles = dict[str | None, TimingFile]
 
 PROFILE_VARIABLE = "LEASEPROOF_PROFILE"
 DEFAULT_PATH = Path("leaseproof.toml")
-_PYPROJECT = Path("pyproject.toml")
+PYPROJECT = Path("pyproject.toml")
 _LARGEST_FILE = 1024 * 1024
 _MOST_PROBLEMS = 20
 _MOST_PROFILES = 100
@@ -27,7 +27,20 @@ def locate(path: str | os.PathLike[str] | None) -> Path:
     """The file given, else leaseproof.toml, else pyproject.toml, in the current folder."""
     if path is not None:
         return Path(path)
-    return _PYPROJECT if _PYPROJECT.exists() and not DEFAULT_PATH.exists() else DEFAULT_PATH
+    if not DEFAULT_PATH.exists():
+        return PYPROJECT if PYPROJECT.exists() else DEFAULT_PATH
+    if pyproject_has_settings():
+        repair = "keep the settings in one of them, or give the path of the one that you mean"
+        raise _fault(DEFAULT_PATH, f"{PYPROJECT} has [tool.leaseproof] too", repair)
+    return DEFAULT_PATH
+
+
+def pyproject_has_settings() -> bool:
+    try:
+        tool = _parse(PYPROJECT, None).get("tool")
+    except TimingFileError:  # it is missing, or not ours to judge
+        return False
+    return isinstance(tool, dict) and "leaseproof" in tool
 
 
 def read_timing_file(path: Path, profile: str | None = None) -> TimingFile:
@@ -107,7 +120,7 @@ def _settings(path: Path, document: dict[str, Any]) -> dict[str, Any]:
         document = tool["leaseproof"]
         if not isinstance(document, dict):
             raise _fault(path, "this must be a section", "write [tool.leaseproof] above keys")
-    elif path.name == _PYPROJECT.name:
+    elif path.name == PYPROJECT.name:
         raise NoTimingFileError(path, [Problem("", "it has no [tool.leaseproof]", _INIT)])
     return _normal_sections(path, document)
 

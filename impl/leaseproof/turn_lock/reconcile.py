@@ -109,6 +109,9 @@ async def reconcile(
         timeout_ms = whole_ms("probe_timeout_ms", timeout_ms, default=DEFAULT_PROBE_TIMEOUT_MS)
     started_at = _instant("lock_started_at", options["lock_started_at"])
     observed_at = _instant("now()", (options.get("now") or wall_ms)())
+    # Such a lock would look decades old, and be released on the first failed probe.
+    if not options.get("now") and 0.5 < started_at * 1000 / observed_at < 2:
+        raise ValueError(f"lock_started_at is {started_at}, in seconds; give milliseconds")
 
     evidence = policy.from_sandbox(await _ask(caller, options["probe_sandbox"], timeout_ms))
     evidence = evidence or policy.from_session(

@@ -162,7 +162,7 @@ class HeartbeatDesign:
         round_trip = [Term("store_latency", b.latency), Term("pause", b.pause)]
         pause = round_trip[1]
         renewed = [Term("interval", b.interval.latest), pause]
-        if self.pace == "settled":
+        if self.pace == "settled" or Flaw.DEADLINE_FROM_REPLY in self.flaws:
             renewed = [*round_trip, *renewed]
         elif b.latency > b.interval.latest:  # the next renewal waits for the reply
             renewed = [*round_trip]
@@ -179,6 +179,8 @@ class HeartbeatDesign:
             give_up=b.give_up._replace(latest=math.inf), expiry=b.expiry._replace(latest=math.inf)
         )
         model = self.model(open_ended, Network.HEALTHY, fold_retries=starves, nameless_rivals=True)
+        retry = "time out and retry a renewal; this design rides out no outage"
+        no_outage = Inequality([Term("store_outage", b.outage)], [], False, retry, retry)
         deadline = Term("lease - margin on a fast clock", b.give_up.earliest)
         return Claim(
             id="heartbeat.no-false-loss",
@@ -202,6 +204,7 @@ class HeartbeatDesign:
                 ),
                 Inequality(renewed, [deadline], repair=repair),
                 self._before_expiry(b, renewed[:-1], repair),
+                *[no_outage] * bool(self.flaws & {Flaw.NO_WATCHDOG, Flaw.SILENT_RENEWER}),
             ],
             close_call="nearly_lost",
             beyond_timing=remedies(self.flaws, FORGETS),

@@ -15,7 +15,7 @@ from leaseproof_proofs.reports.findings import (
     settings_named_in,
 )
 from leaseproof_proofs.source import Source, every_source
-from leaseproof_proofs.tuning.settings import as_tables, as_written
+from leaseproof_proofs.tuning.settings import as_tables, as_written, sections_behind
 from leaseproof_proofs.verify import Finding, never_fired, overall
 
 _STATUSES: dict[str, Status] = {"violated": "failed", "unknown": "unknown"}
@@ -50,7 +50,10 @@ class Checked:
         for finding in self.findings:
             status = _STATUSES.get(finding.verdict, "passed")
             detail = finding_text(finding) + self.repair_text() * (status == "failed")
-            suspects = [*settings_named_in(finding, source.file), finding.section]
+            named = settings_named_in(finding, source.file)
+            own = tuple(sections_behind(source.file, finding.section))
+            repaired = [setting for setting in self.repair or () if setting.startswith(own)]
+            suspects = [*repaired, *named, finding.section]
             line = source.line_of(suspects)
             yield Entry(
                 source.label, finding.claim.id, status, headline(finding), detail, source.path, line
@@ -75,7 +78,9 @@ def run(options: Namespace) -> Output:
     verdict = overall(finding.verdict for _, finding in pairs)
     text = [line for each in results for line in [*each.text(), ""]][:-1]
     if len(results) > 1:
-        text += ["", f"{sources[0].path}: {verdict} in {len(results)} profiles taken together"]
+        names = [repr(each.source.profile) for each in results if each.verdict == verdict]
+        share = f"{len(names)} of {len(results)} profiles"
+        text += ["", f"{sources[0].path}: {verdict} in {share} ({', '.join(names)})"]
     violations = [pair for pair in pairs if pair[1].verdict == "violated"]
     if options.save_trace and violations:
         from leaseproof_proofs.saved_traces import saved

@@ -4,13 +4,16 @@ from argparse import Namespace
 from pathlib import Path
 
 from leaseproof.timing_file.problems import Problem, TimingFileError
-from leaseproof.timing_file.reader import DEFAULT_PATH
+from leaseproof.timing_file.reader import DEFAULT_PATH, PYPROJECT, pyproject_has_settings
 from leaseproof_proofs.commands.output import Output
 from leaseproof_proofs.designs import packaged
 
 
 def run(options: Namespace) -> Output:
     path = Path(options.file or DEFAULT_PATH)
+    if options.file is None and pyproject_has_settings():
+        problem = Problem("", "it has [tool.leaseproof] already", "use that, or give a path")
+        raise TimingFileError(PYPROJECT, [problem])
     template = packaged("starter.toml").read_text("utf-8")
     try:
         with path.open("x", encoding="utf-8") as stream:

@@ -46,7 +46,7 @@ def run(options: Namespace) -> Output:
     )
 
 
-_SPENT = "The budget ran out before every edge was confirmed."
+_SPENT = "Not every edge was confirmed; a longer --timeout may help."
 
 
 def _heading(holds: bool, has_limits: bool, vacuous: str | None) -> str:

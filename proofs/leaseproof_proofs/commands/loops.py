@@ -52,12 +52,16 @@ def _change(options: Namespace) -> None:
         leaseproof.update_loop(options.root, options.id, auto_tick=options.action == "resume")
 
 
-def _list(root: str, settings: Supervisor) -> Output:
-    # To a monitor, a mistyped root must not look like one where all is well.
+def require_root(root: str) -> None:
+    """A mistyped root must not look like one where all is well."""
     if not Path(root).is_dir():
         raise BadInputError(
             f"there is no folder {root}; give --root, or run `leaseproof loops add`"
         )
+
+
+def _list(root: str, settings: Supervisor) -> Output:
+    require_root(root)
     rows = [_row(root, loop, settings) for loop in leaseproof.list_loops(root)]
     table = [("LOOP", "ATTENDANCE", "STATE", "LAST TICK", "RUNS")]
     table += [

@@ -29,6 +29,7 @@ def write_file(target: str | Path, content: str, *, replaces: str | None = None)
             with path.open("rb") as stream:
                 if not (replaces and replaces.encode() in stream.read(_MARK_WITHIN)):
                     raise BadInputError(f"{os.fspath(target)} already exists; give another path")
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content, encoding="utf-8")
     except OSError as error:
         raise BadInputError(f"cannot write {os.fspath(target)}: {error.strerror}") from None

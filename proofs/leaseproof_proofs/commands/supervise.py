@@ -15,6 +15,7 @@ from leaseproof import (
 )
 from leaseproof.supervisor.root import open_store
 from leaseproof.supervisor.timing import SupervisorTimingInput, resolve_supervisor_timing
+from leaseproof_proofs.commands.loops import require_root
 from leaseproof_proofs.commands.output import BadInputError, Output, printable
 from leaseproof_proofs.designs import optional_file
 
@@ -40,6 +41,7 @@ def run(options: Namespace) -> Output:
         resolve_supervisor_timing(timing)
     except UnsafeTimingError as error:
         raise BadInputError(str(error)) from None
+    require_root(options.root)
     open_store(options.root).close()  # a root that cannot work is an error now, not in each beat
     logging.basicConfig(format="%(levelname)s: %(message)s")
     drain = _Drain()

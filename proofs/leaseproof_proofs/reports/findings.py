@@ -82,12 +82,13 @@ def settings_named_in(finding: Finding, file: TimingFile) -> list[str]:
         r"\w+", " ".join(["flaws fence"] * bool(finding.claim.beyond_timing) + texts)
     )
     sections = [*sections_behind(file, finding.section), "require", "assume"]
-    return [
+    named = [
         f"{section}.{word}"
         for word in dict.fromkeys(words)
         for section in sections
         if word in SECTIONS[section].model_fields
     ]
+    return sorted(named, key=lambda setting: setting.startswith("assume."))
 
 
 def basis(finding: Finding) -> str:

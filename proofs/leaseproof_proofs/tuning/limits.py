@@ -48,7 +48,7 @@ class Limit:
     """Whether the search finished at each edge, and past it."""
 
 
-class _SpentError(Exception):
+class _UnconfirmedError(Exception):
     pass
 
 
@@ -104,7 +104,7 @@ def section_limits(file: TimingFile, section: str, checker: Checker | None) -> I
             )
             found, confirmed = derived, False
             if checker:
-                with contextlib.suppress(_SpentError):
+                with contextlib.suppress(_UnconfirmedError):
                     found, confirmed = _Confirmation(probe, checker).of(derived), True
             yield Limit(claim.id, axis.setting, axis.unit, probe.now, found, confirmed)
 
@@ -117,6 +117,7 @@ class _Probe:
         self._section = section
         self.claim = claim
         self.axis = axis
+        self.is_flawed = bool(design_of(file, section).flaws)
         self.now = float(values(file)[axis.setting] * (10**6 if axis.unit == "ppm" else 1))
 
     def by_z3(self, line: Line) -> Range | None:
@@ -168,6 +169,8 @@ class _Confirmation:
         least, most = derived
         for edge in (each for each in derived if each is not None):
             if not self._holds_at(edge):
+                if self._probe.is_flawed:  # its conditions are only a guide
+                    raise _UnconfirmedError
                 where = f"{self._probe.axis.setting} = {edge} {self._probe.axis.unit}"
                 raise DisagreementError(
                     f"{self._probe.claim.id} meets its conditions, and fails, at {where}"
@@ -192,7 +195,7 @@ class _Confirmation:
 
     def _holds(self, claim: Claim) -> bool:
         if self._checker.budget.seconds_left() <= 0 or self._checker.search(claim).cut_short:
-            raise _SpentError
+            raise _UnconfirmedError
         return not self._checker.search(claim).counterexample
 
 

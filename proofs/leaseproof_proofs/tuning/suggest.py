@@ -118,9 +118,18 @@ def _meets(
 
 def _hopeless(file: TimingFile, claim_ids: Sequence[str]) -> ConflictError:
     """Names the assumptions that no timing can outlast."""
-    conditions = (c for each in claim_ids for c in _conditions(file, {}, each) or ())
-    labels = " ".join(term.label for c in conditions for term in (*c.left, *c.right))
-    unbounded = [f"assume.{key}" for key, ms in file.assume if ms == math.inf and key in labels]
+    endless = {
+        name: [
+            t.label for c in found if c.slack_ms == -math.inf for t in c.left if t.ms == math.inf
+        ]
+        for name in claim_ids
+        if (found := _conditions(file, {}, name))
+    }
+    unbounded = [f"assume.{key}" for key, ms in file.assume if ms == math.inf]
+    labels = {f"assume.{label}" for each in endless.values() for label in each}
+    if labels.intersection(unbounded):
+        unbounded = [each for each in unbounded if each in labels]
+        claim_ids = [name for name in claim_ids if endless.get(name)]
     why = f"{' and '.join(unbounded)} unbounded" if unbounded else "these assumptions"
     problem = f"no timing meets {' and '.join(claim_ids)} with {why}"
     return ConflictError([*claim_ids, *unbounded], problem)
