@@ -9,13 +9,23 @@ import contextlib
 import os
 import select
 import signal
+import struct
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+FORWARDED = (
+    signal.SIGTERM,
+    signal.SIGINT,
+    signal.SIGHUP,
+    signal.SIGQUIT,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+)
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 _PR_SET_CHILD_SUBREAPER = 36
+_ORDER = struct.Struct("?d")  # small enough for a pipe to keep it whole
 _LONGEST_WAIT_S = 0.1  # a timed wait stands still during a suspend
 _TIMED_OUT, _CANNOT_RUN, _BY_SIGNAL = 124, 127, 128
 
@@ -25,7 +35,7 @@ def _now_ms() -> float:
 
 
 class Guarded:
-    """The parent's side."""
+    """The parent's side. The command gets SIGTERM at the deadline, and SIGKILL after that."""
 
     def __init__(
         self,
@@ -34,39 +44,58 @@ class Guarded:
         env: Mapping[str, str],
         remaining_ms: Callable[[], float],
         kill_after_ms: float,
+        stdin: int | None = subprocess.DEVNULL,
     ) -> None:
-        deadline_ms = _now_ms() + remaining_ms()  # in this order, a pause cannot stretch it
-        self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", __file__, str(deadline_ms), str(kill_after_ms), *command],
-            stdin=subprocess.PIPE,
-            bufsize=0,
-            cwd=folder,
-            env=env,
-            start_new_session=True,
-        )
+        self._remaining_ms = remaining_ms
+        orders, sender = os.pipe()
+        os.set_blocking(sender, False)
+        self._orders = os.fdopen(sender, "wb", buffering=0)
+        timing = [str(orders), str(self._deadline_ms()), str(kill_after_ms)]
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", __file__, *timing, *command],
+                stdin=stdin,
+                pass_fds=[orders],
+                cwd=folder,
+                env=env,
+                start_new_session=True,
+            )
+        except BaseException:
+            self._orders.close()
+            raise
+        finally:
+            os.close(orders)
 
-    def ask_to_stop(self) -> None:
-        """SIGTERM, and no more until the deadline."""
-        assert self._process.stdin
-        with contextlib.suppress(OSError, ValueError):  # it has ended
-            self._process.stdin.write(b"!")
+    def send(self, number: int = signal.SIGTERM) -> None:
+        """To the command's process group. It does not move the deadline."""
+        self._order("signal", number)
+
+    def move_deadline(self) -> None:
+        """To what `remaining_ms` now says, unless it has passed."""
+        self._order("deadline", self._deadline_ms())
 
     def wait(self) -> int:
         """The exit code, as a shell gives it, once no descendant is left."""
-        assert self._process.stdin
-        with self._process.stdin:
+        with self._orders:
             code = self._process.wait()
         if code < 0 or sys.platform != "linux":  # the guardian could not clear up
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
         return _as_shell(code)
 
+    def _deadline_ms(self) -> float:
+        return _now_ms() + self._remaining_ms()  # in this order, a pause cannot stretch it
+
+    def _order(self, kind: str, value: float) -> None:
+        with contextlib.suppress(OSError, ValueError):  # it has ended
+            self._orders.write(_ORDER.pack(kind == "signal", value))
+
 
 def _as_shell(code: int) -> int:
     return code if code >= 0 else _BY_SIGNAL - code
 
 
-def _guard(deadline_ms: float, kill_after_ms: float, command: Sequence[str]) -> int:
+def _guard(orders: int, deadline_ms: float, kill_after_ms: float, command: Sequence[str]) -> int:
     if sys.platform == "linux":
         import ctypes
 
@@ -74,27 +103,33 @@ def _guard(deadline_ms: float, kill_after_ms: float, command: Sequence[str]) -> 
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for number in (signal.SIGCHLD, *FORWARDED):
         signal.signal(number, lambda *_: None)
     if _now_ms() >= deadline_ms:
         return _TIMED_OUT
     try:
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+        child = subprocess.Popen(command)
     except OSError as error:
         print(f"cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return _CANNOT_RUN
-    watched, asked = [woken, 0], False
+    watched, told = [woken, orders], False
     while child.poll() is None and (now := _now_ms()) < deadline_ms + kill_after_ms:
-        next_ms = deadline_ms + kill_after_ms * (now >= deadline_ms)
-        wait_s = min(_LONGEST_WAIT_S, (next_ms - now) / 1000)
-        ready = select.select(watched, [], [], wait_s)[0]
-        for descriptor in ready:
-            if not os.read(descriptor, 256):  # the parent has died
-                watched.remove(descriptor)
-                deadline_ms = min(deadline_ms, _now_ms())
-        if not asked and (0 in ready or _now_ms() >= deadline_ms):
-            asked = True
+        if now >= deadline_ms and not told:
+            told = True
             os.killpg(0, signal.SIGTERM)
+        wait_s = min(_LONGEST_WAIT_S, (deadline_ms + kill_after_ms * told - now) / 1000)
+        ready = select.select(watched, [], [], wait_s)[0]
+        if woken in ready:
+            os.read(woken, 256)
+        if orders in ready:
+            if not (order := os.read(orders, _ORDER.size)):  # the parent has died
+                watched.remove(orders)
+                order = _ORDER.pack(False, min(deadline_ms, _now_ms()))
+            is_signal, value = _ORDER.unpack(order)
+            if is_signal:
+                os.killpg(0, int(value))
+            elif not told:
+                deadline_ms = value
     code = -signal.SIGKILL if child.returncode is None else child.returncode
     _kill_descendants()
     return _as_shell(code)
@@ -126,4 +161,4 @@ def _children() -> Iterator[int]:
 
 
 if __name__ == "__main__":
-    sys.exit(_guard(float(sys.argv[1]), float(sys.argv[2]), sys.argv[3:]))
+    sys.exit(_guard(int(sys.argv[1]), float(sys.argv[2]), float(sys.argv[3]), sys.argv[4:]))

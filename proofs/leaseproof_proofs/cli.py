@@ -4,6 +4,7 @@ import gc
 import importlib
 import io
 import json
+import keyword
 import os
 import sys
 import traceback
@@ -12,7 +13,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from leaseproof import StoreError, TimingFileError
+from leaseproof import StoreError, TimingFileError, UnsafeTimingError
 from leaseproof_proofs.commands.output import BAD_INPUT, BadInputError, Entry, Output
 from leaseproof_proofs.options import CI_FORMATS, parse
 
@@ -20,15 +21,16 @@ _INTERRUPTED = 130
 
 
 def _run(options: Namespace) -> Output:
+    module = options.command + "_" * keyword.iskeyword(options.command)
     try:
-        command = importlib.import_module(f"leaseproof_proofs.commands.{options.command}")
+        command = importlib.import_module(f"leaseproof_proofs.commands.{module}")
         output: Output = command.run(options)
         return _formatted(output, options)
     except TimingFileError as error:
         print(error, file=sys.stderr)
         problems = [{"file": str(error.path), **problem._asdict()} for problem in error.problems]
         output = Output([], {"errors": problems}, BAD_INPUT, partial(_problem_entries, error))
-    except (BadInputError, StoreError) as error:
+    except (BadInputError, StoreError, UnsafeTimingError) as error:
         print(f"leaseproof {options.command}: {error}", file=sys.stderr)
         problems = [{"problem": str(error)}]
         output = Output([], {"errors": problems}, BAD_INPUT, partial(_error_entries, str(error)))

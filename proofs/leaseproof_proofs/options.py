@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import argparse
+import math
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,8 +16,8 @@ _FILE_HELP = "default: leaseproof.toml, else pyproject.toml"
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     words = list(arguments)
-    # What follows `--` is a loop's command, whose own options are none of ours.
-    split = words.index("--") if "--" in words and words[:1] == ["loops"] else len(words)
+    # What follows `--` is a command, whose own options are none of ours.
+    split = words.index("--") if "--" in words and words[0] in ("loops", "run") else len(words)
     options = _parser().parse_args(words[:split])
     options.words = words[split + 1 :]
     return options
@@ -140,6 +141,7 @@ def _parser() -> argparse.ArgumentParser:
     supervise.add_argument("--max", type=_between(1, 10**9), metavar="N", help="stop after N beats")
     supervise.add_argument("--holder", type=_name, metavar="NAME", help="default: HOST:PID")
     _add_loops(commands)
+    _add_lease_commands(commands)
     return parser
 
 
@@ -189,3 +191,41 @@ def _add_loops(commands: Any) -> None:
                 help="the unit of its attendance (default: the file's tick_period, else 1m)",
             )
             action.add_argument("--paused", action="store_true")
+
+
+def _add_lease_commands(commands: Any) -> None:
+    def command(name: str, summary: str, **extra: str) -> argparse.ArgumentParser:
+        sub: argparse.ArgumentParser = commands.add_parser(
+            name, help=summary, description=summary, **extra
+        )
+        store = os.environ.get("LEASEPROOF_STORE") or None
+        where = "such as sqlite:////var/lib/app/leases.db (default: $LEASEPROOF_STORE)"
+        sub.add_argument("--store", default=store, required=not store, metavar="URL", help=where)
+        if name != "status":
+            sub.add_argument("--lease", required=True, metavar="NAME")
+        if name != "run":
+            sub.add_argument("--format", choices=["text", "json"], default="text")
+        return sub
+
+    run = command(
+        "run",
+        "run a command while holding a lease: run --store URL --lease NAME -- COMMAND ...",
+        epilog="It exits as the command does, or 75 without the lease, or 124 on losing it.",
+    )
+    run.set_defaults(format="text")
+    run.add_argument(
+        "--wait",
+        nargs="?",
+        type=_milliseconds,
+        const=math.inf,
+        default=0,
+        metavar="DURATION",
+        help="wait for the lease, for ever or this long",
+    )
+    run.add_argument("--file", metavar="FILE", help=_FILE_HELP)
+    run.add_argument("--profile", metavar="NAME", help=_PROFILE_HELP)
+    command("status", "list the leases that are taken")
+    revoke = command(
+        "break", "end one grant of a lease; nobody else gets it until it would have expired"
+    )
+    revoke.add_argument("--token", type=_between(1, 2**63 - 1), required=True, metavar="N")

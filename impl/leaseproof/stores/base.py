@@ -4,9 +4,19 @@ from abc import ABC, abstractmethod
 from concurrent.futures import Future
 from typing import Any, Self, TypeVar
 
+from leaseproof.errors import StoreError
 from leaseproof.hold import Hold
 from leaseproof.host import Host, ThisProcess
-from leaseproof.stores.requests import Acquire, LeaseStatus, Read, Release, Renew, Request, Write
+from leaseproof.stores.requests import (
+    Acquire,
+    LeaseStatus,
+    Read,
+    Release,
+    Renew,
+    Request,
+    Revoke,
+    Write,
+)
 from leaseproof.timing import ResolvedHeartbeatTiming
 
 T = TypeVar("T")
@@ -54,6 +64,14 @@ class LeaseStore(ABC):
 
     def read(self, name: str) -> LeaseStatus:
         return self._ask(Read(name))
+
+    def revoke(self, name: str, token: int) -> bool:
+        """End the live lease with this token. No rival gets in before it would have expired."""
+        return self._ask(Revoke(name, token))
+
+    def holders(self) -> dict[str, LeaseStatus]:
+        """Each name that is taken, in order."""
+        raise StoreError("this store cannot list its leases")
 
     def _ask(self, request: Request[T]) -> T:
         return self.host.wait(self.submit(request))

@@ -1,16 +1,21 @@
 """From a URL to a store."""
 
 import re
+from pathlib import Path
 from urllib.parse import unquote
 
+from leaseproof.errors import StoreError
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.memory import MemoryStore
 
 _FORMS = "use sqlite:///relative/path.db, sqlite:////absolute/path.db or memory://"
 
 
-def connect(url: str = "sqlite:///leases.db") -> LeaseStore:
-    """Open a store. Each `memory://` is a new, empty one."""
+def connect(url: str = "sqlite:///leases.db", *, create: bool = True) -> LeaseStore:
+    """Open a store, and make it if it is not there and `create` is true.
+
+    Each `memory://` is a new, empty one.
+    """
     # Errors never repeat the URL: it may hold a password.
     parts = re.fullmatch(r"([a-z][a-z0-9+.-]*)://(.*)", url.strip(), re.IGNORECASE | re.DOTALL)
     if not parts:
@@ -26,4 +31,7 @@ def connect(url: str = "sqlite:///leases.db") -> LeaseStore:
         raise ValueError(f"a SQLite URL has three slashes, a file and no options; {_FORMS}")
     from leaseproof.stores.sqlite import SqliteStore  # drivers load only when they are used
 
-    return SqliteStore(unquote(rest[1:]))
+    path = Path(unquote(rest[1:])).expanduser()
+    if not (create or path.exists()):
+        raise StoreError(f"there is no lease store at {path}")
+    return SqliteStore(path)

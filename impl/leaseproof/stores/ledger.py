@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 from leaseproof.errors import ExecutionOwnershipError, LeaseHeldError
 from leaseproof.stores.requests import (
+    REVOKED,
     Acquire,
     Break,
     LeaseStatus,
     Release,
     Renew,
     Request,
+    Revoke,
     WhileLocked,
     Write,
 )
@@ -75,6 +77,10 @@ def apply(request: Request[Any], row: Row, now: float) -> tuple[Row, object]:
         case Break():
             if row.is_taken(now) and row.token == request.token and (row.breakable or not live):
                 return row.freed(), True
+            return row, False
+        case Revoke():
+            if live and row.token == request.token and row.lease_id != REVOKED:
+                return row._replace(lease_id=REVOKED, token=row.token + 1), True
             return row, False
         case WhileLocked():
             try:

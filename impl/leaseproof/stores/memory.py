@@ -10,7 +10,7 @@ from leaseproof.clock import now_ms
 from leaseproof.errors import StoreError
 from leaseproof.stores import ledger
 from leaseproof.stores.base import LeaseStore, answer
-from leaseproof.stores.requests import Request
+from leaseproof.stores.requests import LeaseStatus, Request
 
 T = TypeVar("T")
 
@@ -30,6 +30,13 @@ class MemoryStore(LeaseStore):
 
     def close(self) -> None:
         self._closed = True
+
+    def holders(self) -> dict[str, LeaseStatus]:
+        with self._lock:
+            now = self._clock()
+            return {
+                n: row.status(now) for n, row in sorted(self._rows.items()) if row.is_taken(now)
+            }
 
     def _execute(self, request: Request[T]) -> object:
         if self._closed:

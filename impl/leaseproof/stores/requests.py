@@ -8,6 +8,8 @@ from leaseproof.timing import whole_ms
 
 T = TypeVar("T")
 
+REVOKED = "(revoked)"
+"""The lease id that stands in for a holder whose lease was revoked."""
 MAX_NAME_BYTES = 1024
 MAX_VALUE_BYTES = 1024 * 1024
 
@@ -90,6 +92,14 @@ class Release(Request[bool]):
 @dataclass(frozen=True)
 class Break(Request[bool]):
     """Replies whether it freed the name: never for another token, nor under a live guard."""
+
+    token: int
+
+
+@dataclass(frozen=True)
+class Revoke(Request[bool]):
+    """Replies whether `token` was live. Its holder can then neither renew nor write, but may be
+    working until its deadline, so the name stays taken until the lease would have expired."""
 
     token: int
 

@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,7 +22,7 @@ from leaseproof.errors import StoreError
 from leaseproof.stores import ledger
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.batcher import Batcher
-from leaseproof.stores.requests import Acquire, Read, Request, Write
+from leaseproof.stores.requests import Acquire, LeaseStatus, Read, Request, Revoke, Write
 
 T = TypeVar("T")
 
@@ -47,7 +47,9 @@ _SCHEMA = (
         breakable INTEGER NOT NULL
     ) WITHOUT ROWID""",
 )
-_SELECT = f"SELECT {', '.join(ledger.Row._fields)} FROM leaseproof_leases WHERE name = ?"
+_ROW = f"{', '.join(ledger.Row._fields)} FROM leaseproof_leases"
+_SELECT = f"SELECT {_ROW} WHERE name = ?"
+_SELECT_GRANTED = f"SELECT name, {_ROW} WHERE lease_id IS NOT NULL ORDER BY name"
 _REPLACE = f"REPLACE INTO leaseproof_leases VALUES (?{', ?' * len(ledger.Row._fields)})"
 
 
@@ -75,14 +77,24 @@ class SqliteStore(LeaseStore):
 
     def execute(self, requests: Sequence[Request[Any]]) -> list[object]:
         """Apply requests in one transaction, blocking. Refusals are among the replies."""
+        with self._connected() as connection:
+            return self._transact(connection, requests) if requests else []
+
+    def holders(self) -> dict[str, LeaseStatus]:
+        with self._connected() as connection:
+            rows = {name: ledger.Row(*rest) for name, *rest in connection.execute(_SELECT_GRANTED)}
+        now = self._clock()
+        return {name: row.status(now) for name, row in rows.items() if row.is_taken(now)}
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
         with self._lock:
             if self._closed:
                 raise StoreError("the store is closed")
             try:
                 if self._file_id:
                     self._require_same_file()
-                connection = self._connection or self._connect()
-                return self._transact(connection, requests) if requests else []
+                yield self._connection or self._connect()
             except (sqlite3.Error, OSError) as error:
                 self._disconnect()
                 raise StoreError(f"cannot use the lease store {self.path}: {error}") from error
@@ -92,7 +104,7 @@ class SqliteStore(LeaseStore):
     ) -> list[object]:
         # Tokens and values must survive a power cut. Renewals and releases need not: no holder
         # of this host survives it either.
-        durable = any(isinstance(request, Acquire | Write) for request in requests)
+        durable = any(isinstance(request, Acquire | Write | Revoke) for request in requests)
         if durable != self._durable:
             connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._durable = durable

@@ -93,9 +93,9 @@ class Tick:
         command = Guarded(
             self.loop.command, self.loop.folder, env, self.remaining_ms, self.kill_after_ms
         )
-        self.signal.on_set = command.ask_to_stop
+        self.signal.on_set = command.send
         if self.signal.is_set():
-            command.ask_to_stop()
+            command.send()
         if code := command.wait():
             raise ChildProcessError(f"{self.loop.command[0]} exited with {code}")
 

@@ -9,7 +9,7 @@ from typing import Any
 import leaseproof
 from leaseproof import Loop, UnreadableLoop
 from leaseproof.timing_file.schema import Supervisor
-from leaseproof_proofs.commands.output import BadInputError, Output, printable
+from leaseproof_proofs.commands.output import BadInputError, Output, printable, table
 from leaseproof_proofs.designs import optional_file
 
 _UNATTENDED = 1
@@ -63,16 +63,10 @@ def require_root(root: str) -> None:
 def _list(root: str, settings: Supervisor) -> Output:
     require_root(root)
     rows = [_row(root, loop, settings) for loop in leaseproof.list_loops(root)]
-    table = [("LOOP", "ATTENDANCE", "STATE", "LAST TICK", "RUNS")]
-    table += [
-        (printable(r["id"]), r["attendance"], r["state"], r["last_tick"] or "never", r["runs"])
-        for r in rows
+    cells = [
+        (r["id"], r["attendance"], r["state"], r["last_tick"] or "never", r["runs"]) for r in rows
     ]
-    widths = [max(len(row[column]) for row in table) for column in range(4)]
-    text = [
-        "  ".join([*map(printable, map(str.ljust, row, widths)), printable(row[-1])]).rstrip()
-        for row in table
-    ]
+    text = table([("LOOP", "ATTENDANCE", "STATE", "LAST TICK", "RUNS"), *cells])
     unattended = sum(row["attendance"] == "unattended" for row in rows)
     text.append(f"{len(rows)} loops, {unattended} unattended")
     return Output(text, {"loops": rows, "unattended": unattended}, _UNATTENDED * bool(unattended))

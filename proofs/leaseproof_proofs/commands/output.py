@@ -21,6 +21,12 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, [*widths[:-1], 0])).rstrip() for row in cells]
+
+
 def write_file(target: str | Path, content: str, *, replaces: str | None = None) -> None:
     """A file that is there is replaced only if it starts with that mark, as our own output does."""
     path = Path(target)

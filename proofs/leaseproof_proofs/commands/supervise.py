@@ -9,14 +9,13 @@ from dataclasses import asdict
 
 from leaseproof import (
     SupervisorBeatSummary,
-    UnsafeTimingError,
     load_supervisor_timing,
     run_loop_supervisor,
 )
 from leaseproof.supervisor.root import open_store
-from leaseproof.supervisor.timing import SupervisorTimingInput, resolve_supervisor_timing
+from leaseproof.supervisor.timing import SupervisorTimingInput
 from leaseproof_proofs.commands.loops import require_root
-from leaseproof_proofs.commands.output import BadInputError, Output, printable
+from leaseproof_proofs.commands.output import Output, printable
 from leaseproof_proofs.designs import optional_file
 
 
@@ -37,10 +36,6 @@ def run(options: Namespace) -> Output:
     file, timing = optional_file(options.file, options.profile), SupervisorTimingInput()
     if file and (file.supervisor or options.file):
         timing = load_supervisor_timing(options.file, profile=options.profile)
-    try:
-        resolve_supervisor_timing(timing)
-    except UnsafeTimingError as error:
-        raise BadInputError(str(error)) from None
     require_root(options.root)
     open_store(options.root).close()  # a root that cannot work is an error now, not in each beat
     logging.basicConfig(format="%(levelname)s: %(message)s")

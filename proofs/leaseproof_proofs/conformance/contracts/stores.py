@@ -1,6 +1,7 @@
 """Each reply of a store to random requests, at the edges of every span and across reboots."""
 
 import contextlib
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from leaseproof.stores.requests import (
     Release,
     Renew,
     Request,
+    Revoke,
     WhileLocked,
     Write,
 )
@@ -91,7 +93,12 @@ class _Promise:
                 freed = self.grant.request.breakable if self.holder() else self.is_kept()
                 self.grant = None if freed else self.grant
                 return freed
-            case Break():
+            case Revoke() if request.token == self.token and self.holder() in ("a", "b"):
+                assert self.grant
+                self.grant.request = dataclasses.replace(self.grant.request, lease_id="(revoked)")
+                self.token += 1
+                return True
+            case Break() | Revoke():
                 return False
             case WhileLocked() if request.act is _fail:
                 return "the act failed"
@@ -146,7 +153,7 @@ def _any_request(trial: Trial, token: int, last_acts: list[None]) -> Request[Any
         *[release] * 2,
         Renew(name, lease_id, token, lease_ms),
         Write(name, token, f"value {len(trial.story)}"),
-        Break(name, token),
+        pick(Break(name, token), Break(name, token), Revoke(name, token)),
         pick(Read(name), WhileLocked(name, lambda status: status), WhileLocked(name, _fail)),
     ]
     return pick(*requests)
