@@ -13,7 +13,7 @@ from leaseproof import (
     run_loop_supervisor,
 )
 from leaseproof.supervisor.root import open_store
-from leaseproof.supervisor.timing import SupervisorTimingInput
+from leaseproof.supervisor.timing import SupervisorTimingInput, resolve_supervisor_timing
 from leaseproof_proofs.commands.loops import require_root
 from leaseproof_proofs.commands.output import Output, printable
 from leaseproof_proofs.designs import optional_file
@@ -36,6 +36,7 @@ def run(options: Namespace) -> Output:
     file, timing = optional_file(options.file, options.profile), SupervisorTimingInput()
     if file and (file.supervisor or options.file):
         timing = load_supervisor_timing(options.file, profile=options.profile)
+    resolve_supervisor_timing(timing)  # an unsafe one is refused before anything is touched
     require_root(options.root)
     open_store(options.root).close()  # a root that cannot work is an error now, not in each beat
     logging.basicConfig(format="%(levelname)s: %(message)s")
