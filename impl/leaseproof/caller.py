@@ -112,7 +112,8 @@ class Job:
         try:
             result = await self._as_task(awaitable)
         except BaseException as error:
-            self.may_linger = isinstance(error, asyncio.CancelledError)
+            self.may_linger = self._cancelled or isinstance(error, asyncio.CancelledError)
             self.ended.set_exception(error)
         else:
+            self.may_linger = self._cancelled
             self.ended.set_result(result)

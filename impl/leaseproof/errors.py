@@ -55,6 +55,10 @@ class ExecutionAuthorityLostError(Exception):
         return self.info.message
 
 
+class MayLingerError(ChildProcessError):
+    """A command's guardian died, so some of the command may be running. Do not release for it."""
+
+
 class StoreError(Exception):
     """A store cannot be opened or read. It says nothing about who owns a lease."""
 

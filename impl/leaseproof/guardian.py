@@ -1,7 +1,7 @@
 """Runs a command so that it and all its descendants end in time, whatever happens to its parent.
 
 The guardian is this file, run as a script in a process session of its own. It ends the command
-when the deadline passes or its parent's pipe closes, so a killed or frozen parent leaves nothing
+when the deadline passes or its parent's socket closes, so a killed or frozen parent leaves nothing
 running. It imports only the standard library, to start quickly.
 """
 
@@ -25,8 +25,9 @@ FORWARDED = (
 )
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 _PR_SET_CHILD_SUBREAPER = 36
-_ORDER = struct.Struct("?d")  # small enough for a pipe to keep it whole
-_LONGEST_WAIT_S = 0.1  # a timed wait stands still during a suspend
+_ORDER = struct.Struct("?d")
+_ALL_GONE = b"."
+_LONGEST_WAIT_MS = 100  # a timed wait stands still during a suspend
 _TIMED_OUT, _CANNOT_RUN, _BY_SIGNAL = 124, 127, 128
 
 
@@ -46,16 +47,17 @@ class Guarded:
         kill_after_ms: float,
         stdin: int | None = subprocess.DEVNULL,
     ) -> None:
+        import socket  # the guardian itself starts sooner without it
+
         self._remaining_ms = remaining_ms
-        orders, sender = os.pipe()
-        os.set_blocking(sender, False)
-        self._orders = os.fdopen(sender, "wb", buffering=0)
-        timing = [str(orders), str(self._deadline_ms()), str(kill_after_ms)]
+        self._orders, theirs = socket.socketpair()
+        self._orders.setblocking(False)
+        timing = [str(theirs.fileno()), str(self._deadline_ms()), str(kill_after_ms)]
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", __file__, *timing, *command],
                 stdin=stdin,
-                pass_fds=[orders],
+                pass_fds=[theirs.fileno()],
                 cwd=folder,
                 env=env,
                 start_new_session=True,
@@ -64,7 +66,7 @@ class Guarded:
             self._orders.close()
             raise
         finally:
-            os.close(orders)
+            theirs.close()
 
     def send(self, number: int = signal.SIGTERM) -> None:
         """To the command's process group. It does not move the deadline."""
@@ -76,19 +78,26 @@ class Guarded:
 
     def wait(self) -> int:
         """The exit code, as a shell gives it, once no descendant is left."""
+        from leaseproof.errors import MayLingerError
+
+        all_gone = False
         with self._orders:
             code = self._process.wait()
-        if code < 0 or sys.platform != "linux":  # the guardian could not clear up
+            with contextlib.suppress(OSError):
+                all_gone = self._orders.recv(1) == _ALL_GONE
+        if not all_gone or sys.platform != "linux":
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
-        return _as_shell(code)
+        if not all_gone:
+            raise MayLingerError(f"the command's guardian died, with exit code {_as_shell(code)}")
+        return code
 
     def _deadline_ms(self) -> float:
         return _now_ms() + self._remaining_ms()  # in this order, a pause cannot stretch it
 
     def _order(self, kind: str, value: float) -> None:
         with contextlib.suppress(OSError, ValueError):  # it has ended
-            self._orders.write(_ORDER.pack(kind == "signal", value))
+            self._orders.send(_ORDER.pack(kind == "signal", value))
 
 
 def _as_shell(code: int) -> int:
@@ -112,27 +121,36 @@ def _guard(orders: int, deadline_ms: float, kill_after_ms: float, command: Seque
     except OSError as error:
         print(f"cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return _CANNOT_RUN
-    watched, told = [woken, orders], False
+    watched, told = select.poll(), False
+    for descriptor in (woken, orders):
+        watched.register(descriptor, select.POLLIN)
     while child.poll() is None and (now := _now_ms()) < deadline_ms + kill_after_ms:
         if now >= deadline_ms and not told:
             told = True
-            os.killpg(0, signal.SIGTERM)
-        wait_s = min(_LONGEST_WAIT_S, (deadline_ms + kill_after_ms * told - now) / 1000)
-        ready = select.select(watched, [], [], wait_s)[0]
+            _signal(child.pid, signal.SIGTERM)
+        ready = dict(watched.poll(min(_LONGEST_WAIT_MS, deadline_ms + kill_after_ms * told - now)))
         if woken in ready:
             os.read(woken, 256)
         if orders in ready:
             if not (order := os.read(orders, _ORDER.size)):  # the parent has died
-                watched.remove(orders)
+                watched.unregister(orders)
                 order = _ORDER.pack(False, min(deadline_ms, _now_ms()))
             is_signal, value = _ORDER.unpack(order)
             if is_signal:
-                os.killpg(0, int(value))
+                _signal(child.pid, int(value))
             elif not told:
                 deadline_ms = value
-    code = -signal.SIGKILL if child.returncode is None else child.returncode
-    _kill_descendants()
-    return _as_shell(code)
+    if child.returncode is None:
+        with contextlib.suppress(PermissionError):
+            child.kill()
+    return _as_shell(child.wait())
+
+
+def _signal(pid: int, number: int) -> None:
+    """To our process group, and to the command's if it has made one of its own."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        for group in {os.getpgid(0), os.getpgid(pid)}:
+            os.killpg(group, number)
 
 
 def _kill_descendants() -> None:
@@ -141,8 +159,6 @@ def _kill_descendants() -> None:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0]:
                 continue
-            if sys.platform != "linux":
-                os.killpg(0, signal.SIGKILL)
             for pid in _children():
                 with contextlib.suppress(PermissionError):  # then wait for it
                     os.kill(pid, signal.SIGKILL)
@@ -160,5 +176,14 @@ def _children() -> Iterator[int]:
             yield int(name)
 
 
+def _main(orders: int, deadline_ms: float, kill_after_ms: float, command: Sequence[str]) -> int:
+    try:
+        return _guard(orders, deadline_ms, kill_after_ms, command)
+    finally:
+        _kill_descendants()
+        with contextlib.suppress(OSError):  # the parent has died
+            os.write(orders, _ALL_GONE)
+
+
 if __name__ == "__main__":
-    sys.exit(_guard(int(sys.argv[1]), float(sys.argv[2]), float(sys.argv[3]), sys.argv[4:]))
+    sys.exit(_main(int(sys.argv[1]), float(sys.argv[2]), float(sys.argv[3]), sys.argv[4:]))

@@ -159,7 +159,7 @@ class Hold:
         # Work that the task was awaiting, such as a thread, outlives a cancellation. It was
         # promised the margin to stop in, so the lease is left to expire.
         await asyncio.wrap_future(
-            self._tenure.end(release=self._may_release(error) and not interrupted)
+            self._tenure.end(release=self._may_release(error) and not self._cancelled_task)
         )
         if loss and (interrupted or error is None):
             raise loss from error

@@ -89,10 +89,16 @@ def _committed(path: Path, ref: str) -> bytes | None:
         why = commit.stderr.decode(errors="replace").strip() or f"git knows no commit {ref!r}"
         raise _no_base(path, why, "check the name; in CI, fetch the history (fetch-depth: 0)")
     revision = commit.stdout.decode().strip()
+    name = f"./{real.name}"
     listed = git("--literal-pathspecs", "ls-tree", revision, "--", real.name)
     if not listed.returncode and not listed.stdout:
-        return None
-    shown = git("cat-file", "blob", f"{revision}:./{real.name}")
+        here = git("rev-parse", "--show-prefix").stdout.removesuffix(b"\n") + os.fsencode(real.name)
+        options = ("--no-relative", "-M", "--diff-filter=R", "--name-status", "-z")
+        renames = git("diff", *options, revision, "--").stdout.split(b"\0")
+        if not (earlier := dict(zip(renames[2::3], renames[1::3], strict=False)).get(here)):
+            return None
+        name = os.fsdecode(earlier)
+    shown = git("cat-file", "blob", f"{revision}:{name}")
     if shown.returncode:
         raise _no_base(path, shown.stderr.decode(errors="replace").strip(), "compare two files")
     return shown.stdout

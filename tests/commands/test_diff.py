@@ -73,12 +73,14 @@ def test_an_unknown_is_neither_a_pass_nor_a_regression(compare):
     assert compare({}, {"heartbeat": {"margin": "6s"}}, "--timeout", "0s")[0] == 3
 
 
-def test_two_safe_files_can_be_unsafe_side_by_side(compare):
+@pytest.mark.parametrize(
+    "also", [{}, {"cold_start": "1m"}, {"cold_start": "10s"}, {"cold_start": "4m"}]
+)
+def test_two_safe_files_can_be_unsafe_side_by_side_whatever_else_is_assumed(compare, also):
     assume = EVERYTHING["assume"] | {"probes_can_fail": False}
     old = {"assume": assume, "turn_lock": {"guard": "none", "terminal_grace": "4m"}}
-    code, report, properties = compare(
-        old, {"assume": assume, "turn_lock": {}}, "--tolerance", "1h"
-    )
+    new = {"assume": assume | also, "turn_lock": {}}
+    code, report, properties = compare(old, new, "--tolerance", "1h")
     assert (code, [each["regression"] for each in properties.values()]) == (1, [None] * 8)
     [broken] = report["rollout"]
     assert (broken["id"], broken["replayed"]) == ("turn_lock.no-two-turns", True)
@@ -119,6 +121,8 @@ def test_base_from_a_subfolder_with_a_new_file_and_a_wrong_ref(tmp_path, timing_
         code, _, error = cli("diff", f"--base={ref}", path)
         assert (code, "knows no commit" in error) == (2, True)
     assert cli("diff", path)[0] == 2
+    git("mv", "a b", "moved")
+    assert cli("diff", "--base", "HEAD", tmp_path / "moved/t*.toml")[0] == 1
     pyproject = tmp_path / "pyproject.toml"
     pyproject.write_text(timing_text().replace("[", "[tool.leaseproof."))
     git("add", ".")

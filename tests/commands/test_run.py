@@ -3,6 +3,8 @@
 import contextlib
 import fcntl
 import json
+import os
+import resource
 import signal
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import sys
 import pytest
 
 import leaseproof
+from leaseproof.guardian import Guarded
 from leaseproof.stores.requests import WhileLocked
 from support import ROOT, cli, eventually, timing_text
 
@@ -81,6 +84,31 @@ def test_signals_are_forwarded(start, name):
     child.stdout.readline()
     child.send_signal(getattr(signal, f"SIG{name}"))
     assert (child.wait(60), holders()) == (9, [])
+
+
+def test_a_signal_reaches_a_command_with_a_process_group_of_its_own(start):
+    code = "import os, time; os.setsid(); print(flush=True); time.sleep(100)"
+    child = start(sys.executable, "-c", code)
+    child.stdout.readline()
+    child.terminate()
+    assert child.wait(60) == 128 + signal.SIGTERM
+
+
+def test_the_lease_is_left_to_expire_if_the_guardian_dies(start, tmp_path):
+    (tmp_path / "leaseproof.toml").write_text(timing_text(heartbeat={"lease": "10m"}))
+    assert start("sh", "-c", "kill -9 $PPID; sleep 100").wait(60) == 124
+    assert [each["token"] for each in holders()] == [1]
+
+
+def test_the_guardian_works_among_many_open_files():
+    with contextlib.ExitStack() as stack:
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
+        for _ in range(1100):
+            stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        command = Guarded(["sleep", "100"], None, os.environ, lambda: 3000, 1000)
+        assert command.wait() == 128 + signal.SIGTERM
 
 
 @pytest.mark.parametrize("fault", ["kill", "freeze", "break"])

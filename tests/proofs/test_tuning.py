@@ -91,7 +91,7 @@ def test_a_fresh_search_agrees_with_each_limit(section, seed):
     for limit in section_limits(file, section, Checker()):
         assert limit.confirmed
         for edge, way in zip(limit.range or (), (-1, 1), strict=False):
-            if edge is not None and limit.unit == "ms":
+            if edge is not None and limit.unit == "ms" and limit.exact:
                 claims = (
                     claim_of(changed(file, {limit.setting: x}), limit.property)
                     for x in (edge, edge + way)
@@ -112,6 +112,27 @@ def test_the_search_moves_an_edge_that_the_conditions_set_too_cautiously():
     name = "heartbeat.no-false-loss"
     derived = Line(file, "assume.store_outage", ["heartbeat"]).range_around(5000, [name])
     assert (derived.most, found[name, "assume.store_outage"].most) == (10_999, 11_999)
+
+
+def test_a_range_never_jumps_a_gap():
+    name, setting = "heartbeat.no-false-loss", "heartbeat.retry_interval"
+    file = file_of(
+        assume={"pause": "10ms", "store_latency": "10ms", "store_outage": "9s"},
+        heartbeat={"attempt_timeout": "100ms", "retry_interval": "5s"},
+    )
+    fails = [
+        bool(search_claim(claim_of(changed(file, {setting: ms}), name), 2, Budget()).counterexample)
+        for ms in (8000, 14_000)
+    ]
+    found = {(x.property, x.setting): x for x in section_limits(file, "heartbeat", Checker())}
+    assert fails == [True, False]
+    assert found[name, setting].range.most < 8000 and not found[name, setting].exact
+
+
+def test_even_a_long_period_needs_some_ticks():
+    file = file_of(supervisor={"tick_period": "10m"})
+    found = {(x.property, x.setting): x for x in section_limits(file, "supervisor", Checker())}
+    assert found["supervisor.no-false-alarm", "supervisor.unattended_ticks"].range == (1, None)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -1,6 +1,7 @@
 """The supervisor's public calls, on real threads. Timing itself is covered by conformance."""
 
 import asyncio
+import contextlib
 import sqlite3
 import sys
 import threading
@@ -183,6 +184,26 @@ def test_an_async_tick_is_cancelled_at_its_timeout(root, from_a_task):
     summary = asyncio.run(main()) if from_a_task else run_supervisor_beat(root, **options)
     assert (summary.ticked, summary.errored[0].loop_id) == (["b"], "a")
     assert cancelled.wait(20)
+
+
+def test_a_tick_that_swallows_its_cancellation_keeps_the_lease_for_its_thread(root):
+    let_go, returned = threading.Event(), []
+
+    async def tick(root, loop_id):
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.to_thread(let_go.wait, 20)
+        returned.append(loop_id)
+
+    async def main():
+        options = {"env": {}, "run_tick_fn": tick, "tick_timeout_ms": 1000}
+        await leaseproof.run_supervisor_beat_async(root, **options)
+        await asyncio.to_thread(eventually, lambda: len(returned) == 2)
+        await asyncio.sleep(0.2)
+        held = is_held(root, "a")
+        let_go.set()
+        return held
+
+    assert asyncio.run(main())
 
 
 def test_one_bad_file_hides_neither_itself_nor_the_others(root):

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from leaseproof.caller import Caller, Job
+from leaseproof.errors import MayLingerError
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import Acquire, Release, Renew
 from leaseproof.supervisor.attendance import Loop, is_eligible
@@ -106,7 +107,7 @@ class ShiftWorker:
             case Effect.RENEW:
                 lease_ms = self._setup.timing.lease_ms
                 self._store.submit(Renew(self._name, self._lease_id, self._token, lease_ms))
-            case Effect.RELEASE if self._job.may_linger:  # the lease is left to expire
+            case Effect.RELEASE if self._may_linger():  # the lease is left to expire
                 self._step(lambda _: self.shift.on_released())
                 self._on_finish(self)
             case Effect.RELEASE:
@@ -118,6 +119,12 @@ class ShiftWorker:
                 self._on_report(self.loop.id, self.shift)
                 if self.shift.outcome == "locked":
                     self._on_finish(self)
+
+    def _may_linger(self) -> bool:
+        ended = self._job.ended
+        return self._job.may_linger or (
+            ended.done() and isinstance(ended.exception(), MayLingerError)
+        )
 
     def _tick(self) -> object:
         setup = self._setup

@@ -25,6 +25,8 @@ def run(options: Namespace) -> Output:
     findings = [p.new for _, each in diffs for p in each.properties if p.new]
     if verdict == "safe" and any(finding.verdict == "violated" for finding in findings):
         summary += ", but the file is still violated: see `leaseproof check`"
+    if all(old is NOTHING for old, _ in pairs):
+        summary += " (there was no earlier timing to compare with)"
     if regressed:
         words = ["--old", options.files[0]] if options.base is None else ["--base", options.base]
         command = shlex.join(["leaseproof", "suggest", str(pairs[0][1].path), *words])

@@ -30,7 +30,7 @@ def run(options: Namespace) -> Output:
     confirmed = all(limit.confirmed for limit in found)
     text.append(
         f"{source.label}: {verdict}. Each range moves one setting, as an edit of the file would. "
-        + ("The search agrees at each edge and just past it." if confirmed else _SPENT)
+        + ("The search has been to each edge and just past it." if confirmed else _SPENT)
     )
     return Output.of_verdict(
         verdict,

@@ -8,6 +8,7 @@ import threading
 from argparse import Namespace
 
 import leaseproof
+from leaseproof.errors import MayLingerError
 from leaseproof.guardian import FORWARDED, Guarded
 from leaseproof_proofs.commands.output import BadInputError, Output, printable
 from leaseproof_proofs.commands.shared_store import open_shared
@@ -51,9 +52,19 @@ def run(options: Namespace) -> Output:
     kill_after_ms = _SHARE_OF_STOP * timing.assumed.stop
     logging.basicConfig(format="leaseproof run: %(message)s")
     with open_shared(options.store, options.lease, create=True) as store:
+        # After an error here the command may still be running, until its guardian ends it.
+        hold = leaseproof.Hold(
+            store.host,
+            store.submit,
+            options.lease,
+            timing,
+            options.wait,
+            None,
+            releases_after_error=False,
+        )
         signals = _Signals()
         try:
-            with store.hold(options.lease, timing, wait_ms=options.wait) as lease:
+            with hold as lease:
                 signals.held = True
                 code = _supervise(options.words, lease, kill_after_ms, signals)
         except _SignalledError:
@@ -62,6 +73,8 @@ def run(options: Namespace) -> Output:
             code = _complain(f"not run: {refusal}", NOT_ACQUIRED)
         except leaseproof.ExecutionAuthorityLostError as loss:
             code = _complain(f"lost the lease {options.lease!r}: {loss}", LOST)
+        except MayLingerError as error:
+            code = _complain(f"{error}; the lease is left to expire", LOST)
     return Output([], None, code)
 
 

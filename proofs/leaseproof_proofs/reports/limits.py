@@ -41,6 +41,7 @@ def limit_line(limit: Limit) -> str:
     if limit.setting in _SURVIVED and words.startswith("up to"):
         words = f"you survive {_SURVIVED[limit.setting]} of {words}"
     notes = ["OUTSIDE"] * (not contains(limit)) + ["not confirmed"] * (not limit.confirmed)
+    notes += ["and some values beyond"] * (not limit.exact)
     return f"  {limit.setting:<29}{amount(limit, limit.now):>10}   {', '.join([words, *notes])}"
 
 
@@ -48,4 +49,9 @@ def limit_json(limit: Limit) -> dict[str, object]:
     least, most = limit.range or (None, None)
     unit = limit.unit
     place = {"property": limit.property, "setting": limit.setting}
-    return place | {f"min_{unit}": least, f"max_{unit}": most, "confirmed": limit.confirmed}
+    return place | {
+        f"min_{unit}": least,
+        f"max_{unit}": most,
+        "confirmed": limit.confirmed,
+        "exact": limit.exact,
+    }

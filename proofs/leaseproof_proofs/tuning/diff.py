@@ -11,7 +11,7 @@ from leaseproof_proofs.background import in_background
 from leaseproof_proofs.checker import Checker
 from leaseproof_proofs.designs import claim_of, design_of, designs
 from leaseproof_proofs.tuning.limits import Limit, section_limits, worst_times
-from leaseproof_proofs.tuning.rollout import Mix, before_the_rollout, mixes
+from leaseproof_proofs.tuning.rollout import Mix, in_the_world_of, mixes
 from leaseproof_proofs.tuning.settings import changed, is_exclusion, margin_ms, values
 from leaseproof_proofs.verify import Finding
 
@@ -80,17 +80,10 @@ def diff(old: TimingFile, new: TimingFile, checker: Checker, tolerance_ms: int =
     for name in before | after:
         reason = _regression(before.get(name), after.get(name), unmasked, tolerance_ms)
         properties.append(PropertyChange(name, before.get(name), after.get(name), reason))
-    mixed, exposed = list(mixes(old, new)), _exposed(old, new, after, checker)
-    checker.verify(mix.design for mix in mixed)
-    failed = {*exposed, *(name for name, each in after.items() if each.verdict == "violated")}
-    rollout = [
-        (mix, finding)
-        for mix in mixed
-        for finding in checker.verify([mix.design])
-        if finding.verdict in ("violated", "unknown") and finding.claim.id not in failed
-    ]
+    exposed = _exposed(old, new, after, checker)
+    mixed, rollout = _rollout(old, new, checker)
     times = _changes(worst_times(old), worst_times(new))
-    return Diff(changes, properties, limits, times, len(mixed), rollout, exposed)
+    return Diff(changes, properties, limits, times, mixed, rollout, exposed)
 
 
 def with_old_assumptions(old: TimingFile, new: TimingFile) -> TimingFile:
@@ -126,10 +119,30 @@ def _regression(
     return f"its safety margin shrank {shrunk}{masked}"
 
 
+def _rollout(
+    old: TimingFile, new: TimingFile, checker: Checker
+) -> tuple[int, list[tuple[Mix, Finding]]]:
+    """In both files' worlds, so that no change of assumption can hide an unsafe mix."""
+    checked = set()
+    found: dict[tuple[str, str], tuple[Mix, Finding]] = {}
+    for world in (new, old):
+        sides = [in_the_world_of(world, each) for each in (old, new)]
+        mixed = list(mixes(*sides))
+        alone = [design_of(side, mix.section) for side in sides for mix in mixed]
+        checker.verify([*alone, *(mix.design for mix in mixed)])
+        failing = {each.claim.id for each in checker.verify(alone) if each.verdict == "violated"}
+        for mix in mixed:
+            checked.add((mix.section, mix.cast))
+            for finding in checker.verify([mix.design]):
+                if finding.verdict in ("violated", "unknown") and finding.claim.id not in failing:
+                    found.setdefault((mix.cast, finding.claim.id), (mix, finding))
+    return len(checked), list(found.values())
+
+
 def _exposed(
     old: TimingFile, new: TimingFile, after: dict[str, Finding], checker: Checker
 ) -> list[str]:
-    stale = before_the_rollout(old, new)
+    stale = in_the_world_of(new, old)
     kept = [
         design_of(stale, section) for section in stale.protocols() if section in new.protocols()
     ]

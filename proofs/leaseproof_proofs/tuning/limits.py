@@ -1,7 +1,8 @@
 """For each property and setting, the range in which the property holds.
 
 A claim's conditions give the range. The search must then agree at each edge and 1 ms past it.
-Where it finds that the conditions were too cautious, it moves the edge out.
+Where it finds that the conditions were too cautious, it moves the edge out: by strides where a
+worse value only adds behaviours, and else by milliseconds, since a timer's phase can make gaps.
 """
 
 import bisect
@@ -34,6 +35,8 @@ from leaseproof_proofs.verify import DisagreementError
 Unit = Literal["ms", "ppm", "ticks"]
 
 _STRIDE_GROWTH = 16
+_LONGEST_WALK = 12
+_MONOTONIC = ("assume.", "heartbeat.margin", "supervisor.tick_period", TICKS)
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Limit:
     """None if no value of this setting alone makes the property hold."""
     confirmed: bool
     """Whether the search finished at each edge, and past it."""
+    exact: bool = True
+    """If not, the property holds in the range, and also just past an edge of it."""
 
 
 class _UnconfirmedError(Exception):
@@ -62,7 +67,7 @@ class _Axis:
 
 
 _DRIFT = _Axis(DRIFT, "ppm", 0, 500_000, lambda ppm: Fraction(ppm, 10**6))
-_TICKS = _Axis(TICKS, "ticks", 1, 10**9, Fraction)
+_TICKS = _Axis(TICKS, "ticks", 0, 10**9, lambda ticks: Fraction(ticks) or Fraction(1, 10**9))
 
 
 def limits(file: TimingFile, checker: Checker) -> list[Limit]:
@@ -102,11 +107,12 @@ def section_limits(file: TimingFile, section: str, checker: Checker | None) -> I
             derived = (
                 probe.by_bisection() if axis.unit != "ms" else probe.by_z3(lines[axis.setting])
             )
-            found, confirmed = derived, False
+            found, confirmed, exact = derived, False, True
             if checker:
                 with contextlib.suppress(_UnconfirmedError):
-                    found, confirmed = _Confirmation(probe, checker).of(derived), True
-            yield Limit(claim.id, axis.setting, axis.unit, probe.now, found, confirmed)
+                    search = _Confirmation(probe, checker)
+                    found, confirmed, exact = search.of(derived), True, search.exact
+            yield Limit(claim.id, axis.setting, axis.unit, probe.now, found, confirmed, exact)
 
 
 class _Probe:
@@ -156,6 +162,7 @@ class _Confirmation:
     def __init__(self, probe: _Probe, checker: Checker) -> None:
         self._probe = probe
         self._checker = checker
+        self.exact = True
 
     def of(self, derived: Range | None) -> Range | None:
         if not meets_conditions(self._probe.claim) and self._holds(self._probe.claim):
@@ -182,11 +189,18 @@ class _Confirmation:
 
     def _edge(self, good: int, way: int) -> int | None:
         """The last value that holds; None if that is the last valid one."""
-        stride = 1
-        while self._holds_at(good + way * stride):
-            good, stride = good + way * stride, stride * _STRIDE_GROWTH
-        between = range(good + way, good + way * stride, way)
-        good += way * bisect.bisect_left(between, True, key=lambda x: not self._holds_at(x))
+        if self._probe.axis.setting.startswith(_MONOTONIC):
+            stride = 1
+            while self._holds_at(good + way * stride):
+                good, stride = good + way * stride, stride * _STRIDE_GROWTH
+            between = range(good + way, good + way * stride, way)
+            good += way * bisect.bisect_left(between, True, key=lambda x: not self._holds_at(x))
+        else:
+            ahead = range(good + way, good + way * _LONGEST_WALK, way)
+            if (bad := next((x for x in ahead if not self._holds_at(x)), None)) is None:
+                self.exact = False
+                return good
+            good = bad - way
         return good if self._probe.at(good + way) else None
 
     def _holds_at(self, x: int) -> bool:

@@ -32,14 +32,15 @@ class Mix(NamedTuple):
     design: Design
 
 
-def before_the_rollout(old: TimingFile, new: TimingFile) -> TimingFile:
-    """The old settings, in the world that the new file describes."""
-    stated = {key: value for key, value in new.assume if value is not None}
-    return old.model_copy(update={"assume": old.assume.model_copy(update=stated)})
+def in_the_world_of(other: TimingFile, file: TimingFile) -> TimingFile:
+    """The file's settings, under the other's assumptions."""
+    stated = {key: value for key, value in other.assume if value is not None}
+    return file.model_copy(update={"assume": file.assume.model_copy(update=stated)})
 
 
 def mixes(old: TimingFile, new: TimingFile) -> Iterator[Mix]:
-    sides = {"old": before_the_rollout(old, new), "new": new}
+    """Of two files with the same assumptions."""
+    sides = {"old": old, "new": new}
     settings = {name: values(file) for name, file in sides.items()}
     for section, roles in _ROLES.items():
         if section not in old.protocols() or section not in new.protocols():
