@@ -23,6 +23,8 @@ def test_the_limits_of_the_safe_example():
     assert found[OWNERS, "heartbeat.margin"] == (3007, None)
     assert found[OWNERS, "assume.store_outage"] == (None, None)
     assert found["heartbeat.no-false-loss", "heartbeat.interval"] == (5008, 13_195)
+    assert found["heartbeat.no-false-loss", "heartbeat.retry_interval"] == (None, 11_742)
+    assert all(each["confirmed"] and each["exact"] for each in report["limits"])
     assert report["worst_ms"] == {"takeover": 30_254, "notice": 180_519, "recovery": 300_531}
 
 

@@ -167,7 +167,9 @@ class HeartbeatDesign:
         elif b.latency > b.interval.latest:  # the next renewal waits for the reply
             renewed = [*round_trip]
         if b.outage:
-            renewed += [Term("store_latency", b.latency), Term("store_outage", b.outage)]
+            # If even the quickest retry leaves after the outage, only one attempt can fail.
+            if self.flaws or b.retry.earliest <= b.latency + b.outage:
+                renewed += [Term("store_latency", b.latency), Term("store_outage", b.outage)]
             renewed += self._time_to_next_attempt(b)
         renewed += round_trip
         repair = "lower interval or attempt_timeout, or raise lease"
