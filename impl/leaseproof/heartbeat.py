@@ -20,7 +20,7 @@ from leaseproof.errors import (
 )
 from leaseproof.futures import awaited, running_loop
 from leaseproof.timers import Alarm, HeartbeatScheduler, default_heartbeat_scheduler, log
-from leaseproof.timing import ResolvedHeartbeatTiming, whole_ms
+from leaseproof.timing import ResolvedHeartbeatTiming, finite_ms, whole_ms
 
 Renew = Callable[[float], object]
 OnAuthorityLost = Callable[[HeartbeatAuthorityLossInfo], object]
@@ -244,6 +244,4 @@ def _expiry(reply: object) -> float:
         value = reply.get("expires_at_ms")
     else:
         value = getattr(reply, "expires_at_ms", reply)
-    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-        raise ValueError(f"a lease's expiry must be a finite number of milliseconds, not {value!r}")
-    return value
+    return finite_ms("a lease's expiry", value)

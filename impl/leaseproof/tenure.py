@@ -15,7 +15,7 @@ from leaseproof.errors import HeartbeatAuthorityLossInfo
 from leaseproof.futures import resolve, uncancellable
 from leaseproof.heartbeat import ExecutionHeartbeat
 from leaseproof.host import Host
-from leaseproof.stores.requests import Acquire, Release, Renew, Request
+from leaseproof.stores.requests import Acquire, Release, Renew, Request, new_lease_id
 from leaseproof.timers import Alarm, log
 from leaseproof.timing import ResolvedHeartbeatTiming
 
@@ -45,7 +45,7 @@ class Tenure:
         self._work_is_alive = work_is_alive
         self._on_loss = on_loss
         self._pid = os.getpid()
-        self._lease_id = f"{self._pid}-{os.urandom(12).hex()}"
+        self._lease_id = new_lease_id()
         self._lock = threading.RLock()
         self._bid = Bid(name, timing, host.now_ms(), wait_ms)
         self._alarm = Alarm(host.now_ms, host.schedule, self.begin)

@@ -134,6 +134,12 @@ def resolve_heartbeat_timing(
     )
 
 
+def finite_ms(what: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        raise ValueError(f"{what} must be a finite number of milliseconds, not {value!r}")
+    return value
+
+
 def whole_ms(setting: str, value: object, *, default: int | None = None, least: int = 1) -> int:
     """`value` as a whole number of milliseconds, or an error that names `setting`."""
     if value is None and default is not None:

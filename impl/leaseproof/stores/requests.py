@@ -1,5 +1,6 @@
 """What can be asked of a store. Each request is generic in what its reply carries."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -20,6 +21,10 @@ def valid_text(what: str, text: str, least: int, most: int) -> str:
     if len(text) > most or not least <= len(text.encode()) <= most:
         raise ValueError(f"{what} must have from {least} to {most} bytes of UTF-8")
     return text
+
+
+def new_lease_id() -> str:
+    return f"{os.getpid()}-{os.urandom(12).hex()}"
 
 
 def valid_name(name: str) -> str:

@@ -1,6 +1,5 @@
 """The shell that gives one `Shift` its timer, its store and its tick. Nothing here blocks."""
 
-import os
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from leaseproof.caller import Caller, Job
 from leaseproof.errors import MayLingerError
 from leaseproof.stores.base import LeaseStore
-from leaseproof.stores.requests import Acquire, Release, Renew
+from leaseproof.stores.requests import Acquire, Release, Renew, new_lease_id
 from leaseproof.supervisor.attendance import Loop, is_eligible
 from leaseproof.supervisor.registry import read_loop
 from leaseproof.supervisor.root import Root, lease_name
@@ -53,7 +52,7 @@ class ShiftWorker:
         self._setup = setup
         self._store = store
         self._name = lease_name(loop.id)
-        self._lease_id = f"{os.getpid()}-{os.urandom(12).hex()}"
+        self._lease_id = new_lease_id()
         self._token = 0
         self._ran = False
         self._lock = threading.Lock()

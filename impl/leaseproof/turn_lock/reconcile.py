@@ -11,7 +11,7 @@ from leaseproof.clock import wall_ms
 from leaseproof.futures import resolve, running_loop, uncancellable
 from leaseproof.host import ThisProcess
 from leaseproof.timers import HeartbeatTimer, log
-from leaseproof.timing import whole_ms
+from leaseproof.timing import finite_ms, whole_ms
 from leaseproof.turn_lock import policy
 from leaseproof.turn_lock.policy import (
     Diagnostics,
@@ -107,8 +107,8 @@ async def reconcile(
     timeout_ms = options.get("probe_timeout_ms")
     if timeout_ms != math.inf:
         timeout_ms = whole_ms("probe_timeout_ms", timeout_ms, default=DEFAULT_PROBE_TIMEOUT_MS)
-    started_at = _instant("lock_started_at", options["lock_started_at"])
-    observed_at = _instant("now()", (options.get("now") or wall_ms)())
+    started_at = finite_ms("lock_started_at", options["lock_started_at"])
+    observed_at = finite_ms("now()", (options.get("now") or wall_ms)())
     # Such a lock would look decades old, and be released on the first failed probe.
     if not options.get("now") and 0.5 < started_at * 1000 / observed_at < 2:
         raise ValueError(f"lock_started_at is {started_at}, in seconds; give milliseconds")
@@ -181,12 +181,6 @@ async def _within(caller: Caller, probe: Callable[[], object], timeout_ms: float
     if not answered:
         return TimeoutError(f"no answer within {timeout_ms} ms")
     return job.ended.exception() or job.ended.result()
-
-
-def _instant(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-        raise ValueError(f"{name} must be a finite number of milliseconds, not {value!r}")
-    return value
 
 
 def _warn(message: str, meta: Diagnostics) -> None:

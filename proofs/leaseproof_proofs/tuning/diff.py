@@ -69,12 +69,13 @@ class Diff:
 
 def diff(old: TimingFile, new: TimingFile, checker: Checker, tolerance_ms: int = 0) -> Diff:
     changes = _changes(values(old), values(new))
-    moved = [s for s, d in designs(new).items() if designs(old).get(s, d) != d]
+    old_designs, new_designs = designs(old), designs(new)
+    moved = [s for s, d in new_designs.items() if old_designs.get(s, d) != d]
     with in_background(_moved_limits(old, new, moved)) as coming:
-        findings = checker.verify([*designs(old).values(), *designs(new).values()])
+        findings = checker.verify([*old_designs.values(), *new_designs.values()])
         limits = list(coming)
-    before = {f.claim.id: f for f in findings if f.design in designs(old).values()}
-    after = {f.claim.id: f for f in findings if f.design in designs(new).values()}
+    before = {f.claim.id: f for f in findings if f.design in old_designs.values()}
+    after = {f.claim.id: f for f in findings if f.design in new_designs.values()}
     unmasked = with_old_assumptions(old, new)
     properties = []
     for name in before | after:
