@@ -133,6 +133,9 @@ def _parser() -> argparse.ArgumentParser:
     conform.add_argument(
         "--flaw", metavar="NAME", help="put a flaw into the runtime, to see the test fail"
     )
+    conform.add_argument(
+        "--store", metavar="URL", help="test this store instead, touching only keys of its own"
+    )
     summary = "list the flaws that a design can have, or show how one goes wrong"
     flaws = command("flaws", summary, reads_file=False)
     flaws.add_argument("name", nargs="?", metavar="NAME")
@@ -142,6 +145,24 @@ def _parser() -> argparse.ArgumentParser:
     supervise.add_argument("--holder", type=_name, metavar="NAME", help="default: HOST:PID")
     _add_loops(commands)
     _add_lease_commands(commands)
+    summary = "check event logs against the model and the assumed bounds"
+    audit = command("audit", summary, reads_file=False)
+    audit.add_argument("logs", nargs="+", metavar="LOG", help="JSON Lines; - is standard input")
+    audit.add_argument("--file", metavar="FILE", help=_FILE_HELP)
+    audit.add_argument("--profile", metavar="NAME", help=_PROFILE_HELP)
+    summary = "inject real faults into real processes and a server of their own, and audit them"
+    torture = command("torture", summary, reads_file=False)
+    torture.add_argument(
+        "--store",
+        type=str.lower,
+        choices=["sqlite", "postgresql", "redis", "etcd"],
+        default="sqlite",
+        help="the kind of server to start (default: %(default)s)",
+    )
+    torture.add_argument("--faults", type=_between(1, 10**6), default=30, metavar="N")
+    torture.add_argument("--seed", type=_between(0, 2**62), default=0, metavar="N")
+    torture.add_argument("--flaw", metavar="NAME", help="break the runtime, to see it caught")
+    torture.add_argument("--keep", metavar="FOLDER", help="keep the logs there")
     return parser
 
 
