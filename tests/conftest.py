@@ -1,6 +1,10 @@
+import contextlib
+import os
+
 import hypothesis
 import pytest
 
+from leaseproof_proofs.servers import SERVERS, MissingProgramError
 from support import timing_text
 
 hypothesis.settings.register_profile(
@@ -23,3 +27,44 @@ def timing_file(tmp_path):
         return path
 
     return write
+
+
+@contextlib.contextmanager
+def _running(kind, *arguments, **options):
+    with contextlib.ExitStack() as stack:
+        try:
+            server = stack.enter_context(SERVERS[kind](*arguments, **options))
+        except MissingProgramError as missing:
+            (pytest.fail if os.environ.get("LEASEPROOF_SKIP_NOTHING") else pytest.skip)(
+                str(missing)
+            )
+        yield server
+
+
+@pytest.fixture
+def start_server():
+    """Starts a server for this test alone, which it may freeze, kill or wipe.
+
+    `start_server("redis", "--maxmemory", "9mb")`, `start_server("etcd", nodes=3)`,
+    `start_server("pgbouncer", start_server("postgresql"))`.
+    """
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(_running(*arguments, **options))
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with _running("postgresql") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with _running("redis") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def etcd_server():
+    with _running("etcd") as server:
+        yield server
