@@ -11,6 +11,7 @@ from leaseproof.errors import (
     StoreError,
     classify_heartbeat_renewal_error,
 )
+from leaseproof.events import Observer, log_events, observe
 from leaseproof.heartbeat import ExecutionHeartbeat, ExecutionHeartbeatDeps, HeartbeatTelemetry
 from leaseproof.hold import Hold, Lease
 from leaseproof.safety import UnsafeTimingError
@@ -106,6 +107,7 @@ __all__ = [
     "LoopError",
     "LoopRegistryError",
     "LoopSupervisorOptions",
+    "Observer",
     "ReconcileStaleTurnLockOptions",
     "ReconcileStaleTurnLockResult",
     "ReleaseFence",
@@ -128,9 +130,11 @@ __all__ = [
     "load_supervisor_timing",
     "load_timing",
     "load_turn_lock_timing",
+    "log_events",
     "loop_attendance",
     "loop_executor_heartbeat_path",
     "now_ms",
+    "observe",
     "read_executor_heartbeat",
     "read_loop",
     "reconcile_stale_turn_lock",

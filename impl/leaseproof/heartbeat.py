@@ -21,6 +21,7 @@ from leaseproof.errors import (
 from leaseproof.futures import awaited, running_loop
 from leaseproof.timers import Alarm, HeartbeatScheduler, default_heartbeat_scheduler, log
 from leaseproof.timing import ResolvedHeartbeatTiming, finite_ms, whole_ms
+from leaseproof.trail import HoldTrail
 
 Renew = Callable[[float], object]
 OnAuthorityLost = Callable[[HeartbeatAuthorityLossInfo], object]
@@ -62,6 +63,9 @@ class ExecutionHeartbeat:
     mapping or object. It may block, return a future, or be a coroutine function. Coroutines run on
     the event loop that called `start`, and `on_authority_lost` is then called on that loop too.
     """
+
+    trail: HoldTrail | None = None
+    """Set by a hold that is observed."""
 
     def __init__(
         self,
@@ -173,9 +177,12 @@ class ExecutionHeartbeat:
     def _step(self, decide: Callable[[float], Effect]) -> None:
         """Decide and set the timers under the lock; call the user's code outside it."""
         with self._lock:
-            effect = decide(self._now())
+            now = self._now()
+            effect = decide(now)
             self._deadline_alarm.set(self._beat.deadline_ms)
             self._wake_alarm.set(self._beat.wake_ms)
+            if self.trail:
+                self.trail.beat_stepped(now, self._beat, effect)
             abandoned = [each for each in self._awaited if each is not self._beat.attempt]
             replies = [self._awaited.pop(each) for each in abandoned]
         if isinstance(effect, HeartbeatAuthorityLossInfo):

@@ -7,6 +7,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from types import TracebackType
 from typing import ParamSpec, TypeVar
 
@@ -51,12 +52,10 @@ class Lease:
 
     def write(self, value: str) -> None:
         """Store a value beside the lease. The store refuses it unless this token is current."""
-        self.check()
-        self._host.wait(self._submit(Write(self.name, self.token, value)))
+        self._host.wait(self._send_write(value))
 
     async def write_async(self, value: str) -> None:
-        self.check()
-        await asyncio.wrap_future(self._submit(Write(self.name, self.token, value)))
+        await asyncio.wrap_future(self._send_write(value))
 
     async def to_thread(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """`asyncio.to_thread`, but a cancellation waits for the thread, and so does the release."""
@@ -72,6 +71,13 @@ class Lease:
 
     def telemetry(self) -> HeartbeatTelemetry:
         return self._heartbeat.telemetry()
+
+    def _send_write(self, value: str) -> Future[None]:
+        self.check()
+        request = Write(self.name, self.token, value)
+        if trail := self._heartbeat.trail:
+            return trail.write(lambda: self._submit(request))
+        return self._submit(request)
 
 
 class Hold:
@@ -120,6 +126,8 @@ class Hold:
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if trail := self._tenure.trail:
+            trail.stop()
         loss = self._unseen_loss()
         self._host.wait(self._tenure.end(release=self._may_release(error)))
         if loss and error is None:
@@ -149,6 +157,8 @@ class Hold:
     async def __aexit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if trail := self._tenure.trail:
+            trail.stop()
         task, self._task = self._task, None
         # As in asyncio.timeout: a cancellation from elsewhere passes through as it is.
         only_ours = self._cancelled_task and task and task.uncancel() <= self._earlier_cancels
@@ -187,6 +197,8 @@ class Hold:
     def _admit(self, heartbeat: ExecutionHeartbeat) -> Lease:
         heartbeat.check()  # the caller may have been paused since the grant
         self._lease = Lease(heartbeat, self._lost, self._host, self._submit)
+        if trail := self._tenure.trail:
+            trail.start()
         return self._lease
 
     def _cancel_task(self) -> None:

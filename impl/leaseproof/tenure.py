@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from leaseproof import events
 from leaseproof.beat import Attempt
 from leaseproof.bid import Bid, BidEffect, Won
 from leaseproof.errors import HeartbeatAuthorityLossInfo
@@ -18,6 +19,7 @@ from leaseproof.host import Host
 from leaseproof.stores.requests import Acquire, Release, Renew, Request, new_lease_id
 from leaseproof.timers import Alarm, log
 from leaseproof.timing import ResolvedHeartbeatTiming
+from leaseproof.trail import HoldTrail
 
 Submit = Callable[[Request[Any]], Future[Any]]
 
@@ -52,6 +54,9 @@ class Tenure:
         self._reply: Future[Any] | None = None
         self._heartbeat: ExecutionHeartbeat | None = None
         self.acquired: Future[ExecutionHeartbeat] = uncancellable()
+        self.trail = (
+            HoldTrail(host.now_ms, name, self._lease_id, timing) if events.are_wanted() else None
+        )
 
     def begin(self) -> None:
         self._step(self._bid.on_time)
@@ -65,12 +70,17 @@ class Tenure:
         self._step(lambda _: self._bid.stop())
         if self._heartbeat:
             self._heartbeat.stop()
-        if not (release and self._bid.unanswered):
+        releases = release and self._bid.unanswered
+        if self.trail:
+            self.trail.emit("release" if releases else "leave")
+        if not releases:
             resolve(ended)
             return ended
 
         def settle(reply: Future[Any]) -> None:
             timer.clear()
+            if self.trail:
+                self.trail.released(reply)
             resolve(ended)
             if error := reply.exception():
                 log.warning("could not release %r, so it will expire: %s", self._name, error)
@@ -85,7 +95,10 @@ class Tenure:
     def _step(self, decide: Callable[[float], BidEffect]) -> None:
         # Submitting under the lock keeps every acquire ahead of the release that undoes it.
         with self._lock:
-            effect = decide(self._host.now_ms())
+            now = self._host.now_ms()
+            effect = decide(now)
+            if self.trail:
+                self.trail.bid_stepped(now, self._bid, effect)
             self._alarm.set(self._bid.wake_ms)
             if self._reply and not self._bid.attempt:
                 abandoned, self._reply = self._reply, None
@@ -113,6 +126,8 @@ class Tenure:
         def renew(sent_ms: float) -> Future[float]:
             expiry: Future[float] = Future()
             if not self._work_is_alive():
+                if self.trail:
+                    self.trail.stop()
                 heartbeat.give_up("the thread or task that took the lease has ended")
                 return expiry
 
@@ -140,6 +155,7 @@ class Tenure:
             schedule=self._host.schedule,
             max_hold_ms=self._max_hold_ms,
         )
+        heartbeat.trail = self.trail
         heartbeat.start(won.sent_ms + lease_ms)
         heartbeat.poll()  # after a slow grant, the first renewal is already due
         return heartbeat

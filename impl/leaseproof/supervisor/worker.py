@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 
+from leaseproof import events
 from leaseproof.caller import Caller, Job
 from leaseproof.errors import MayLingerError
 from leaseproof.stores.base import LeaseStore
-from leaseproof.stores.requests import Acquire, Release, Renew, new_lease_id
+from leaseproof.stores.requests import Acquire, Release, Renew, Write, new_lease_id
 from leaseproof.supervisor.attendance import Loop, is_eligible
 from leaseproof.supervisor.registry import read_loop
 from leaseproof.supervisor.root import Root, lease_name
@@ -16,6 +17,7 @@ from leaseproof.supervisor.shift import Effect, Effects, Phase, Shift
 from leaseproof.supervisor.stamps import ExecutorHeartbeat, write_stamp
 from leaseproof.supervisor.ticks import RunTick, StopSignal, Tick
 from leaseproof.supervisor.timing import SupervisorTiming
+from leaseproof.supervisor.trail import ShiftTrail
 from leaseproof.timers import Alarm, log
 
 
@@ -48,7 +50,8 @@ class ShiftWorker:
         self.signal = StopSignal()
         self._on_report = on_report
         self._on_finish = on_finish
-        self.shift = Shift(setup.timing, host.now_ms())
+        self._sent_ms = host.now_ms()
+        self.shift = Shift(setup.timing, self._sent_ms)
         self._setup = setup
         self._store = store
         self._name = lease_name(loop.id)
@@ -58,15 +61,22 @@ class ShiftWorker:
         self._lock = threading.Lock()
         self._alarm = Alarm(host.now_ms, host.schedule, self._on_time)
         self._job = Job(setup.caller, self._tick)
+        self._trail: ShiftTrail | None = None
 
     def begin(self) -> None:
         setup = self._setup
+        if events.are_wanted():
+            now = setup.caller.host.now_ms
+            self._trail = ShiftTrail(now, self._name, self._lease_id, setup.timing, self._sent_ms)
         request = Acquire(self._name, self._lease_id, setup.timing.lease_ms, party=setup.holder)
         self._store.submit(request).add_done_callback(self._on_reply)
         self._on_time()
 
     def _on_time(self) -> None:
         if self._job.is_stranded and self.shift.phase is Phase.OVERDUE:
+            if self._trail:
+                self._trail.stop()
+                self._trail.emit("leave")
             self._on_finish(self)  # renewal ends, and the lease expires
         else:
             self._step(self.shift.on_time)
@@ -77,9 +87,13 @@ class ShiftWorker:
         self._step(lambda now: self.shift.on_reply(now, error))
 
     def _on_tick_end(self, ended: Future[object]) -> None:
+        if self._trail:
+            self._trail.stop()
         self._step(lambda now: self.shift.on_tick_end(now, self._ran, ended.exception()))
 
     def _on_released(self, reply: Future[bool]) -> None:
+        if self._trail:
+            self._trail.released(reply)
         if error := reply.exception():
             log.warning("could not release %r, so it will expire: %s", self._name, error)
         self._step(lambda _: self.shift.on_released())
@@ -87,8 +101,11 @@ class ShiftWorker:
 
     def _step(self, decide: Callable[[float], Effects]) -> None:
         with self._lock:
-            effects = decide(self._setup.caller.host.now_ms())
+            now = self._setup.caller.host.now_ms()
+            effects = decide(now)
             self._alarm.set(self.shift.wake_ms)
+            if self._trail:
+                self._trail.shift_stepped(now, self.shift, self._token, effects)
         for effect in effects:
             self._perform(effect)
 
@@ -107,17 +124,30 @@ class ShiftWorker:
                 lease_ms = self._setup.timing.lease_ms
                 self._store.submit(Renew(self._name, self._lease_id, self._token, lease_ms))
             case Effect.RELEASE if self._may_linger():  # the lease is left to expire
+                if self._trail:
+                    self._trail.emit("leave")
                 self._step(lambda _: self.shift.on_released())
                 self._on_finish(self)
             case Effect.RELEASE:
-                release = Release(self._name, self._lease_id)
-                self._store.submit(release).add_done_callback(self._on_released)
+                self._release(Release(self._name, self._lease_id))
             case Effect.STAMP_AND_RELEASE:
-                self._store.submit(self._stamping_release()).add_done_callback(self._on_released)
+                self._release(self._stamping_release())
             case Effect.REPORT:
                 self._on_report(self.loop.id, self.shift)
                 if self.shift.outcome == "locked":
                     self._on_finish(self)
+
+    def _release(self, request: Release) -> None:
+        if self._trail:
+            self._trail.emit("release")
+        self._store.submit(request).add_done_callback(self._on_released)
+
+    def _write(self, value: str) -> None:
+        store, request = self._store, Write(self._name, self._token, value)
+        if self._trail:
+            store.host.wait(self._trail.write(lambda: store.submit(request)))
+        else:
+            store.write(self._name, self._token, value)
 
     def _may_linger(self) -> bool:
         ended = self._job.ended
@@ -136,12 +166,14 @@ class ShiftWorker:
         if not (loop and wanted and remaining_ms() > 0):
             return None
         self._ran = True
+        if self._trail:
+            self._trail.start()
         tick = Tick(
             setup.root,
             loop,
             self._token,
             self.signal,
-            lambda value: self._store.write(self._name, self._token, value),
+            self._write,
             remaining_ms,
             setup.timing.kill_after_ms,
         )
