@@ -88,6 +88,7 @@ class Assume(Section):
         default=None, examples=["5s"], description="one outage that a healthy holder must ride out"
     )
     store_clock_step: Assumed = Field(default=0, description="a forward jump of the store's clock")
+    store_slack: Assumed = Field(default=0, description="how late the store may end a lease")
     clock_skew: Assumed | None = Field(
         default=None, examples=["500ms"], description="the offset between two hosts' wall clocks"
     )

@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from leaseproof_model import Span, drifting
+from leaseproof_model import Span, Term, drifting
 from leaseproof_model.claims import seconds
 
 
@@ -32,6 +32,15 @@ class Assumptions(NamedTuple):
             drifting(max(0, lease_ms - self.store_clock_step), self.clock_drift).earliest,
             drifting(lease_ms, self.clock_drift).latest + self.store_slack,
         )
+
+    def latest_end(self, setting: str, span: Span) -> Term:
+        """The late end of a span from `on_store_clock`."""
+        slack = " + store_slack" if self.store_slack else ""
+        return Term(f"{setting} on a slow clock{slack}", span.latest)
+
+    def unbounded_delay(self) -> str:
+        """Which assumption to blame if a lease's end has no bound."""
+        return "store_slack" if self.store_slack == math.inf else "store_latency"
 
     def between_wall_clocks(self, duration_ms: float, step_ms: float = 0) -> Span:
         """When one host's clock says that this long has passed since another's stamp."""

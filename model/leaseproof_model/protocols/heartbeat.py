@@ -570,20 +570,8 @@ class Heartbeat(Lease):
 
     # ---- The store's and the network's steps, in detail
 
-    def _try_acquire(self, o: Owner) -> bool:
-        if self.holder is None:
-            self._grant(o)
-            return True
-        if self.holder is o and self._is_live():
-            self.lease_age = 0
-            return True
-        return False
-
     def _try_renewal(self, o: Owner) -> bool:
-        if self.holder is o and self._is_live() and o.token == self.token:
-            self.lease_age = 0
-            return True
-        return False
+        return self._try_extension(o, o.token)
 
     def _grant(self, holder: Holder) -> None:
         super()._grant(holder)

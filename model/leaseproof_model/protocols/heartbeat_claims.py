@@ -9,9 +9,9 @@ from leaseproof_model import ANY_TIME, Claim, Inequality, Premises, Term, Theore
 from leaseproof_model.claims import remedies, seconds, symbols, well_formed
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.heartbeat import Bounds, Flaw, Heartbeat, Network
-from leaseproof_model.protocols.lease import DURABLE, HOSTILE
+from leaseproof_model.protocols.lease import DURABLE, HOSTILE, STEADY
 
-_UNTIMED = Bounds(
+UNTIMED = Bounds(
     interval=ANY_TIME,
     retry=ANY_TIME,
     attempt=ANY_TIME,
@@ -145,7 +145,7 @@ class HeartbeatDesign:
         return Inequality(terms, [expiry], repair=repair)
 
     def _fencing(self) -> Claim:
-        model = self.model(_UNTIMED, Network.HOSTILE, writes=True, littered=not self.flaws)
+        model = self.model(UNTIMED, Network.HOSTILE, writes=True, littered=not self.flaws)
         return Claim(
             id="heartbeat.no-stale-write",
             statement="tokens only grow, and a fenced write from a superseded owner is refused",
@@ -196,7 +196,7 @@ class HeartbeatDesign:
                 *self._stated("pause", "store_latency", "store_outage"),
                 "one pause covers a round trip, from reading the clock to acting on the reply",
                 "the store is otherwise healthy (a SQLite writer frozen in a commit is an outage)",
-                DURABLE,
+                STEADY,
             ],
             conditions=[
                 Inequality(
@@ -224,7 +224,7 @@ class HeartbeatDesign:
 
     def _takeover(self) -> Claim:
         b = self.bounds()
-        freed = [Term("store_latency", b.latency), Term("lease on a slow clock", b.expiry.latest)]
+        freed = [Term("store_latency", b.latency), self.assume.latest_end("lease", b.expiry)]
         if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
             freed += [Term("clock_skew", b.skew)]
         bound = Term("the takeover bound", b.takeover)
@@ -239,13 +239,14 @@ class HeartbeatDesign:
             invariant="takeover",
             witnesses=["work_died_in_a_living_process"],
             assumptions=[
-                *self._stated("store_latency"),
+                *self._stated("store_latency", "store_slack"),
                 "a request lands within that latency or never, so no SQLite writer freezes",
+                STEADY,
             ],
             conditions=[Inequality(freed, [bound], strict=False, repair="lower lease")],
             close_call="deserted_too_long",
             beyond_timing=remedies(self.flaws, TAKEOVER_REMEDIES),
-            vacuous="store_latency is unbounded, so takeover has no bound"
+            vacuous=f"{self.assume.unbounded_delay()} is unbounded, so takeover has no bound"
             if b.takeover == math.inf
             else None,
         )

@@ -28,7 +28,8 @@ HOSTILE = (
     "any request may be delayed for ever, lost, or applied with its reply lost, "
     "any number of abandoned requests may still land, and any holder may crash"
 )
-DURABLE = "the store keeps its data"
+DURABLE = "the store keeps its data (`leaseproof prove` covers a heartbeat on one that does not)"
+STEADY = "the store neither loses its data nor restarts so that grants must wait"
 
 
 class Call(Enum):
@@ -135,6 +136,18 @@ class Lease(Model):
 
     def _is_free_for(self, holder: Holder) -> bool:
         return self.holder is None
+
+    def _try_acquire(self, o: Contender) -> bool:
+        if self._is_free_for(o):
+            self._grant(o)
+            return True
+        return self._try_extension(o, self.token)
+
+    def _try_extension(self, o: Contender, token: int) -> bool:
+        if self.holder is o and self._is_live() and token == self.token:
+            self.lease_age = 0
+            return True
+        return False
 
     def _accepts_write(self, token: int) -> bool:
         return self._is_live() and token == self.token

@@ -13,7 +13,7 @@ from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.guarded_turn_lock import GuardedTurnLock
 from leaseproof_model.protocols.heartbeat import Bounds
 from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
-from leaseproof_model.protocols.lease import DURABLE, HOSTILE
+from leaseproof_model.protocols.lease import DURABLE, HOSTILE, STEADY
 from leaseproof_model.protocols.plain_turn_lock import PlainTurnLock
 from leaseproof_model.protocols.turn_policy import FENCE_FLAWS, Flaw, Options, Policy, TurnPolicy
 
@@ -312,8 +312,8 @@ class TurnLockDesign:
         ]
         last_renewal = [Term("store_latency", b.latency)] if b else []
         if b:
-            graces.append([*last_renewal, Term("lease on a slow clock", b.expiry.latest)])
-        return [graces, [[*last_renewal, Term("ttl on a slow clock", p.ttl.latest)]]]
+            graces.append([*last_renewal, self.assume.latest_end("lease", b.expiry)])
+        return [graces, [[*last_renewal, self.assume.latest_end("ttl", p.ttl)]]]
 
     def _recovery_conditions(self, p: Policy, b: Bounds | None) -> Sequence[Inequality]:
         here = self._routes_to_recovery(self.policy(), self._bounds)
@@ -335,7 +335,7 @@ class TurnLockDesign:
         ]
         conditions = self._recovery_conditions(policy, self._bounds)
         expected = not self.flaws and all(each.slack_ms >= 0 for each in conditions)
-        stated = ["clock_skew", "clock_drift"]
+        stated = ["clock_skew", "clock_drift", "store_slack"]
         assumptions = ["no repeated acquire lands after the turn has died"]
         if self.guard:
             lemmas += [
@@ -361,11 +361,12 @@ class TurnLockDesign:
                 *self.assume.stated(*stated),
                 *assumptions,
                 "no probe calls a dead turn live",
+                STEADY,
             ],
             conditions=conditions,
             beyond_timing=remedies(self.flaws, heartbeat_claims.TAKEOVER_REMEDIES),
             theorem=self._theorem(options, lemmas, self._recovery_conditions),
-            vacuous="store_latency is unbounded, so recovery has no bound"
+            vacuous=f"{self.assume.unbounded_delay()} is unbounded, so recovery has no bound"
             if policy.recovery == math.inf
             else None,
         )

@@ -4,13 +4,17 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from leaseproof.timing_file.schema import TimingFile
 from leaseproof_model import Claim
+from leaseproof_model.claims import seconds
+from leaseproof_model.protocols.data_loss_claims import ASSUMED, DataLossDesign
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.commands.output import Output
-from leaseproof_proofs.designs import designs, example_file, optional_file
+from leaseproof_proofs.designs import designs, example_file, heartbeat_design, optional_file
 from leaseproof_proofs.reports.findings import formula, with_numbers, wrapped
 from leaseproof_proofs.smt.outcomes import Proof
-from leaseproof_proofs.verify import overall, prove_theorem, theorem_covers, verify
+from leaseproof_proofs.trace import Trace
+from leaseproof_proofs.verify import overall, prove_theorem, search_claim, theorem_covers
 
 _MOST_FAILURES_SHOWN = 3
 
@@ -20,18 +24,17 @@ def run(options: Namespace) -> Output:
     budget = Budget(options.timeout, options.max_memory)
     text: list[str] = []
     theorems = []
-    sections = designs(file or example_file()).values()
-    for design, claim in ((each, claim) for each in sections for claim in each.claims()):
+    for claim in _claims(file or example_file()):
         if not claim.theorem:
             continue
         proof = prove_theorem(claim, budget)
         verdict = "proved" if not proof.open and theorem_covers(claim) else "unknown"
+        text += _theorem_text(claim, proof, options.verbose, file is not None)
         if file and verdict != "proved":  # no proof is not yet a violation: the search decides
-            finding = verify(design, claim, 2, budget)
-            verdict = "violated" if finding.verdict == "violated" else "unknown"
-        text += [*_theorem_text(claim, proof, options.verbose, file is not None), ""]
-        if file and verdict != "proved":
-            text[-1:] = [*wrapped("so", f"{verdict} for this file; see `leaseproof check`"), ""]
+            trace = search_claim(claim, 2, budget).counterexample
+            verdict = "violated" if trace else "unknown"
+            text += _conclusion(claim, verdict, trace)
+        text.append("")
         theorems.append(
             {
                 "id": claim.id,
@@ -46,6 +49,27 @@ def run(options: Namespace) -> Output:
     summary = overall(str(theorem["verdict"]) for theorem in theorems)
     text.append(summary if file else "no timing file was given, so no timings were judged")
     return Output.of_verdict(summary, text, properties=theorems)
+
+
+def _claims(file: TimingFile) -> Iterator[Claim]:
+    for design in designs(file).values():
+        yield from design.claims()
+    if file.heartbeat and not file.heartbeat.flaws:
+        yield from DataLossDesign(heartbeat_design(file)).claims()
+
+
+def _is_checked(claim: Claim) -> bool:
+    """Whether `leaseproof check` reports it too, with its assumptions and timeline."""
+    return not claim.id.startswith("store.")
+
+
+def _conclusion(claim: Claim, verdict: str, trace: Trace | None) -> Iterator[str]:
+    if _is_checked(claim):
+        yield from wrapped("so", f"{verdict} for this file; see `leaseproof check`")
+        return
+    yield from wrapped("so", f"{verdict} for this file, on a store that can lose its data")
+    for event in trace.events if trace else ():
+        yield f"    {seconds(float(event.at_ms)):>12}  {event.actor}: {event.outcome}"
 
 
 def _theorem_text(claim: Claim, proof: Proof, verbose: bool, has_file: bool) -> Iterator[str]:
@@ -63,6 +87,9 @@ def _theorem_text(claim: Claim, proof: Proof, verbose: bool, has_file: bool) -> 
             yield from wrapped("here", with_numbers(condition))
     if not theorem.premises.conditions:
         yield from wrapped("if", "always: there is no condition on any timing")
+    if not _is_checked(claim):
+        # The file's figures are in the conditions, and the theorem holds for any others too.
+        yield from wrapped("assumes", "; ".join(ASSUMED))
     yield from wrapped("lemmas", ", ".join(theorem.lemmas))
     discharged = len(proof.outcomes) - len(proof.open)
     yield from wrapped(

@@ -47,6 +47,7 @@ def chosen_durations(file: TimingFile, section: str) -> list[str]:
 
 def assumed_durations(file: TimingFile, section: str) -> list[str]:
     needed = [*file.protocols()[section].assumptions_needed(), "store_clock_step"]
+    needed += ["store_slack"] * bool(file.assume.store_slack)
     return [f"assume.{key}" for key in needed if key not in _NOT_DURATIONS]
 
 

@@ -1,0 +1,102 @@
+import dataclasses
+
+import pytest
+
+from leaseproof_model.protocols.data_loss import Lapse
+from leaseproof_model.protocols.data_loss_claims import DataLossDesign
+from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.verify import prove_theorem, search_claim, theorem_covers
+from support import cli, cli_json, design_of
+
+OWNERS, WRITES = "store.no-two-live-owners", "store.no-stale-write"
+
+
+def claims(design):
+    return {claim.id: claim for claim in design.claims()}
+
+
+def violates(claim):
+    result = search_claim(claim, 2, Budget())
+    assert result.cut_short is None
+    return result.counterexample is not None
+
+
+@pytest.mark.parametrize("name", [OWNERS, WRITES])
+def test_the_theorem_and_the_search_agree_and_every_step_of_the_defence_is_taken(name):
+    claim = claims(DataLossDesign(design_of("heartbeat")))[name]
+    result = search_claim(claim, 2, Budget())
+    assert (theorem_covers(claim), prove_theorem(claim, Budget()).open) == (True, [])
+    assert (result.counterexample, result.cut_short, result.unreachable) == (None, None, ())
+    assert result.never_fired == ()
+
+
+@pytest.mark.parametrize(
+    ("lapse", "name"),
+    [
+        (Lapse.NO_WAIT, OWNERS),
+        (Lapse.NO_FLOOR, WRITES),
+        (Lapse.CARRY_BREAKABLE, WRITES),
+        *[
+            (lapse, name)
+            for name in (OWNERS, WRITES)
+            for lapse in (
+                Lapse.UNTIMED_CARRY,
+                Lapse.CARRY_AFTER_RELEASE,
+                Lapse.CARRY_ACROSS_EPOCHS,
+                Lapse.RELEASE_ENDS_DOUBT,
+            )
+        ],
+    ],
+)
+def test_each_part_of_the_defence_is_needed(lapse, name):
+    claim = claims(DataLossDesign(design_of("heartbeat"), lapses=frozenset({lapse})))[name]
+    trace = search_claim(claim, 2, Budget()).counterexample
+    assert "lose_data" in {event.action for event in trace.events}
+
+
+def test_a_wait_that_ends_while_the_owner_may_work_lets_a_rival_in():
+    heartbeat = design_of("heartbeat", assume={"clock_drift": "0ppm"})
+    work_ms = heartbeat.lease - heartbeat.margin + heartbeat.assume.pause + heartbeat.assume.stop
+    short, enough = (claims(DataLossDesign(heartbeat, work_ms + n))[OWNERS] for n in (0, 1))
+    assert (theorem_covers(short), violates(short), violates(enough)) == (False, True, False)
+
+
+@pytest.mark.parametrize("name", [OWNERS, WRITES])
+@pytest.mark.parametrize(("step", "safe"), [("2999ms", True), ("3s", False)])
+def test_the_clock_may_step_by_less_than_a_tenth_of_the_lease(name, step, safe):
+    assume = {"clock_drift": "0ppm", "store_clock_step": step}
+    heartbeat = design_of("heartbeat", assume=assume, heartbeat={"margin": "10s"})
+    claim = claims(DataLossDesign(heartbeat))[name]
+    assert theorem_covers(heartbeat.claims()[0])
+    assert (theorem_covers(claim), violates(claim)) == (safe, not safe)
+
+
+def test_no_pause_lets_a_stale_write_in():
+    heartbeat = design_of("heartbeat", assume={"pause": "unbounded"})
+    assert [theorem_covers(c) for c in DataLossDesign(heartbeat).claims()] == [False, True]
+
+
+def test_the_carry_is_rounded_against_us():
+    heartbeat = design_of("heartbeat", assume={"clock_drift": "0ppm"})
+    assert DataLossDesign(dataclasses.replace(heartbeat, lease=15)).defence().carry == (13, 14)
+
+
+def test_prove_judges_what_check_does_not(timing_file):
+    code, _, properties = cli_json("prove", timing_file())
+    assert (code, properties[OWNERS]["verdict"], properties[WRITES]["verdict"]) == (
+        (0, "proved", "proved")
+    )
+    stepping = timing_file(assume={"store_clock_step": "4s"}, heartbeat={"margin": "10s"})
+    code, out, _ = cli("prove", stepping)
+    assert (code, "is wiped or rolled back" in out) == (1, True)
+
+
+def test_the_stores_slack_adds_to_the_takeover_bound(timing_file):
+    assume = {"store_slack": "1s", "clock_drift": "0ppm"}
+    for required, verdict in (("31.25s", "holds"), ("31.249s", "violated")):
+        path = timing_file(assume=assume, require={"takeover": required})
+        assert cli_json("check", path)[2]["heartbeat.takeover"]["verdict"] == verdict
+    assert "store_slack <= 1 s" in " ".join(cli("check", path)[1].split())
+    _, report, _ = cli_json("limits", path)
+    limits = {(each["property"], each["setting"]): each["max_ms"] for each in report["limits"]}
+    assert limits["heartbeat.takeover", "assume.store_slack"] == 999
