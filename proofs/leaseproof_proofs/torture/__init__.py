@@ -1,0 +1,1 @@
+"""Real faults, injected into real processes that contend for leases."""
