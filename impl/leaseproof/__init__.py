@@ -8,7 +8,9 @@ from leaseproof.errors import (
     HeartbeatAuthorityLossReason,
     HeartbeatRenewalFailureKind,
     LeaseHeldError,
+    LeaseInDoubtError,
     StoreError,
+    UnsafeStoreError,
     classify_heartbeat_renewal_error,
 )
 from leaseproof.events import Observer, log_events, observe
@@ -100,6 +102,7 @@ __all__ = [
     "Hold",
     "Lease",
     "LeaseHeldError",
+    "LeaseInDoubtError",
     "LeaseStatus",
     "LeaseStore",
     "Loop",
@@ -121,6 +124,7 @@ __all__ = [
     "TurnLock",
     "TurnLockTiming",
     "UnreadableLoop",
+    "UnsafeStoreError",
     "UnsafeTimingError",
     "add_loop",
     "classify_heartbeat_renewal_error",

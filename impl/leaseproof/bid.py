@@ -7,7 +7,12 @@ import math
 from dataclasses import dataclass
 
 from leaseproof.beat import Attempt
-from leaseproof.errors import ExecutionOwnershipError, LeaseHeldError
+from leaseproof.errors import (
+    ExecutionOwnershipError,
+    LeaseHeldError,
+    LeaseInDoubtError,
+    UnsafeStoreError,
+)
 from leaseproof.timing import ResolvedHeartbeatTiming
 
 _FIRST_POLL_MS = 5
@@ -22,7 +27,7 @@ class Won:
     sent_ms: float
 
 
-BidEffect = Attempt | Won | ExecutionOwnershipError | None
+BidEffect = Attempt | Won | ExecutionOwnershipError | UnsafeStoreError | None
 
 
 class Bid:
@@ -69,6 +74,11 @@ class Bid:
         if attempt is not self.attempt:
             return None
         self.stop()
+        if isinstance(error, UnsafeStoreError):
+            return error
+        if isinstance(error, LeaseInDoubtError):  # else one that tries once could never get it
+            self._wait_ends_ms = max(self._wait_ends_ms, now + _LONGEST_POLL_MS)
+            self._gives_up_ms = max(self._gives_up_ms, self._wait_ends_ms + _LAST_REPLY_GRACE_MS)
         wait_is_over = now >= self._wait_ends_ms
         if isinstance(error, LeaseHeldError):
             self.unanswered -= 1

@@ -40,6 +40,10 @@ class LeaseHeldError(ExecutionOwnershipError):
     """Somebody else holds the lease. Its code is `MISSION_OWNED`."""
 
 
+class LeaseInDoubtError(LeaseHeldError):
+    """Probably nobody holds the lease, but only waiting can prove that. `hold` waits it out."""
+
+
 class ExecutionAuthorityLostError(Exception):
     """The holder's own decision to stop, because it can no longer prove that it owns the lease."""
 
@@ -61,6 +65,10 @@ class MayLingerError(ChildProcessError):
 
 class StoreError(Exception):
     """A store cannot be opened or read. It says nothing about who owns a lease."""
+
+
+class UnsafeStoreError(StoreError):
+    """As it is set up, the store cannot promise one owner at a time. Asking again is no use."""
 
 
 def describe(error: BaseException) -> str:

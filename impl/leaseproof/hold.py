@@ -9,14 +9,16 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from types import TracebackType
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from leaseproof.errors import ExecutionAuthorityLostError, HeartbeatAuthorityLossInfo
 from leaseproof.heartbeat import ExecutionHeartbeat, HeartbeatTelemetry
-from leaseproof.host import Host
-from leaseproof.stores.requests import Write, valid_name
+from leaseproof.stores.requests import Request, Write, valid_name
 from leaseproof.tenure import Submit, Tenure
 from leaseproof.timing import ResolvedHeartbeatTiming, whole_ms
+
+if TYPE_CHECKING:
+    from leaseproof.stores.base import LeaseStore
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,11 +28,10 @@ class Lease:
     """A held lease, as the work sees it."""
 
     def __init__(
-        self, heartbeat: ExecutionHeartbeat, lost: threading.Event, host: Host, submit: Submit
+        self, heartbeat: ExecutionHeartbeat, lost: threading.Event, store: "LeaseStore"
     ) -> None:
         self._heartbeat = heartbeat
-        self._host = host
-        self._submit = submit
+        self._store = store
         self._loss_was_raised = False
         self.name = heartbeat.mission_id
         self.token = heartbeat.fencing_token
@@ -52,10 +53,28 @@ class Lease:
 
     def write(self, value: str) -> None:
         """Store a value beside the lease. The store refuses it unless this token is current."""
-        self._host.wait(self._send_write(value))
+        self._store.host.drive(lambda: self._send(Write(self.name, self.token, value)))
 
     async def write_async(self, value: str) -> None:
-        await asyncio.wrap_future(self._send_write(value))
+        await asyncio.wrap_future(self._send(Write(self.name, self.token, value)))
+
+    def guard(self, connection: Any) -> None:
+        """Fence the transaction that is open on your own PostgreSQL or SQLite connection."""
+        self.check()
+        self._store.guard(connection, self.name, self.token)
+
+    async def guard_async(self, connection: Any) -> None:
+        self.check()
+        await self._store.guard_async(connection, self.name, self.token)
+
+    def transact(self, operations: Any) -> Any:
+        """Make your own Redis or etcd writes in one step, unless this token is stale."""
+        request = self._store.transaction(self.name, self.token, operations)
+        return self._store.host.drive(lambda: self._send(request))
+
+    async def transact_async(self, operations: Any) -> Any:
+        request = self._store.transaction(self.name, self.token, operations)
+        return await asyncio.wrap_future(self._send(request))
 
     async def to_thread(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """`asyncio.to_thread`, but a cancellation waits for the thread, and so does the release."""
@@ -72,12 +91,11 @@ class Lease:
     def telemetry(self) -> HeartbeatTelemetry:
         return self._heartbeat.telemetry()
 
-    def _send_write(self, value: str) -> Future[None]:
+    def _send(self, write: Request[T]) -> Future[T]:
         self.check()
-        request = Write(self.name, self.token, value)
         if trail := self._heartbeat.trail:
-            return trail.write(lambda: self._submit(request))
-        return self._submit(request)
+            return trail.write(lambda: self._store.submit(write))
+        return self._store.submit(write)
 
 
 class Hold:
@@ -85,13 +103,13 @@ class Hold:
 
     def __init__(
         self,
-        host: Host,
-        submit: Submit,
+        store: "LeaseStore",
         name: str,
         timing: ResolvedHeartbeatTiming,
         wait_ms: float,
         max_hold_ms: int | None,
         *,
+        submit: Submit | None = None,
         releases_after_loss: bool = True,
         releases_after_error: bool = True,
     ) -> None:
@@ -101,8 +119,9 @@ class Hold:
                 f"not be a {type(timing).__name__}"
             )
         timing.require_safe()
-        self._host = host
-        self._submit = submit
+        self._store = store
+        self._host = store.host
+        self._submit = submit or store.submit
         self._name = valid_name(name)
         self._timing = timing
         self._wait_ms = wait_ms if wait_ms == math.inf else whole_ms("wait_ms", wait_ms, least=0)
@@ -117,8 +136,7 @@ class Hold:
     def __enter__(self) -> Lease:
         self._prepare(threading.current_thread().is_alive, lambda: None)
         try:
-            self._tenure.begin()
-            return self._admit(self._host.wait(self._tenure.acquired))
+            return self._admit(self._host.drive(self._tenure.begin))
         except BaseException:
             self._host.wait(self._tenure.end())
             raise
@@ -129,7 +147,7 @@ class Hold:
         if trail := self._tenure.trail:
             trail.stop()
         loss = self._unseen_loss()
-        self._host.wait(self._tenure.end(release=self._may_release(error)))
+        self._host.drive(lambda: self._tenure.end(release=self._may_release(error)))
         if loss and error is None:
             raise loss
 
@@ -145,8 +163,7 @@ class Hold:
 
         self._prepare(lambda: not task.done() and not loop.is_closed(), interrupt)
         try:
-            self._tenure.begin()
-            lease = self._admit(await asyncio.wrap_future(self._tenure.acquired))
+            lease = self._admit(await asyncio.wrap_future(self._tenure.begin()))
         except BaseException:
             await asyncio.wrap_future(self._tenure.end())
             raise
@@ -196,7 +213,7 @@ class Hold:
 
     def _admit(self, heartbeat: ExecutionHeartbeat) -> Lease:
         heartbeat.check()  # the caller may have been paused since the grant
-        self._lease = Lease(heartbeat, self._lost, self._host, self._submit)
+        self._lease = Lease(heartbeat, self._lost, self._store)
         if trail := self._tenure.trail:
             trail.start()
         return self._lease

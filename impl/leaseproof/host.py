@@ -21,6 +21,9 @@ class Host(Protocol):
 
     def wait(self, future: Future[T]) -> T: ...
 
+    def drive(self, start: Callable[[], Future[T]]) -> T:
+        """Wait for what `start` begins. Meanwhile the thread may do the store's work."""
+
     def spawn(self, function: Callable[[], None]) -> None: ...
 
 
@@ -30,6 +33,9 @@ class ThisProcess:
 
     def wait(self, future: Future[T]) -> T:
         return future.result()
+
+    def drive(self, start: Callable[[], Future[T]]) -> T:
+        return start().result()
 
     def spawn(self, function: Callable[[], None]) -> None:
         threading.Thread(target=function, name="leaseproof-job", daemon=True).start()

@@ -12,7 +12,7 @@ from typing import Any
 from leaseproof import events
 from leaseproof.beat import Attempt
 from leaseproof.bid import Bid, BidEffect, Won
-from leaseproof.errors import HeartbeatAuthorityLossInfo
+from leaseproof.errors import HeartbeatAuthorityLossInfo, LeaseInDoubtError
 from leaseproof.futures import resolve, uncancellable
 from leaseproof.heartbeat import ExecutionHeartbeat
 from leaseproof.host import Host
@@ -43,6 +43,7 @@ class Tenure:
         self._submit = submit
         self._name = name
         self._timing = timing
+        self._usable_ms = timing.lease_duration_ms - timing.renewal_safety_margin_ms
         self._max_hold_ms = max_hold_ms
         self._work_is_alive = work_is_alive
         self._on_loss = on_loss
@@ -50,7 +51,8 @@ class Tenure:
         self._lease_id = new_lease_id()
         self._lock = threading.RLock()
         self._bid = Bid(name, timing, host.now_ms(), wait_ms)
-        self._alarm = Alarm(host.now_ms, host.schedule, self.begin)
+        self._alarm = Alarm(host.now_ms, host.schedule, self._on_time)
+        self._has_said_why = False
         self._reply: Future[Any] | None = None
         self._heartbeat: ExecutionHeartbeat | None = None
         self.acquired: Future[ExecutionHeartbeat] = uncancellable()
@@ -58,7 +60,11 @@ class Tenure:
             HoldTrail(host.now_ms, name, self._lease_id, timing) if events.are_wanted() else None
         )
 
-    def begin(self) -> None:
+    def begin(self) -> Future[ExecutionHeartbeat]:
+        self._on_time()
+        return self.acquired
+
+    def _on_time(self) -> None:
         self._step(self._bid.on_time)
 
     def end(self, *, release: bool = True) -> Future[None]:
@@ -89,7 +95,10 @@ class Tenure:
         failed = self.acquired.done() and self.acquired.exception()
         wait_ms = 0 if failed else min(self._timing.attempt_timeout_ms, _LONGEST_RELEASE_WAIT_MS)
         timer = self._host.schedule(lambda: resolve(ended), wait_ms)
-        self._submit(Release(self._name, self._lease_id)).add_done_callback(settle)
+        timeout_ms = wait_ms or min(self._timing.attempt_timeout_ms, _LONGEST_RELEASE_WAIT_MS)
+        self._submit(Release(self._name, self._lease_id, timeout_ms=timeout_ms)).add_done_callback(
+            settle
+        )
         return ended
 
     def _step(self, decide: Callable[[float], BidEffect]) -> None:
@@ -104,7 +113,14 @@ class Tenure:
                 abandoned, self._reply = self._reply, None
                 abandoned.cancel()
             if isinstance(effect, Attempt):
-                request = Acquire(self._name, self._lease_id, self._timing.lease_duration_ms)
+                lease_ms = self._timing.lease_duration_ms
+                request = Acquire(
+                    self._name,
+                    self._lease_id,
+                    lease_ms,
+                    timeout_ms=min(self._bid.wake_ms - now, lease_ms),
+                    usable_ms=self._usable_ms,
+                )
                 self._reply = self._submit(request)
                 self._reply.add_done_callback(lambda reply: self._settle(effect, reply))
             elif isinstance(effect, Won):
@@ -116,12 +132,16 @@ class Tenure:
         if reply.cancelled():
             return
         if error := reply.exception():
+            if isinstance(error, LeaseInDoubtError) and not self._has_said_why:
+                self._has_said_why = True
+                log.warning("waiting, since %s", error)
             self._step(lambda now: self._bid.on_error(now, attempt, error))
         else:
             self._step(lambda now: self._bid.on_granted(now, attempt, reply.result()))
 
     def _start_heartbeat(self, won: Won) -> ExecutionHeartbeat:
         lease_ms = self._timing.lease_duration_ms
+        timeout_ms = min(self._timing.attempt_timeout_ms, lease_ms)
 
         def renew(sent_ms: float) -> Future[float]:
             expiry: Future[float] = Future()
@@ -139,7 +159,16 @@ class Tenure:
                 else:
                     expiry.set_result(sent_ms + lease_ms)
 
-            reply = self._submit(Renew(self._name, self._lease_id, won.token, lease_ms))
+            reply = self._submit(
+                Renew(
+                    self._name,
+                    self._lease_id,
+                    won.token,
+                    lease_ms,
+                    timeout_ms=timeout_ms,
+                    usable_ms=self._usable_ms,
+                )
+            )
             expiry.add_done_callback(lambda _: reply.cancel())
             reply.add_done_callback(settle)
             return expiry

@@ -71,7 +71,7 @@ class Trail:
     def released(self, reply: Future[Any]) -> None:
         self.emit("released", freed=not (reply.cancelled() or reply.exception()) and reply.result())
 
-    def write(self, send: Callable[[], Future[None]]) -> Future[None]:
+    def write(self, send: Callable[[], Future[Any]]) -> Future[Any]:
         """Send a fenced write, and report its outcome."""
         sent_ms = self._now()
         reply = send()

@@ -3,8 +3,9 @@
 import argparse
 import math
 import os
+import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from leaseproof_proofs.budget import Budget
 
@@ -12,6 +13,12 @@ CI_FORMATS = ("junit", "markdown", "github")
 _MOST_OWNERS = 12
 _PROFILE_HELP = "one of the file's [profiles.NAME]"
 _FILE_HELP = "default: leaseproof.toml, else pyproject.toml"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # It repeats the words that it cannot use, and a URL among them may hold a password.
+        super().error(re.sub(r"\S*(://|@)\S*", "URL", message))
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -46,7 +53,7 @@ def _milliseconds(text: str) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="leaseproof",
         description="Check lease timings, prove them safe, and test the runtime against its model.",
         epilog="Exit codes: 0 safe, 1 violated, 2 bad input, 3 unknown.",
@@ -141,6 +148,7 @@ def _parser() -> argparse.ArgumentParser:
     flaws.add_argument("name", nargs="?", metavar="NAME")
     supervise = command("supervise", "tick the registered loops; SIGTERM drains")
     _add_root(supervise, _default_root())
+    _add_optional_store(supervise, None)
     supervise.add_argument("--max", type=_between(1, 10**9), metavar="N", help="stop after N beats")
     supervise.add_argument("--holder", type=_name, metavar="NAME", help="default: HOST:PID")
     _add_loops(commands)
@@ -181,9 +189,21 @@ def _add_root(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--root", default=default, metavar="FOLDER", help=where)
 
 
+def _add_optional_store(parser: argparse.ArgumentParser, default: object) -> None:
+    parser.add_argument(
+        "--store",
+        nargs="?",
+        const=os.environ.get("LEASEPROOF_STORE", ""),
+        default=default,
+        metavar="URL",
+        help="keep leases and stamps there, for several hosts; with no URL, in $LEASEPROOF_STORE",
+    )
+
+
 def _add_loops(commands: Any) -> None:
     def add_common(parser: argparse.ArgumentParser, root: str, file: object, form: str) -> None:
         _add_root(parser, root)
+        _add_optional_store(parser, file)
         parser.add_argument("--file", default=file, metavar="FILE", help=_FILE_HELP)
         parser.add_argument("--profile", default=file, metavar="NAME", help=_PROFILE_HELP)
         parser.add_argument("--format", choices=["text", "json"], default=form)
@@ -220,9 +240,9 @@ def _add_lease_commands(commands: Any) -> None:
             name, help=summary, description=summary, **extra
         )
         store = os.environ.get("LEASEPROOF_STORE") or None
-        where = "such as sqlite:////var/lib/app/leases.db (default: $LEASEPROOF_STORE)"
+        where = "postgresql://, redis://, etcd:// or sqlite:// (default: $LEASEPROOF_STORE)"
         sub.add_argument("--store", default=store, required=not store, metavar="URL", help=where)
-        if name != "status":
+        if name in ("run", "break"):
             sub.add_argument("--lease", required=True, metavar="NAME")
         if name != "run":
             sub.add_argument("--format", choices=["text", "json"], default="text")
@@ -245,6 +265,23 @@ def _add_lease_commands(commands: Any) -> None:
     )
     run.add_argument("--file", metavar="FILE", help=_FILE_HELP)
     run.add_argument("--profile", metavar="NAME", help=_PROFILE_HELP)
+    summary = "explain a store's settings, and measure it and this host against [assume]"
+    doctor = command("doctor", summary)
+    doctor.add_argument("file", nargs="?", metavar="FILE", help=_FILE_HELP)
+    doctor.add_argument("--profile", metavar="NAME", help=_PROFILE_HELP)
+    doctor.add_argument(
+        "--duration",
+        type=_milliseconds,
+        default=2000,
+        metavar="DURATION",
+        help="how long to measure (default: 2s)",
+    )
+    prepare = command("prepare", "set up a store, and record its URL's max_lease in it")
+    prepare.add_argument(
+        "--new",
+        action="store_true",
+        help="it has never been used, so grants need not wait; run this once, by hand",
+    )
     command("status", "list the leases that are taken")
     revoke = command(
         "break", "end one grant of a lease; nobody else gets it until it would have expired"

@@ -15,6 +15,7 @@ from leaseproof.stores.requests import (
     Renew,
     Request,
     Revoke,
+    Transact,
     Write,
 )
 from leaseproof.timing import ResolvedHeartbeatTiming
@@ -24,6 +25,10 @@ T = TypeVar("T")
 
 class LeaseStore(ABC):
     host: Host = ThisProcess()
+    is_remote = False
+    """Whether other hosts share it. It then keeps stamps, and runs no code of ours."""
+    slack_ms: float = 0
+    """How late it may be in ending a lease."""
 
     @abstractmethod
     def submit(self, request: Request[T]) -> Future[T]:
@@ -46,7 +51,7 @@ class LeaseStore(ABC):
         Raises `LeaseHeldError` if it is still held after `wait_ms` (`math.inf`: wait for ever).
         After `max_hold_ms`, renewal ends and the work is told to stop.
         """
-        return Hold(self.host, self.submit, name, timing, wait_ms, max_hold_ms)
+        return Hold(self, name, timing, wait_ms, max_hold_ms)
 
     def acquire(self, name: str, lease_id: str, lease_ms: int) -> int:
         """One attempt, with no renewal. Returns the token. Use a new `lease_id` for each hold."""
@@ -62,6 +67,24 @@ class LeaseStore(ABC):
         """Store a value beside the lease, unless `token` is not that of its live holder."""
         self._ask(Write(name, token, value))
 
+    def guard(self, connection: Any, name: str, token: int) -> None:
+        """Fence the transaction that is open on the user's own connection to this database.
+
+        Unless `token` is live, it fails the transaction and raises `ExecutionOwnershipError`.
+        Otherwise no later token is granted until the transaction has ended.
+        """
+        raise TypeError("guard is for PostgreSQL and SQLite; Redis and etcd have transact")
+
+    async def guard_async(self, connection: Any, name: str, token: int) -> None:
+        raise TypeError("guard_async is for PostgreSQL")
+
+    def transact(self, name: str, token: int, operations: Any) -> Any:
+        """Make the user's own Redis or etcd writes in one step, unless `token` is not live."""
+        return self._ask(self.transaction(name, token, operations))
+
+    def transaction(self, name: str, token: int, operations: Any) -> Transact:
+        raise TypeError("transact is for Redis and etcd; PostgreSQL and SQLite have guard")
+
     def read(self, name: str) -> LeaseStatus:
         return self._ask(Read(name))
 
@@ -74,7 +97,7 @@ class LeaseStore(ABC):
         raise StoreError("this store cannot list its leases")
 
     def _ask(self, request: Request[T]) -> T:
-        return self.host.wait(self.submit(request))
+        return self.host.drive(lambda: self.submit(request))
 
     def __enter__(self) -> Self:
         return self

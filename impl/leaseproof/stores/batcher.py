@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from leaseproof.errors import StoreError
 from leaseproof.stores.base import answer
 from leaseproof.stores.requests import Request
 
 T = TypeVar("T")
+_Batch = list[tuple[Request[Any], Future[Any]]]
 
 _LARGEST_BATCH = 1000
 _LINGER_S = 1.0
@@ -17,41 +19,96 @@ _LINGER_S = 1.0
 class Batcher:
     """Requests run in the order submitted. The thread exits when it has been idle for a while."""
 
-    def __init__(self, execute: Callable[[Sequence[Request[Any]]], list[object]]) -> None:
+    def __init__(
+        self,
+        execute: Callable[[Sequence[Request[Any]]], list[object]],
+        is_ready: Callable[[], bool] = bool,
+    ) -> None:
+        """`is_ready` says whether `execute` would now keep to its requests' timeouts."""
         self._execute = execute
-        self._arrived = threading.Condition(threading.Lock())
-        self._queue: list[tuple[Request[Any], Future[Any]]] = []
-        self._running = False
+        self._is_ready = is_ready
+        self._lock = threading.Lock()
+        self._arrived = threading.Condition(self._lock)
+        self._queue: _Batch = []
+        self._has_thread = False
+        self._turn: int | None = None
+        """The thread that is running a batch, or about to."""
 
     def submit(self, request: Request[T]) -> Future[T]:
         future: Future[T] = Future()
-        with self._arrived:
-            if not self._running:
-                try:
-                    threading.Thread(target=self._run, name="leaseproof-store", daemon=True).start()
-                except RuntimeError as error:  # out of threads, or the interpreter is exiting
-                    future.set_exception(error)
-                    return future
-                self._running = True
+        with self._lock:
             self._queue.append((request, future))
-            self._arrived.notify()
+            stranded = self._wake() if self._turn is None and len(self._queue) == 1 else None
+        if stranded:
+            _fail(stranded, "no thread can be started")
         return future
+
+    def drive(self, start: Callable[[], Future[T]]) -> Future[T]:
+        """For a thread that would only wait: if the store is idle, it does what `start` submits
+        itself, which saves two thread switches."""
+        me = threading.get_ident()
+        if self._turn == me:
+            raise StoreError("a signal handler or callback cannot wait for the store it interrupts")
+        batch: _Batch = []
+        try:
+            with self._lock:
+                if self._turn is None and not self._queue and self._is_ready():
+                    self._turn = me
+            future = start()
+            if self._turn == me:
+                with self._lock:
+                    batch, self._queue = self._queue, []
+                self._perform(batch)
+                batch = []
+            return future
+        finally:
+            if self._turn == me:
+                with self._lock:
+                    self._turn = None
+                    batch += self._wake() if self._queue else ()
+                _fail(batch, "the thread that was sending the request was interrupted")
+
+    def _wake(self) -> _Batch:
+        """Returns what nobody will send."""
+        if self._has_thread:
+            self._arrived.notify()
+            return []
+        try:
+            threading.Thread(target=self._run, name="leaseproof-store", daemon=True).start()
+        except RuntimeError:  # out of threads, or the interpreter is exiting
+            stranded, self._queue = self._queue, []
+            return stranded
+        self._has_thread = True
+        return []
 
     def _run(self) -> None:
         while taken := self._take():
-            batch = [each for each in taken if each[1].set_running_or_notify_cancel()]
-            try:
-                replies = self._execute([request for request, _ in batch]) if batch else []
-            except Exception as error:
-                replies = [error] * len(batch)
-            for (_, future), reply in zip(batch, replies, strict=True):
-                answer(future, reply)
+            self._perform(taken)
 
-    def _take(self) -> list[tuple[Request[Any], Future[Any]]]:
-        with self._arrived:
-            if not self._queue:
-                self._arrived.wait(_LINGER_S)
+    def _perform(self, taken: _Batch) -> None:
+        batch = [each for each in taken if each[1].set_running_or_notify_cancel()]
+        try:
+            replies = self._execute([request for request, _ in batch]) if batch else []
+        except Exception as error:
+            replies = [error] * len(batch)
+        for (_, future), reply in zip(batch, replies, strict=True):
+            answer(future, reply)
+
+    def _take(self) -> _Batch:
+        me = threading.get_ident()
+        with self._lock:
+            if self._turn == me:
+                self._turn = None
+            if not self._arrived.wait_for(lambda: self._queue and self._turn is None, _LINGER_S):
+                self._has_thread = False
+                return []
+            self._turn = me
             taken = self._queue[:_LARGEST_BATCH]
             del self._queue[:_LARGEST_BATCH]
-            self._running = bool(taken)
             return taken
+
+
+def _fail(batch: _Batch, why: str) -> None:
+    for _, future in batch:
+        if not future.done():
+            future.set_exception(StoreError(why))

@@ -8,13 +8,17 @@ from leaseproof.errors import StoreError
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.memory import MemoryStore
 
-_FORMS = "use sqlite:///relative/path.db, sqlite:////absolute/path.db or memory://"
+_FORMS = "use sqlite:///path.db, postgresql://host/db, redis://host, etcd://host or memory://"
+_REMOTE = re.compile(r"postgres(ql)?(\+\w+)?|(redis|valkey)(s|\+unix)?|etcds?")
 
 
-def connect(url: str = "sqlite:///leases.db", *, create: bool = True) -> LeaseStore:
+def connect(
+    url: str = "sqlite:///leases.db", *, create: bool = True, lazy: bool = False
+) -> LeaseStore:
     """Open a store, and make it if it is not there and `create` is true.
 
-    Each `memory://` is a new, empty one.
+    A server is reached and judged now or, if `lazy`, on first use. Each `memory://` is a new,
+    empty store.
     """
     # Errors never repeat the URL: it may hold a password.
     parts = re.fullmatch(r"([a-z][a-z0-9+.-]*)://(.*)", url.strip(), re.IGNORECASE | re.DOTALL)
@@ -25,13 +29,36 @@ def connect(url: str = "sqlite:///leases.db", *, create: bool = True) -> LeaseSt
         if rest.strip("/"):
             raise ValueError("memory:// takes no name; share the store object instead")
         return MemoryStore()
-    if scheme != "sqlite":
-        raise ValueError(f"there is no store for {scheme}://; {_FORMS}")
+    if scheme == "sqlite":
+        return _sqlite(rest, create)
+    if not _REMOTE.fullmatch(scheme):
+        return _third_party(scheme, url.strip())
+    from leaseproof.stores.remote.connect import open_remote
+
+    store = open_remote(url, create=create)
+    if not lazy:
+        store.open()
+    return store
+
+
+def _sqlite(rest: str, create: bool) -> LeaseStore:
     if not rest.startswith("/") or rest in ("/", "/:memory:") or "?" in rest:
-        raise ValueError(f"a SQLite URL has three slashes, a file and no options; {_FORMS}")
+        raise ValueError(
+            "a SQLite URL has three slashes, a file and no options; "
+            "use sqlite:///relative/path.db or sqlite:////absolute/path.db"
+        )
     from leaseproof.stores.sqlite import SqliteStore  # drivers load only when they are used
 
     path = Path(unquote(rest[1:])).expanduser()
     if not (create or path.exists()):
         raise StoreError(f"there is no lease store at {path}")
     return SqliteStore(path)
+
+
+def _third_party(scheme: str, url: str) -> LeaseStore:
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group="leaseproof.stores", name=scheme):
+        store: LeaseStore = entry.load()(url)
+        return store
+    raise ValueError(f"there is no store for {scheme}://; {_FORMS}")

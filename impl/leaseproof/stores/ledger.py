@@ -1,5 +1,6 @@
-"""The rules of a lease, for stores that run in the holder's process: a row and a time in, a row
-and a reply out. A row outlives its lease, so that tokens grow across releases.
+"""The rules of a lease, for every store: a row and a time in, a row and a reply out.
+
+A row outlives its lease, so that tokens grow across releases.
 """
 
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from leaseproof.stores.requests import (
     Renew,
     Request,
     Revoke,
+    Transact,
     WhileLocked,
     Write,
 )
@@ -72,6 +74,10 @@ def apply(request: Request[Any], row: Row, now: float) -> tuple[Row, object]:
             if live and row.token == request.token:
                 return row._replace(value=request.value), None
             return row, _refusal(request, row, live)
+        case Transact():
+            if live and row.token == request.token:
+                return row._replace(), None
+            return row, _refusal(request, row, live)
         case Release():
             return _release(request, row, now)
         case Break():
@@ -120,7 +126,7 @@ def _release(request: Release, row: Row, now: float) -> tuple[Row, bool]:
     return reserved, True
 
 
-def _refusal(request: Renew | Write, row: Row, live: bool) -> ExecutionOwnershipError:
+def _refusal(request: Renew | Write | Transact, row: Row, live: bool) -> ExecutionOwnershipError:
     if live or request.token < row.token:
         code, why = "STALE_EXECUTION_OWNER", f"has passed to another holder, with token {row.token}"
     elif row.lease_id is None:

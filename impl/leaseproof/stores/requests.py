@@ -1,9 +1,10 @@
 """What can be asked of a store. Each request is generic in what its reply carries."""
 
+import math
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
 
 from leaseproof.timing import whole_ms
 
@@ -13,6 +14,7 @@ REVOKED = "(revoked)"
 """The lease id that stands in for a holder whose lease was revoked."""
 MAX_NAME_BYTES = 1024
 MAX_VALUE_BYTES = 1024 * 1024
+DEFAULT_TIMEOUT_MS = 5000
 
 
 def valid_text(what: str, text: str, least: int, most: int) -> str:
@@ -42,11 +44,17 @@ class LeaseStatus:
     """What the last accepted fenced write stored."""
     age_ms: float | None = None
     """Since the grant, while the lease is live or its name is kept (see `Acquire`)."""
+    stamp: str | None = None
+    """What the last `Release` with a stamp left, on a remote store."""
 
 
 @dataclass(frozen=True)
 class Request(Generic[T]):
     name: str
+    timeout_ms: float = field(default=DEFAULT_TIMEOUT_MS, kw_only=True, compare=False, repr=False)
+    """How long its sender waits. A store then gives up on the connection."""
+    usable_ms: float = field(default=math.inf, kw_only=True, compare=False, repr=False)
+    """How long after an acquire or renewal its sender counts on the lease."""
 
     def __post_init__(self) -> None:
         valid_name(self.name)
@@ -92,6 +100,8 @@ class Release(Request[bool]):
     reserve_for: str | None = None
     reserve_ms: int = 0
     """If the lease is live, only the party `reserve_for` can acquire it for this long."""
+    stamp: str | None = None
+    """A remote store, which can run no `last_act`, keeps this instead if the lease is live."""
 
 
 @dataclass(frozen=True)
@@ -127,5 +137,14 @@ class Write(Request[None]):
 
 
 @dataclass(frozen=True)
+class Transact(Request[Any]):
+    """The user's own writes to a remote store, which land only while `token` is live."""
+
+    token: int
+    operations: object
+
+
+@dataclass(frozen=True)
 class Read(Request[LeaseStatus]):
-    pass
+    keep_ms: int = 0
+    """That of the name's acquires. A store that has lost data then shows a lock for so long."""

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from leaseproof.clock import now_ms
-from leaseproof.errors import StoreError
+from leaseproof.errors import ExecutionOwnershipError, StoreError
 from leaseproof.stores import ledger
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.batcher import Batcher
@@ -51,6 +51,9 @@ _ROW = f"{', '.join(ledger.Row._fields)} FROM leaseproof_leases"
 _SELECT = f"SELECT {_ROW} WHERE name = ?"
 _SELECT_GRANTED = f"SELECT name, {_ROW} WHERE lease_id IS NOT NULL ORDER BY name"
 _REPLACE = f"REPLACE INTO leaseproof_leases VALUES (?{', ?' * len(ledger.Row._fields)})"
+# It changes nothing, but takes the write lock, which every grant needs.
+_GUARD = """UPDATE leaseproof_leases SET token = token WHERE name = :name AND token = :token
+    AND lease_id IS NOT NULL AND renewed_ms <= :now AND :now < expires_ms"""
 
 
 class SqliteStore(LeaseStore):
@@ -85,6 +88,25 @@ class SqliteStore(LeaseStore):
             rows = {name: ledger.Row(*rest) for name, *rest in connection.execute(_SELECT_GRANTED)}
         now = self._clock()
         return {name: row.status(now) for name, row in rows.items() if row.is_taken(now)}
+
+    def guard(self, connection: Any, name: str, token: int) -> None:
+        if not isinstance(connection, sqlite3.Connection):
+            raise TypeError("give a sqlite3 Connection to the store's file")
+        cursor = connection.cursor()
+        cursor.row_factory = None
+        file = os.fsdecode(cursor.execute("PRAGMA database_list").fetchall()[0][2])
+        if not (file and self.path.samefile(file)):
+            raise ValueError(f"a guard protects only a transaction in {self.path}")
+        cursor.execute(_GUARD, {"name": name, "token": -1, "now": 0})  # the clock is read after it
+        if not connection.in_transaction:
+            raise RuntimeError(
+                "a guard protects only the transaction that it is in; begin one first"
+            )
+        cursor.execute(_GUARD, {"name": name, "token": token, "now": self._clock()})
+        if not cursor.rowcount:
+            connection.rollback()
+            message = f"token {token} does not hold the lease {name!r}"
+            raise ExecutionOwnershipError("STALE_EXECUTION_OWNER", message)
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:

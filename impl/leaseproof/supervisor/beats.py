@@ -1,6 +1,7 @@
 """`run_supervisor_beat` and `run_loop_supervisor`: list the loops, work on all at once, rest."""
 
 import contextlib
+import itertools
 import os
 import socket
 import threading
@@ -26,6 +27,7 @@ from leaseproof.supervisor.worker import Setup, ShiftWorker
 from leaseproof.timers import log
 
 _SIGNAL_POLL_MS = 50
+_DOUBT_POLL_MS = 250
 _LONGEST_HOLDER_BYTES = 1024
 
 
@@ -59,6 +61,8 @@ class LoopSupervisorOptions(SupervisorTimingInput, total=False):
     """The wall clock for stamps. Leases and timeouts never use it."""
     env: Mapping[str, str] | None
     holder: str | None
+    store: LeaseStore | None
+    """For supervisors on several hosts. The default is a SQLite file under the root."""
     run_tick_fn: RunTick | None
     on_beat: Callable[[SupervisorBeatSummary], object] | None
 
@@ -109,7 +113,9 @@ class Supervisor:
         )
         self._options = options
         self._open_store = open_store
-        self._store: LeaseStore | None = None
+        self._store = options.get("store")
+        if not isinstance(self._store, LeaseStore | None):
+            raise TypeError("store must come from leaseproof.connect(url)")
         self._lock = threading.Lock()
         self._workers: set[ShiftWorker] = set()
         self._rested: Future[None] = uncancellable()
@@ -117,7 +123,7 @@ class Supervisor:
 
     async def beat_once(self) -> SupervisorBeatSummary:
         with self._running():
-            return await self._beat()
+            return await self._beat(is_last=True)
 
     async def run(self) -> int:
         caller, most, beats = self._setup.caller, self._options.get("max"), 0
@@ -127,9 +133,10 @@ class Supervisor:
 
         with self._running():
             while goes_on():
-                summary = await self._beat()
+                summary = await self._beat(is_last=beats + 1 == most)
                 beats += 1
-                with self._resting(goes_on()) as rested:  # on_beat's time is part of the interval
+                with self._resting(self._setup.timing.interval_ms * goes_on()) as rested:
+                    # on_beat's time is part of the interval.
                     if on_beat := self._options.get("on_beat"):
                         try:
                             await caller.call(on_beat, summary)
@@ -140,17 +147,17 @@ class Supervisor:
         return beats
 
     @contextlib.contextmanager
-    def _resting(self, timed: bool) -> Iterator[Future[None]]:
+    def _resting(self, rest_ms: int) -> Iterator[Future[None]]:
         rested = self._rested = uncancellable()
         with contextlib.ExitStack() as timers:
-            if timed:
-                host, interval_ms = self._setup.caller.host, self._setup.timing.interval_ms
-                timers.callback(host.schedule(lambda: resolve(rested), interval_ms).clear)
+            if rest_ms:
+                host = self._setup.caller.host
+                timers.callback(host.schedule(lambda: resolve(rested), rest_ms).clear)
             else:
                 resolve(rested)
             yield rested
 
-    async def _beat(self) -> SupervisorBeatSummary:
+    async def _beat(self, is_last: bool) -> SupervisorBeatSummary:
         setup, summary = self._setup, SupervisorBeatSummary()
         if is_frozen(setup.env):
             return SupervisorBeatSummary(frozen=True)
@@ -162,6 +169,8 @@ class Supervisor:
         loops = [each for each in listed if isinstance(each, Loop) and is_eligible(each, setup.env)]
         try:
             shifts = await self._work_on(loops)
+            if is_last:
+                await self._wait_out_doubts(loops, shifts)
         except StoreError as error:
             summary.errored.extend(LoopError(loop.id, describe(error)) for loop in loops)
             return summary
@@ -169,11 +178,25 @@ class Supervisor:
             match shift.outcome:
                 case "ticked":
                     summary.ticked.append(loop_id)
+                case "locked" if shift.doubt:
+                    summary.errored.append(LoopError(loop_id, shift.doubt))
                 case "locked":
                     summary.skipped_locked.append(loop_id)
                 case "errored":
                     summary.errored.append(LoopError(loop_id, shift.error))
         return summary
+
+    async def _wait_out_doubts(self, loops: Sequence[Loop], shifts: dict[str, Shift]) -> None:
+        """No later beat will ask again, and a new process would have to begin its wait anew."""
+        for asked_before in itertools.count():
+            loops = [loop for loop in loops if loop.id in shifts and shifts[loop.id].doubt]
+            if not loops or self._is_draining():
+                return
+            if not asked_before:
+                log.warning("waiting, since %s", shifts[loops[0].id].doubt)
+            with self._resting(_DOUBT_POLL_MS) as rested:
+                await self._setup.caller.wait(rested)
+            shifts |= await self._work_on(loops)
 
     async def _work_on(self, loops: Sequence[Loop]) -> dict[str, Shift]:
         shifts: dict[str, Shift] = {}
@@ -230,5 +253,5 @@ class Supervisor:
         with self._lock:
             self._workers -= {worker}
             store = self._store if self._ended and not self._workers else None
-        if store:
+        if store and not self._options.get("store"):
             store.close()

@@ -9,7 +9,7 @@ import math
 from enum import Enum, auto
 from typing import Literal
 
-from leaseproof.errors import LeaseHeldError, describe
+from leaseproof.errors import LeaseHeldError, LeaseInDoubtError, describe
 from leaseproof.supervisor.timing import SupervisorTiming
 
 _RENEWALS_A_MARGIN = 3
@@ -45,6 +45,8 @@ class Shift:
         self.deadline_ms = self.wake_ms = sent_ms + timing.tick_timeout_ms
         self.outcome: Outcome = "errored"
         self.error = ""
+        self.doubt: str | None = None
+        """Why the lease was refused, if probably no supervisor has it."""
 
     def on_time(self, now: float) -> Effects:
         if now < self.wake_ms:
@@ -66,6 +68,7 @@ class Shift:
             return ()
         if isinstance(error, LeaseHeldError):
             self.outcome = "locked"
+            self.doubt = describe(error) if isinstance(error, LeaseInDoubtError) else None
             return self._end(Effect.REPORT)
         if error:
             return self._walk_away(describe(error))

@@ -1,4 +1,7 @@
-"""The file that says who last ticked a loop, and when. Without a `format` key it has format 1."""
+"""Who last ticked a loop, and when: a file, or a remote store's record.
+
+Without a `format` key a stamp has format 1.
+"""
 
 import json
 import math
@@ -11,6 +14,7 @@ from typing import Any
 
 from leaseproof.clock import wall_ms
 from leaseproof.errors import ExecutionOwnershipError
+from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import LeaseStatus, WhileLocked
 from leaseproof.supervisor.attendance import Loop, LoopAttendance, as_loop, attendance, is_positive
 from leaseproof.supervisor.root import (
@@ -43,16 +47,26 @@ class ExecutorHeartbeat:
     def at_ms(self) -> float:
         return (datetime.fromisoformat(self.at) - _EPOCH) / _MS
 
+    def text(self) -> str:
+        fields = {"at": self.at, "holder": self.holder, "fencingToken": self.fencing_token}
+        return json.dumps(fields)
+
 
 def loop_executor_heartbeat_path(root: Root, loop_id: str) -> Path:
     return loop_folder(root, loop_id) / "executor.heartbeat"
 
 
-def read_executor_heartbeat(root: Root, loop_id: str) -> ExecutorHeartbeat | None:
-    """None if it is missing or malformed. A time with no zone is malformed."""
+def read_executor_heartbeat(
+    root: Root, loop_id: str, *, store: LeaseStore | None = None
+) -> ExecutorHeartbeat | None:
+    """None if it is missing or malformed. A time with no zone is malformed.
+
+    Give the supervisors' `store`, if they have one. If that does not answer, it raises.
+    """
     path = loop_executor_heartbeat_path(root, loop_id)
+    kept = store.read(lease_name(loop_id)).stamp or "" if store and store.is_remote else None
     try:
-        match json.loads(read_text(path, _LARGEST_STAMP)):
+        match json.loads(read_text(path, _LARGEST_STAMP) if kept is None else kept):
             case {"at": str(at), "holder": str(holder), "fencingToken": token}:
                 is_number = type(token) in (int, float) and abs(token) < math.inf
                 if is_number and datetime.fromisoformat(at).tzinfo:
@@ -64,8 +78,7 @@ def read_executor_heartbeat(root: Root, loop_id: str) -> ExecutorHeartbeat | Non
 
 def write_stamp(root: Root, loop_id: str, stamp: ExecutorHeartbeat) -> None:
     """Call it under the store's lock. It is not synced: a lost stamp only reads unattended."""
-    fields = {"at": stamp.at, "holder": stamp.holder, "fencingToken": stamp.fencing_token}
-    replace_text(loop_executor_heartbeat_path(root, loop_id), json.dumps(fields), durable=False)
+    replace_text(loop_executor_heartbeat_path(root, loop_id), stamp.text(), durable=False)
 
 
 def stamp_executor_heartbeat(
@@ -99,6 +112,8 @@ def loop_attendance(
     env: Mapping[str, str] | None = None,
     now: float | None = None,
     k: float | None = None,
+    *,
+    store: LeaseStore | None = None,
 ) -> LoopAttendance:
     """Whether an eligible loop was ticked within `k` of its periods. It needs no supervisor."""
     k = DEFAULT_UNATTENDED_TICKS if k is None else k
@@ -108,7 +123,7 @@ def loop_attendance(
         raise TypeError(f"loop must be a Loop, as from read_loop(root, id), not {loop!r:.80}")
     loop = as_loop(loop)
     before = wall_ms() if now is None else now
-    stamp = read_executor_heartbeat(root, loop.id)
+    stamp = read_executor_heartbeat(root, loop.id, store=store)
     after = wall_ms() if now is None else now
     stamped_at = stamp.at_ms if stamp else None
     # The stamp was read at some time in between. A pause here must raise no alarm.

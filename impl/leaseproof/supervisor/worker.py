@@ -68,7 +68,13 @@ class ShiftWorker:
         if events.are_wanted():
             now = setup.caller.host.now_ms
             self._trail = ShiftTrail(now, self._name, self._lease_id, setup.timing, self._sent_ms)
-        request = Acquire(self._name, self._lease_id, setup.timing.lease_ms, party=setup.holder)
+        request = Acquire(
+            self._name,
+            self._lease_id,
+            setup.timing.lease_ms,
+            party=setup.holder,
+            usable_ms=setup.timing.tick_timeout_ms,
+        )
         self._store.submit(request).add_done_callback(self._on_reply)
         self._on_time()
 
@@ -121,8 +127,13 @@ class ShiftWorker:
                 self.signal.set()
                 self._job.cancel()
             case Effect.RENEW:
-                lease_ms = self._setup.timing.lease_ms
-                self._store.submit(Renew(self._name, self._lease_id, self._token, lease_ms))
+                lease_ms, usable_ms = (
+                    self._setup.timing.lease_ms,
+                    self._setup.timing.tick_timeout_ms,
+                )
+                self._store.submit(
+                    Renew(self._name, self._lease_id, self._token, lease_ms, usable_ms=usable_ms)
+                )
             case Effect.RELEASE if self._may_linger():  # the lease is left to expire
                 if self._trail:
                     self._trail.emit("leave")
@@ -195,4 +206,6 @@ class ShiftWorker:
 
         # Else each of a dozen supervisors would tick the loop in every interval.
         reserve_ms = int(min(setup.timing.interval_ms, self.loop.tick_ms))
+        if self._store.is_remote:
+            return Release(self._name, self._lease_id, None, setup.holder, reserve_ms, stamp.text())
         return Release(self._name, self._lease_id, write, setup.holder, reserve_ms)

@@ -60,7 +60,7 @@ class TurnLock:
         return await self._reconcile(this_task(self._store.host))
 
     async def _reconcile(self, caller: Caller) -> ReconcileStaleTurnLockResult:
-        status = await caller.wait(self._store.submit(Read(self.name)))
+        status = await caller.wait(self._store.submit(Read(self.name, self._timing.ttl_ms)))
         if status.age_ms is None:
             return ReconcileStaleTurnLockResult(False, {"lock_held": False})
 
@@ -86,12 +86,12 @@ class TurnLock:
         timing = self._timing.guard or _never_renewed(self._timing.ttl_ms)
         # A turn whose holder was cut short may run on in its sandbox. Only the probes can tell.
         return Hold(
-            self._store.host,
-            self._submit,
+            self._store,
             self.name,
             timing,
             wait_ms,
             None,
+            submit=self._submit,
             releases_after_loss=False,
             releases_after_error=not self._timing.turn_outlives_holder,
         )

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import leaseproof
-from leaseproof import Loop, UnreadableLoop
+from leaseproof import LeaseStore, Loop, UnreadableLoop
 from leaseproof.timing_file.schema import Supervisor
 from leaseproof_proofs.commands.output import BadInputError, Output, printable, table
+from leaseproof_proofs.commands.shared_store import open_if_given
 from leaseproof_proofs.designs import optional_file
 
 _UNATTENDED = 1
@@ -18,7 +19,8 @@ _UNATTENDED = 1
 def run(options: Namespace) -> Output:
     try:
         if options.action in (None, "list"):
-            return _list(options.root, _settings(options))
+            with open_if_given(options.store) as store:
+                return _list(options.root, _settings(options), store)
         _change(options)
     except leaseproof.TimingFileError:
         raise
@@ -60,9 +62,9 @@ def require_root(root: str) -> None:
         )
 
 
-def _list(root: str, settings: Supervisor) -> Output:
+def _list(root: str, settings: Supervisor, store: LeaseStore | None) -> Output:
     require_root(root)
-    rows = [_row(root, loop, settings) for loop in leaseproof.list_loops(root)]
+    rows = [_row(root, loop, settings, store) for loop in leaseproof.list_loops(root)]
     cells = [
         (r["id"], r["attendance"], r["state"], r["last_tick"] or "never", r["runs"]) for r in rows
     ]
@@ -72,15 +74,17 @@ def _list(root: str, settings: Supervisor) -> Output:
     return Output(text, {"loops": rows, "unattended": unattended}, _UNATTENDED * bool(unattended))
 
 
-def _row(root: str, loop: Loop | UnreadableLoop, settings: Supervisor) -> dict[str, Any]:
+def _row(
+    root: str, loop: Loop | UnreadableLoop, settings: Supervisor, store: LeaseStore | None
+) -> dict[str, Any]:
     if isinstance(loop, UnreadableLoop):
         facts = {"attendance": "unattended", "state": "unreadable", "last_tick": None}
         return {"id": loop.id, **facts, "runs": loop.error}
-    stamp = leaseproof.read_executor_heartbeat(root, loop.id)
+    stamp = leaseproof.read_executor_heartbeat(root, loop.id, store=store)
     k = float(settings.unattended_ticks)
     return {
         "id": loop.id,
-        "attendance": leaseproof.loop_attendance(root, loop, os.environ, k=k),
+        "attendance": leaseproof.loop_attendance(root, loop, os.environ, k=k, store=store),
         "state": loop.status if loop.auto_tick else "paused",
         "last_tick": stamp.at if stamp else None,
         "runs": loop.call or shlex.join(loop.command),

@@ -51,11 +51,10 @@ def run(options: Namespace) -> Output:
     assert timing.assumed
     kill_after_ms = _SHARE_OF_STOP * timing.assumed.stop
     logging.basicConfig(format="leaseproof run: %(message)s")
-    with open_shared(options.store, options.lease, create=True) as store:
+    with open_shared(options.store, options.lease, create=True, lazy=True) as store:
         # After an error here the command may still be running, until its guardian ends it.
         hold = leaseproof.Hold(
-            store.host,
-            store.submit,
+            store,
             options.lease,
             timing,
             options.wait,

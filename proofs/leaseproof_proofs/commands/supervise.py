@@ -16,6 +16,7 @@ from leaseproof.supervisor.root import open_store
 from leaseproof.supervisor.timing import SupervisorTimingInput, resolve_supervisor_timing
 from leaseproof_proofs.commands.loops import require_root
 from leaseproof_proofs.commands.output import Output, printable
+from leaseproof_proofs.commands.shared_store import open_if_given
 from leaseproof_proofs.designs import optional_file
 
 
@@ -38,7 +39,8 @@ def run(options: Namespace) -> Output:
         timing = load_supervisor_timing(options.file, profile=options.profile)
     resolve_supervisor_timing(timing)  # an unsafe one is refused before anything is touched
     require_root(options.root)
-    open_store(options.root).close()  # a root that cannot work is an error now, not in each beat
+    if options.store is None:
+        open_store(options.root).close()  # a bad root is an error now, not in each beat
     logging.basicConfig(format="%(levelname)s: %(message)s")
     drain = _Drain()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -51,9 +53,16 @@ def run(options: Namespace) -> Output:
             lines = [json.dumps(asdict(summary) | {"errored": errors})]
         print(*lines, sep="\n", flush=True)
 
-    beats = run_loop_supervisor(
-        options.root, **timing, signal=drain, max=options.max, holder=options.holder, on_beat=report
-    )
+    with open_if_given(options.store, create=True) as store:
+        beats = run_loop_supervisor(
+            options.root,
+            **timing,
+            store=store,
+            signal=drain,
+            max=options.max,
+            holder=options.holder,
+            on_beat=report,
+        )
     print(f"stopped after {beats} beat{'s' * (beats != 1)}", file=sys.stderr)
     return Output([], None)
 

@@ -93,6 +93,9 @@ class Process(LeaseStore):
         Baton.wait_for(future)
         return future.result()
 
+    def drive(self, start: Callable[[], Future[T]]) -> T:
+        return self.wait(start())
+
     def spawn(self, function: Callable[[], object]) -> None:
         self._threads.append(Baton(function))
         self._threads[-1].resume()

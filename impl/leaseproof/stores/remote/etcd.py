@@ -1,0 +1,235 @@
+"""etcd. A transaction has no clock, and etcd can expire a live lease of its own early.
+
+So a record is a plain key, and its span runs from when this client first saw its revision, on this
+client's clock. Each record also names a *pulse*: an etcd lease that is never renewed and outlasts
+the span. An ended pulse only tells a newcomer that the watch is worth its while.
+"""
+
+import base64
+import http.client
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from leaseproof.clock import now_ms, wall_ms
+from leaseproof.errors import StoreError
+from leaseproof.stores.remote.address import Address
+from leaseproof.stores.remote.etcd_gateway import Gateway, RefusedError
+from leaseproof.stores.remote.server import (
+    ABSENT,
+    MARKER,
+    Entry,
+    Look,
+    Remark,
+    Server,
+    Setting,
+    SettingChangedError,
+    Swap,
+    Swapped,
+)
+
+_PULSE_REUSE_MS = 1000
+_MOST_OPERATIONS = 120
+_PAGE = 1000
+
+
+class EtcdServer(Server):
+    errors = (http.client.HTTPException,)
+    has_clock = False
+    most_steps = 100  # etcd allows 128 operations in a transaction, nested ones included
+
+    def __init__(self, address: Address, clock: Callable[[], float] | None) -> None:
+        self._gateway = Gateway(address)
+        self._prefix = f"leaseproof/{address.namespace}/"
+        self._is_virtual = clock is not None
+        self._own_clock, self._wall_clock = clock or now_ms, clock or wall_ms
+        self._pulses: dict[int, tuple[str, float]] = {}
+        self._header: dict[str, str] = {}
+        self._has_new_leader = False
+
+    def connect(self, timeout_s: float, create: bool) -> None:
+        self._gateway.connect(timeout_s)
+        self._pulses.clear()
+
+    def disconnect(self) -> None:
+        self._gateway.disconnect()
+
+    def fileno(self) -> int:
+        return self._gateway.fileno()
+
+    def judging_ms(self) -> float:
+        return self._own_clock()
+
+    def dating_ms(self) -> float:
+        return self._wall_clock()
+
+    def remarks(self, timeout_s: float) -> list[Remark]:
+        status = self._gateway.call("maintenance/status", {}, timeout_s)
+        return [
+            Remark("version", status["version"], "the server's"),
+            Remark(
+                "database size",
+                f"{int(status['dbSize']) / 2**20:.0f} MiB",
+                "each renewal adds a revision, so run etcd with --auto-compaction-retention",
+            ),
+        ]
+
+    def survey(self, timeout_s: float) -> Setting:
+        found = self._gateway.call("kv/range", {"key": self._key("l", MARKER)}, timeout_s)
+        self.now_ms = self._own_clock()
+        status = self._gateway.call("maintenance/status", {}, timeout_s)
+        self._header, self._has_new_leader = found["header"], False
+        # A revision takes at least one entry of the log, and `snapshot restore` begins a new log.
+        spare_entries = int(status["raftIndex"]) - int(status["header"]["revision"])
+        identity = f"{self._header['cluster_id']}:{self._header['raft_term']}:{spare_entries}"
+        return Setting(identity, self._entries([(found, {})], timeout_s)[0])
+
+    def continues(self, identity: str, earlier: str) -> bool:
+        """An election cannot be told from a restart on an old copy of the data."""
+        (term, _, spare), (old_term, _, old_spare) = (
+            i.rpartition(":") for i in (identity, earlier)
+        )
+        return term == old_term and int(spare) >= int(old_spare)
+
+    def exchange(
+        self, setting: Setting, steps: Sequence[Look | Swap], timeout_s: float
+    ) -> Sequence[Entry | Swapped]:
+        if self._has_new_leader:
+            raise SettingChangedError
+        transaction = {
+            "compare": [self._is_at(MARKER, setting.marker)],
+            "success": [{"request_txn": self._nested(step, timeout_s)} for step in steps],
+        }
+        try:
+            reply = self._gateway.call("kv/txn", transaction, timeout_s)
+        except RefusedError as error:
+            if isinstance(steps[0], Swap) and steps[0].operations:
+                return [Swapped(-1, ValueError(f"etcd refuses these writes: {error}"))]
+            raise
+        self.now_ms = self._own_clock()
+        self._follow(reply["header"])
+        if not reply.get("succeeded"):
+            raise SettingChangedError
+        results: list[Entry | Swapped] = []
+        found = {}
+        for step, response in zip(steps, reply["responses"], strict=True):
+            nested = response["response_txn"]
+            if isinstance(step, Swap) and nested.get("succeeded"):
+                revision = (
+                    int(reply["header"]["revision"]) if _puts(step) else step.expected.revision
+                )
+                results.append(Swapped(revision))
+            else:
+                record, *value = (each["response_range"] for each in nested["responses"])
+                found[len(results)] = record, value[0] if value else {}
+                results.append(ABSENT)
+        for place, entry in zip(found, self._entries(list(found.values()), timeout_s), strict=True):
+            results[place] = entry
+        return results
+
+    def entries(self, timeout_s: float) -> dict[str, Entry]:
+        records, values = self._all("l", timeout_s), self._all("v", timeout_s)
+        self.now_ms = self._own_clock()
+        pairs = [(found, values.get(name, {})) for name, found in records.items()]
+        return dict(zip(records, self._entries(pairs, timeout_s), strict=True))
+
+    def erase(self, timeout_s: float) -> None:
+        everything = {"key": _encode(self._prefix), "range_end": _encode(self._prefix[:-1] + "0")}
+        self._gateway.call("kv/deleterange", everything, timeout_s)
+
+    def prepare(self, operations: Any) -> object:
+        usage = f"give at most {_MOST_OPERATIONS} keys, each with a value, or None to delete it"
+        if not (isinstance(operations, Mapping) and len(operations) <= _MOST_OPERATIONS):
+            raise TypeError(usage)
+        writes = []
+        for key, value in operations.items():
+            if not (isinstance(key, str | bytes) and isinstance(value, str | bytes | None)):
+                raise TypeError(f"{usage}; both are str or bytes")
+            if value is None:
+                writes.append({"request_delete_range": {"key": _encode(key)}})
+            else:
+                writes.append(_put(_encode(key), value))
+        return writes
+
+    def _follow(self, header: dict[str, str]) -> None:
+        """A restore ends every connection, unless a proxy hides that."""
+        before, self._header = self._header, header
+        if header["cluster_id"] != before["cluster_id"] or any(
+            int(header[key]) < int(before[key]) for key in ("revision", "raft_term")
+        ):
+            raise StoreError("it has gone back to an earlier state")
+        self._has_new_leader = header["raft_term"] != before["raft_term"]
+
+    def _key(self, kind: str, name: str) -> str:
+        return _encode(f"{self._prefix}{kind}/{name}")
+
+    def _is_at(self, name: str, entry: Entry) -> dict[str, object]:
+        return {"key": self._key("l", name), "target": "MOD", "mod_revision": entry.revision}
+
+    def _nested(self, step: Look | Swap, timeout_s: float) -> dict[str, object]:
+        key, value_key = self._key("l", step.name), self._key("v", step.name)
+        look = {"request_range": {"key": key}}
+        if isinstance(step, Look):
+            return {"success": [look, *[{"request_range": {"key": value_key}}] * step.with_value]}
+        writes = list(step.operations or ())
+        if _puts(step):
+            writes.append(_put(key, f"{self._pulse(step.span_ms, timeout_s)} {step.record}"))
+        if step.value is not None:
+            writes.append(_put(value_key, step.value))
+        compare = [self._is_at(step.name, step.expected)]
+        return {"compare": compare, "success": writes, "failure": [look]}
+
+    def _pulse(self, span_ms: float, timeout_s: float) -> str:
+        if not span_ms or self._is_virtual:
+            return "0"
+        now, seconds = self._own_clock(), math.ceil((span_ms + _PULSE_REUSE_MS) / 1000)
+        if self._pulses.get(seconds, ("", 0))[1] <= now:
+            self._pulses = {key: each for key, each in self._pulses.items() if now < each[1]}
+            granted = self._gateway.call("lease/grant", {"TTL": min(seconds, 10**9)}, timeout_s)
+            self._pulses[seconds] = granted["ID"], now + _PULSE_REUSE_MS
+        return self._pulses[seconds][0]
+
+    def _entries(self, pairs: Sequence[tuple[Any, Any]], timeout_s: float) -> list[Entry]:
+        """From the replies to reading a record and its value."""
+        has_ended, entries = {"0": False}, []
+        for found, value in pairs:
+            if not found.get("kvs"):
+                entries.append(ABSENT)
+                continue
+            pulse, record = _decode(found["kvs"][0]).split(" ", 1)
+            if pulse not in has_ended:
+                left = self._gateway.call("lease/timetolive", {"ID": pulse}, timeout_s)
+                has_ended[pulse] = left.get("TTL") == "-1"
+            text = _decode(value["kvs"][0]) if value.get("kvs") else None
+            revision = int(found["kvs"][0]["mod_revision"])
+            entries.append(Entry(record, self.now_ms, revision, text, has_ended[pulse]))
+        return entries
+
+    def _all(self, kind: str, timeout_s: float) -> dict[str, Any]:
+        start = f"{self._prefix}{kind}/".encode()
+        request = {"key": _encode(start), "range_end": _encode(start[:-1] + b"0"), "limit": _PAGE}
+        found = {}
+        while True:
+            page = self._gateway.call("kv/range", request, timeout_s)
+            for each in page.get("kvs", ()):
+                key = base64.b64decode(each["key"])
+                found[key[len(start) :].decode()] = {"kvs": [each]}
+                request["key"] = _encode(key + b"\0")
+            if not page.get("more"):
+                return found
+
+
+def _puts(swap: Swap) -> bool:
+    return swap.begins_span or swap.record != swap.expected.record
+
+
+def _put(key: str, value: str | bytes) -> dict[str, dict[str, str]]:
+    return {"request_put": {"key": key, "value": _encode(value)}}
+
+
+def _encode(text: str | bytes) -> str:
+    return base64.b64encode(text.encode() if isinstance(text, str) else text).decode()
+
+
+def _decode(found: dict[str, str]) -> str:
+    return base64.b64decode(found.get("value", "")).decode()

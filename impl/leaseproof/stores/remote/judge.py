@@ -1,0 +1,214 @@
+"""The decisions of a remote store: a request and what is known of its name in, a swap out.
+
+The ledger judges each request. Added here is the defence against a server that has lost data. A
+name is *in doubt* if its record is absent or from another epoch, since somebody may hold it under
+a record that was lost. It is granted only once every such lease has run out, with a token from the
+clock. Only a client that still holds it by its own clock can carry the record into the new epoch.
+"""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from leaseproof.errors import (
+    ExecutionOwnershipError,
+    LeaseHeldError,
+    LeaseInDoubtError,
+    UnsafeStoreError,
+)
+from leaseproof.stores import ledger
+from leaseproof.stores.remote.records import Marker, Record
+from leaseproof.stores.remote.server import Entry, Swap
+from leaseproof.stores.requests import (
+    Acquire,
+    Break,
+    LeaseStatus,
+    Read,
+    Release,
+    Renew,
+    Request,
+    Transact,
+    Write,
+)
+
+
+@dataclass(slots=True)
+class Known:
+    """The last that this client saw of a name. It may be out of date."""
+
+    entry: Entry
+    record: Record
+    ours_until_ms: float = -math.inf
+    """On our own clock. Until then, nobody else can have been granted the name."""
+
+
+class Moment(NamedTuple):
+    marker: Marker
+    epoch_age_ms: float
+    max_lease_ms: int
+    """This client's own, which is at least the marker's."""
+    judging_ms: float
+    dating_ms: float
+    own_ms: float
+    """Read after the marker was seen."""
+
+
+class Decision(NamedTuple):
+    reply: object
+    """True if the swap lands or, where there is none, if the entry is up to date."""
+    swap: Swap | None = None
+    record: Record = Record()
+
+
+def decide(request: Request[Any], known: Known, moment: Moment) -> Decision:
+    record, epoch = known.record, moment.marker.epoch
+    if (
+        isinstance(request, Acquire | Renew)
+        and request.lease_ms > moment.marker.max_lease_ms
+        and not (isinstance(request, Acquire) and request.breakable)  # keep_ms covers that one
+    ):
+        return Decision(_too_long(request.lease_ms, moment.marker.max_lease_ms))
+    if record.epoch == epoch or moment.own_ms < known.ours_until_ms:
+        return _by_ledger(request, known, moment, epoch, record.token)
+    return _in_doubt(request, known, moment)
+
+
+def wait_ms(request: Request[Any], moment: Moment) -> float:
+    """How old the epoch must be before a name in doubt can be granted."""
+    return max(moment.max_lease_ms, request.keep_ms if isinstance(request, Acquire | Read) else 0)
+
+
+def _in_doubt(request: Request[Any], known: Known, moment: Moment) -> Decision:
+    marker, name = moment.marker, request.name
+    leases_left_ms = moment.max_lease_ms - moment.epoch_age_ms
+    is_over = moment.epoch_age_ms >= wait_ms(request, moment)
+    # A turn can outlive its lease. So the name reads as a lock of the epoch's age, which the
+    # probes may release; its token names the epoch, so that no verdict outlives that.
+    lost_turn = -marker.epoch
+    match request:
+        case Acquire() if is_over:
+            decision = _by_ledger(request, known, moment, 0, known.record.token)
+            if not decision.swap:
+                return decision
+            return _by_ledger(request, _freed(known), moment, marker.epoch, _floor(known, moment))
+        case Acquire() if leases_left_ms > 0:
+            message = (
+                f"the store is new, or has restarted or lost data, so {name!r} may still be held "
+                f"for {leases_left_ms / 1000:.1f} s. If the store is new, "
+                "`leaseproof prepare --new` ends the wait"
+            )
+            return Decision(LeaseInDoubtError("MISSION_OWNED", message))
+        case Acquire():
+            message = f"the store may have lost a lock on {name!r}, whose turn may still run"
+            return Decision(LeaseHeldError("MISSION_OWNED", message))
+        case Read() if request.keep_ms and not is_over:
+            return Decision(LeaseStatus(None, lost_turn, 0, known.entry.value, moment.epoch_age_ms))
+        case Break() if request.token == lost_turn and leases_left_ms <= 0:
+            freed = Record(marker.epoch, _floor(known, moment), stamp=known.record.stamp)
+            fence = freed.epoch, freed.token, 0
+            return Decision(True, Swap(name, known.entry, freed.text(), True, fence=fence), freed)
+        case Renew() | Write() | Transact():
+            decision = _by_ledger(request, known, moment, 0, known.record.token)
+            message = f"the lease {name!r} dates from before the store restarted or lost data"
+            refusal = ExecutionOwnershipError("LEASE_NOT_FOUND", message)
+            return Decision(refusal) if decision.swap else decision
+        case Release():
+            request = dataclasses.replace(request, stamp=None)
+    return _by_ledger(request, known, moment, known.record.epoch, known.record.token)
+
+
+def _freed(known: Known) -> Known:
+    return Known(known.entry, Record(token=known.record.token, stamp=known.record.stamp))
+
+
+def _floor(known: Known, moment: Moment) -> int:
+    """Microseconds: no name is granted that often, so no earlier token has outrun the clock."""
+    first = moment.marker.first_token
+    return max(known.record.token, int(moment.dating_ms * 1000) if first is None else first - 1)
+
+
+def _by_ledger(
+    request: Request[Any], known: Known, moment: Moment, epoch: int, last_token: int
+) -> Decision:
+    entry, record = known.entry, known.record
+    began_ms = entry.written_ms
+    now = max(moment.judging_ms, began_ms)  # a clock that steps back only makes a lease longer
+    # A reservation only spreads the work, so a hint may end it.
+    keep_ms = 0 if entry.is_quiet and record.lease_id is None else record.keep_ms
+    row = ledger.Row(
+        record.lease_id,
+        last_token,
+        began_ms,
+        began_ms + record.lease_ms,
+        entry.value,
+        began_ms,
+        keep_ms,
+        record.kept_for,
+        record.breakable,
+    )
+    changed, reply = ledger.apply(request, row, now)
+    if changed is row:
+        return Decision(_told(reply, known, moment, row.is_live(now), row.expires_ms - now))
+    begins_span = isinstance(request, Acquire | Renew | Release)
+    lease_ms, granted_ms, stamp = record.lease_ms, record.granted_ms, record.stamp
+    if changed.lease_id is None:
+        lease_ms, granted_ms = 0, None
+        if isinstance(request, Release) and request.stamp is not None and row.is_live(now):
+            stamp = request.stamp
+    elif isinstance(request, Acquire | Renew):
+        lease_ms = request.lease_ms
+        if changed.token != last_token:
+            granted_ms = None
+        elif granted_ms is None:
+            granted_ms = began_ms + (moment.dating_ms - moment.judging_ms)
+    new = Record(
+        epoch,
+        changed.token,
+        changed.lease_id,
+        lease_ms,
+        granted_ms,
+        changed.keep_ms,
+        changed.kept_for,
+        changed.breakable,
+        stamp,
+    )
+    # The ledger's answer stands until the next of the row's spans ends.
+    not_after_ms = row.expires_ms if now < row.expires_ms else math.inf
+    if now < began_ms + keep_ms < not_after_ms:
+        not_after_ms = began_ms + keep_ms
+    swap = Swap(
+        request.name,
+        entry,
+        entry.record if new == record else new.text(),
+        begins_span,
+        not_after_ms,
+        lease_ms or new.keep_ms,
+        (epoch, new.token, lease_ms),
+        request.value if isinstance(request, Write) else None,
+        request.operations if isinstance(request, Transact) else None,
+    )
+    return Decision(reply, swap, new)
+
+
+def _told(reply: object, known: Known, moment: Moment, is_live: bool, left_ms: float) -> object:
+    """The ledger's reply, with what only a remote store knows."""
+    record = known.record
+    if isinstance(reply, LeaseStatus):
+        age_ms = reply.age_ms
+        if age_ms is not None and record.granted_ms is not None:
+            age_ms = max(0, moment.dating_ms - record.granted_ms)
+        return dataclasses.replace(reply, age_ms=age_ms, stamp=record.stamp)
+    seems_dead = known.entry.is_quiet and is_live and not record.breakable
+    if isinstance(reply, LeaseHeldError) and seems_dead:
+        message = f"{reply}, by a holder that seems dead; {left_ms / 1000:.1f} s will tell"
+        return LeaseInDoubtError(reply.code, message)
+    return reply
+
+
+def _too_long(lease_ms: int, max_lease_ms: int) -> UnsafeStoreError:
+    return UnsafeStoreError(
+        f"a lease of {lease_ms} ms is longer than the {max_lease_ms} ms that this store waits "
+        f"after losing data. Add max_lease={math.ceil(lease_ms / 1000)}s to every client's URL, "
+        "then run `leaseproof prepare`"
+    )

@@ -1,0 +1,210 @@
+"""PostgreSQL. Each call is one statement and keeps no session state, so a pooler can carry it."""
+
+import contextlib
+import json
+import math
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from importlib import resources
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
+
+from leaseproof.errors import ExecutionOwnershipError, StoreError
+from leaseproof.stores.remote.address import Address
+from leaseproof.stores.remote.server import (
+    ABSENT,
+    Entry,
+    Look,
+    Remark,
+    Server,
+    Setting,
+    SettingChangedError,
+    Swap,
+    Swapped,
+    replicas_remark,
+)
+from leaseproof.stores.remote.store import RemoteStore
+from leaseproof.timers import TIMERS
+
+_SCHEMA = resources.files(__package__).joinpath("postgres.sql").read_text()
+_IS_INSTALLED = """SELECT pg_is_in_recovery()
+    OR to_regclass('leaseproof_leases') IS NOT NULL
+    AND to_regproc('leaseproof_guard') IS NOT NULL"""
+_INSTALL = f"SELECT pg_advisory_xact_lock(hashtext('leaseproof')); {_SCHEMA}"
+_EXCHANGE = "SELECT leaseproof_exchange(%s, %s, %s, %s, %s, %s)"
+_GUARD = "SELECT leaseproof_guard(%s, %s, %s)"
+_REFUSED = "LP001"
+# A role without pg_read_all_stats sees each replica, but not that it is synchronous.
+_SETTINGS = """SELECT current_setting('server_version'), pg_is_in_recovery(),
+    current_setting('fsync'), (
+        SELECT count(*) FROM pg_stat_replication r
+        WHERE sync_state IS DISTINCT FROM 'sync' AND state IS DISTINCT FROM 'backup'
+            AND application_name NOT IN ('pg_basebackup', 'pg_receivewal')
+            AND NOT EXISTS (
+                SELECT FROM pg_replication_slots WHERE active_pid = r.pid AND slot_type = 'logical'
+            )
+    )"""
+
+
+class PostgresServer(Server):
+    errors = (psycopg.Error,)
+
+    def __init__(self, address: Address, clock: Callable[[], float] | None) -> None:
+        try:
+            self._options: dict[str, Any] = conninfo_to_dict(address.for_driver("postgresql"))
+        except psycopg.Error as error:
+            problem = address.redacted(str(error).strip())
+            raise ValueError(f"psycopg refuses the URL: {problem}") from None
+        self._address = address
+        self._clock = clock
+        self._connection: psycopg.Connection[Any] | None = None
+
+    def connect(self, timeout_s: float, create: bool) -> None:
+        options: dict[str, Any] = {
+            "connect_timeout": math.ceil(timeout_s),
+            "application_name": "leaseproof",
+        }
+        self._connection = psycopg.connect(
+            autocommit=True, prepare_threshold=None, **options | self._options
+        )
+        self._socket = socket.socket(fileno=socket.dup(self._connection.fileno()))
+        if not self._rows(timeout_s, _IS_INSTALLED)[0][0]:
+            if not create:
+                raise StoreError("there is no lease store in it")
+            self._rows(timeout_s, _INSTALL)
+
+    def disconnect(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._socket.close()
+            self._connection = None
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def remarks(self, timeout_s: float) -> list[Remark]:
+        version, is_standby, fsync, replicas = self._rows(timeout_s, _SETTINGS)[0]
+        return [
+            Remark("version", version, "the server's"),
+            Remark(
+                "role", "standby" if is_standby else "primary", "it must be the primary", is_standby
+            ),
+            replicas_remark("asynchronous standbys", replicas, self._address.failover_is_fenced),
+            Remark(
+                "fsync",
+                fsync,
+                "exclusion does not depend on it; only with it do values survive a power cut",
+            ),
+        ]
+
+    def survey(self, timeout_s: float) -> Setting:
+        _, identity, record, written_ms = self._exchange(Setting("", ABSENT), [], timeout_s)
+        return Setting(identity, _entry(record, written_ms))
+
+    def exchange(
+        self, setting: Setting, steps: Sequence[Look | Swap], timeout_s: float
+    ) -> Sequence[Entry | Swapped]:
+        missed = self._exchange(setting, [_row(*each) for each in enumerate(steps)], timeout_s)[0]
+        if missed is None:
+            raise SettingChangedError
+        results: list[Entry | Swapped] = [Swapped()] * len(steps)
+        for place, record, written_ms, value in missed:
+            results[place] = _entry(
+                record, written_ms, None if value is None else bytes.fromhex(value)
+            )
+        return results
+
+    def entries(self, timeout_s: float) -> dict[str, Entry]:
+        self.survey(timeout_s)  # for the time
+        query = """SELECT name, record, written_ms, CASE WHEN lease_ms > 0 THEN value END
+            FROM leaseproof_leases WHERE namespace = %s"""
+        rows = self._rows(timeout_s, query, self._address.namespace)
+        return {name.decode(): _entry(*rest) for name, *rest in rows}
+
+    def erase(self, timeout_s: float) -> None:
+        query = "DELETE FROM leaseproof_leases WHERE namespace = %s"
+        self._rows(timeout_s, query, self._address.namespace)
+
+    def _exchange(self, setting: Setting, steps: list[Any], timeout_s: float) -> list[Any]:
+        (identity, marker), now_ms = setting, float(self._clock()) if self._clock else None
+        arguments = identity, marker.record, float(marker.written_ms), json.dumps(steps), now_ms
+        rows = self._rows(timeout_s, _EXCHANGE, self._address.namespace, *arguments)
+        self.now_ms, *reply = rows[0][0]
+        return list(reply)
+
+    def _rows(self, timeout_s: float, query: Any, *arguments: object) -> list[Any]:
+        assert self._connection
+        line, timed_out = self._socket, []
+
+        def hang_up() -> None:  # the driver has no timeout, and a frozen server cancels nothing
+            timed_out.append(True)
+            with contextlib.suppress(OSError):
+                line.shutdown(socket.SHUT_RDWR)
+
+        timer = TIMERS.schedule(hang_up, timeout_s * 1000)
+        try:
+            cursor = self._connection.execute(query, arguments or None)
+            return cursor.fetchall() if cursor.description else []
+        except psycopg.OperationalError as error:
+            raise TimeoutError("the server did not reply") if timed_out else error from None
+        finally:
+            timer.clear()
+
+
+def _row(place: int, step: Look | Swap) -> dict[str, object]:
+    key = step.name.encode().hex()
+    if isinstance(step, Look):
+        return {"place": place, "key": key, "reads": step.with_value}
+    epoch, token, lease_ms = step.fence
+    return {
+        "place": place,
+        "key": key,
+        "was": step.expected.record,
+        "was_ms": step.expected.written_ms,
+        "new": step.record,
+        "begins": step.begins_span,
+        "not_after_ms": None if step.not_after_ms == math.inf else step.not_after_ms,
+        "epoch": epoch,
+        "token": token,
+        "lease_ms": lease_ms,
+        "value": None if step.value is None else step.value.encode().hex(),
+    }
+
+
+def _entry(record: str | None, written_ms: float, value: bytes | None = None) -> Entry:
+    if record is None:
+        return ABSENT
+    return Entry(record, written_ms, 0, None if value is None else value.decode())
+
+
+class PostgresStore(RemoteStore):
+    def __init__(self, address: Address, **options: Any) -> None:
+        super().__init__(PostgresServer, address, **options)
+
+    def guard(self, connection: Any, name: str, token: int) -> None:
+        if not isinstance(connection, psycopg.Connection):
+            raise TypeError("give a psycopg Connection; for an AsyncConnection, use guard_async")
+        with _guarding(connection):
+            connection.execute(_GUARD, (name, token, self.address.namespace))
+
+    async def guard_async(self, connection: Any, name: str, token: int) -> None:
+        if not isinstance(connection, psycopg.AsyncConnection):
+            raise TypeError("give a psycopg AsyncConnection")
+        with _guarding(connection):
+            await connection.execute(_GUARD, (name, token, self.address.namespace))
+
+
+@contextlib.contextmanager
+def _guarding(connection: psycopg.BaseConnection[Any]) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        if error.sqlstate != _REFUSED:
+            raise
+        message = error.diag.message_primary or ""
+        raise ExecutionOwnershipError("STALE_EXECUTION_OWNER", message) from error
+    if connection.info.transaction_status == TransactionStatus.IDLE:
+        raise RuntimeError("a guard protects only the transaction that it is in; begin one first")

@@ -1,0 +1,189 @@
+"""Redis and Valkey. A namespace is one hash, so it is lost whole or not at all."""
+
+import hashlib
+import math
+import socket
+from collections.abc import Callable, Sequence
+from importlib import resources
+from typing import Any
+
+import redis
+
+from leaseproof.errors import StoreError
+from leaseproof.stores.remote.address import Address
+from leaseproof.stores.remote.server import (
+    ABSENT,
+    Entry,
+    Look,
+    Remark,
+    Server,
+    Setting,
+    SettingChangedError,
+    Swap,
+    Swapped,
+    replicas_remark,
+)
+
+_SCRIPT = resources.files(__package__).joinpath("redis.lua").read_bytes()
+_DIGEST = hashlib.sha1(_SCRIPT, usedforsecurity=False).hexdigest()
+_MOST_WORDS = 7000  # Lua's stack holds no more
+_SWAPPED = Swapped()
+_SETTING_CHANGED, _SOME_LANDED = 0, 2
+
+
+class RedisServer(Server):
+    errors = (redis.RedisError,)
+
+    def __init__(self, address: Address, clock: Callable[[], float] | None) -> None:
+        scheme = address.scheme.replace("valkey", "redis").replace("redis+unix", "unix")
+        database = address.path.strip("/")
+        if scheme != "unix" and database and not database.isdecimal():
+            raise ValueError("a Redis database is a number, as in redis://localhost:6379/0")
+        try:
+            # A bare connection never sends a command twice, as a client's retries would.
+            pool = redis.ConnectionPool.from_url(address.for_driver(scheme), protocol=2)
+            self._connection: Any = pool.make_connection()
+        except (TypeError, ValueError, redis.RedisError) as error:
+            raise ValueError(f"redis-py refuses the URL: {address.redacted(str(error))}") from None
+        self._key = f"leaseproof:{address.namespace}"
+        self._is_fenced = address.failover_is_fenced
+        self._clock = clock
+        self._timeout_s = 0.0
+
+    def connect(self, timeout_s: float, create: bool) -> None:
+        connection = self._connection
+        connection.socket_connect_timeout = connection.socket_timeout = self._timeout_s = timeout_s
+        connection.connect()
+        self._socket: socket.socket = connection._sock
+
+    def disconnect(self) -> None:
+        self._connection.disconnect()
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def remarks(self, timeout_s: float) -> list[Remark]:
+        lines = self._call(timeout_s, "INFO").decode(errors="replace").splitlines()
+        info = dict(line.partition(":")[::2] for line in lines)
+        policy, role = info.get("maxmemory_policy", "unknown"), info.get("role", "unknown")
+        evicts = not policy.startswith(("noeviction", "volatile-"))
+        mode = info.get("redis_mode") or info.get("server_mode", "unknown")
+        return [
+            Remark("version", info.get("valkey_version") or info["redis_version"], "the server's"),
+            Remark(
+                "maxmemory-policy",
+                policy,
+                "the server may evict live leases and their tokens; set it to noeviction"
+                if evicts
+                else "leases have no TTL, so none is evicted",
+                evicts,
+            ),
+            Remark(
+                "mode",
+                mode,
+                "it must be standalone: a cluster fails over asynchronously",
+                mode != "standalone",
+            ),
+            Remark("role", role, "it must be the primary", role != "master"),
+            replicas_remark(
+                "connected_slaves", int(info.get("connected_slaves", 0)), self._is_fenced
+            ),
+            Remark(
+                "appendonly",
+                "yes" if info.get("aof_enabled") == "1" else "no",
+                "exclusion does not need it, but leases and values survive a crash only with it",
+            ),
+        ]
+
+    def survey(self, timeout_s: float) -> Setting:
+        _, _, run_id, marker = self._run(["", "", self._time(), 0], timeout_s)
+        return Setting(run_id.decode(), _entry(marker))
+
+    def exchange(
+        self, setting: Setting, steps: Sequence[Look | Swap], timeout_s: float
+    ) -> Sequence[Entry | Swapped]:
+        words: list[object] = [setting.identity, _stored(setting.marker), self._time(), len(steps)]
+        commands = None
+        for step in steps:
+            if isinstance(step, Look):
+                words += ("read" if step.with_value else "look", "l" + step.name, "", "", "")
+                continue
+            name, expected, record, begins_span, not_after_ms, _, _, value, commands = step
+            kind = "begin"
+            if not begins_span:
+                kind, record = "keep", _stored(Entry(record, expected.written_ms))
+                if value is not None:
+                    kind, record = "write", f"{record}\n{value}"
+            not_after = "" if not_after_ms == math.inf else round(not_after_ms * 1000)
+            words += (kind, "l" + name, _stored(expected), not_after, record)
+        _, outcome, *rest = self._run([*words, *commands] if commands else words, timeout_s)
+        if outcome == _SETTING_CHANGED:
+            raise SettingChangedError
+        if commands is not None and outcome == _SOME_LANDED:
+            failure = next((each for each in rest if isinstance(each, Exception)), None)
+            return [Swapped(0, failure or rest)]
+        results: list[Entry | Swapped] = [_SWAPPED] * len(steps)
+        for place, stored, value in rest:
+            results[place] = _entry(stored, value)
+        return results
+
+    def entries(self, timeout_s: float) -> dict[str, Entry]:
+        self.survey(timeout_s)  # for the time
+        fields: dict[bytes, bytes] = {}
+        cursor = None
+        while cursor != b"0":
+            cursor, page = self._call(timeout_s, "HSCAN", self._key, cursor or 0, "COUNT", 1000)
+            fields.update(zip(page[::2], page[1::2], strict=True))
+        return {
+            field[1:].decode(): _entry(stored, fields.get(b"v" + field[1:]))
+            for field, stored in fields.items()
+            if field.startswith(b"l")
+        }
+
+    def erase(self, timeout_s: float) -> None:
+        self._call(timeout_s, "UNLINK", self._key)
+
+    def prepare(self, operations: Any) -> object:
+        words: list[object] = []
+        for command in operations:
+            if not (isinstance(command, tuple | list) and 0 < len(command) <= _MOST_WORDS):
+                raise TypeError(
+                    f'give commands such as [("SET", "key", "value")], up to {_MOST_WORDS} words'
+                )
+            try:
+                words += (len(command), *map(self._connection.encoder.encode, command))
+            except redis.DataError as error:
+                raise TypeError(str(error)) from None
+        return words
+
+    def _time(self) -> object:
+        return round(self._clock() * 1000) if self._clock else ""
+
+    def _run(self, words: list[object], timeout_s: float) -> Any:
+        try:
+            reply = self._call(timeout_s, "EVALSHA", _DIGEST, 1, self._key, *words)
+        except redis.exceptions.NoScriptError:
+            reply = self._call(timeout_s, "EVAL", _SCRIPT, 1, self._key, *words)
+        self.now_ms = int(reply[0]) / 1000
+        return reply
+
+    def _call(self, timeout_s: float, *words: object) -> Any:
+        connection = self._connection
+        if connection._sock is not self._socket:  # the driver would connect again, unasked
+            raise StoreError("the connection has ended")
+        if timeout_s != self._timeout_s:
+            self._socket.settimeout(timeout_s)
+            self._timeout_s = timeout_s
+        connection.send_packed_command(connection.pack_command(*words), False)
+        return connection.read_response(disable_decoding=True)
+
+
+def _stored(entry: Entry) -> str:
+    return f"{round(entry.written_ms * 1000)} {entry.record}" if entry.record else ""
+
+
+def _entry(stored: bytes, value: bytes | None = None) -> Entry:
+    if not stored:
+        return ABSENT
+    written_us, record = stored.decode().split(" ", 1)
+    return Entry(record, int(written_us) / 1000, 0, None if value is None else value.decode())
