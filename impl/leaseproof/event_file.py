@@ -28,8 +28,10 @@ class EventFile:
     def append(self, batch: Sequence[Mapping[str, Any]]) -> None:
         """Events that cannot be written keep their numbers, so that a reader sees the gap."""
         if self._pid != os.getpid():
-            self._pid, self._next = os.getpid(), 0
+            self._pid, self._next, self._failing = os.getpid(), 0, False
             self._source = f"{self._pid}-{os.urandom(6).hex()}"
+        if self._failing:  # else a gap at the start would look like a rotation
+            batch = [{"event": "dropped"}, *batch]
         first, self._next = self._next, self._next + len(batch)
         if first == 0 and batch[0]["event"] == "close":
             return

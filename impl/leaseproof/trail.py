@@ -29,7 +29,7 @@ class Trail:
     def __init__(self, now: Callable[[], float], name: str, lease_id: str) -> None:
         self._now = now
         self._is_real = now is now_ms
-        self._clock = _boot_clock() if self._is_real else "simulated"
+        self._clock = _boot_clock() if self._is_real else f"simulated/{os.getpid()}"
         self._name = name
         self._lease_id = lease_id
         self._pid = os.getpid()
