@@ -1,10 +1,16 @@
-"""Assertions about timing files, for pytest."""
+"""Assertions about timing files and stores, for pytest."""
 
+import contextlib
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
+from leaseproof import LeaseStore
 from leaseproof_proofs.checker import Checker
 from leaseproof_proofs.conformance.replay import departure
+from leaseproof_proofs.conformance.run import Effort
+from leaseproof_proofs.conformance.store_suite.clients import clients_of
+from leaseproof_proofs.conformance.store_suite.machine import CLIENTS
+from leaseproof_proofs.conformance.store_suite.run import check_store
 from leaseproof_proofs.designs import design_of
 from leaseproof_proofs.reports.findings import finding_text
 from leaseproof_proofs.saved_traces import Counterexample
@@ -44,3 +50,30 @@ def assert_replays(counterexample: Mapping[str, object]) -> None:
     design, claim, trace = saved.rebuilt()
     if why := departure(design, claim, saved.owners, trace):
         raise AssertionError(f"the runtime does not show {claim.id} failing:\n{why}")
+
+
+class StoreConformance:
+    """The suite of `leaseproof conform --store`. Subclass it under a name that pytest collects,
+    and either set `url` or override `connect`."""
+
+    url: str | None = None
+    runs = 200
+    seed = 0
+
+    def connect(self) -> LeaseStore:
+        """A new client of the same store each time. The suite closes it."""
+        raise NotImplementedError(f"set url or override connect() in {type(self).__name__}")
+
+    def test_the_model_explains_every_reply(self) -> None:
+        __tracebackhide__ = True
+        with contextlib.ExitStack() as stack:
+            clients: Sequence[LeaseStore]
+            if self.url is None:
+                clients = [stack.enter_context(self.connect()) for _ in range(CLIENTS)]
+            else:
+                clients = stack.enter_context(clients_of(self.url))
+            suite = check_store(clients, Effort(self.runs, self.seed))
+        if suite.mismatch:
+            raise AssertionError(f"the store departs from the model\n{suite.mismatch}")
+        if suite.missed:
+            raise AssertionError(f"it was never certain that the store {', '.join(suite.missed)}")

@@ -1,4 +1,5 @@
 import dataclasses
+import random
 
 import pytest
 
@@ -9,6 +10,7 @@ from leaseproof_proofs.verify import prove_theorem, search_claim, theorem_covers
 from support import cli, cli_json, design_of
 
 OWNERS, WRITES = "store.no-two-live-owners", "store.no-stale-write"
+DELAYS = ("pause", "stop", "store_clock_step")
 
 
 def claims(design):
@@ -61,14 +63,30 @@ def test_a_wait_that_ends_while_the_owner_may_work_lets_a_rival_in():
     assert (theorem_covers(short), violates(short), violates(enough)) == (False, True, False)
 
 
-@pytest.mark.parametrize("name", [OWNERS, WRITES])
-@pytest.mark.parametrize(("step", "safe"), [("2999ms", True), ("3s", False)])
-def test_the_clock_may_step_by_less_than_a_tenth_of_the_lease(name, step, safe):
-    assume = {"clock_drift": "0ppm", "store_clock_step": step}
-    heartbeat = design_of("heartbeat", assume=assume, heartbeat={"margin": "10s"})
-    claim = claims(DataLossDesign(heartbeat))[name]
-    assert theorem_covers(heartbeat.claims()[0])
-    assert (theorem_covers(claim), violates(claim)) == (safe, not safe)
+@pytest.mark.parametrize(("margin", "most_step_ms"), [("1s", 2999), ("10s", 9999)])
+def test_a_carry_bears_a_clock_step_below_the_margin_or_a_tenth_of_the_lease(margin, most_step_ms):
+    for step_ms, safe in ((most_step_ms, True), (most_step_ms + 1, False)):
+        assume = {"clock_drift": "0ppm", "store_clock_step": f"{step_ms}ms"}
+        heartbeat = design_of("heartbeat", assume=assume, heartbeat={"margin": margin})
+        claim = claims(DataLossDesign(heartbeat))[WRITES]
+        assert (theorem_covers(claim), violates(claim)) == (safe, not safe)
+
+
+def test_the_heartbeats_own_condition_is_enough_for_both_theorems():
+    rng, covered = random.Random(0), 0
+    for _ in range(300):
+        lease_ms = rng.randint(100, 10_000)
+        margin_ms = rng.randint(1, lease_ms // 2)
+        assume = {key: f"{rng.randint(0, margin_ms // 2)}ms" for key in DELAYS}
+        heartbeat = design_of(
+            "heartbeat",
+            assume=assume | {"clock_drift": f"{rng.randint(0, 8)}%"},
+            heartbeat={"lease": f"{lease_ms}ms", "margin": f"{margin_ms}ms"},
+        )
+        if theorem_covers(heartbeat.claims()[0]):
+            covered += 1
+            assert all(map(theorem_covers, DataLossDesign(heartbeat).claims()))
+    assert covered > 50
 
 
 def test_no_pause_lets_a_stale_write_in():
@@ -78,15 +96,18 @@ def test_no_pause_lets_a_stale_write_in():
 
 def test_the_carry_is_rounded_against_us():
     heartbeat = design_of("heartbeat", assume={"clock_drift": "0ppm"})
-    assert DataLossDesign(dataclasses.replace(heartbeat, lease=15)).defence().carry == (13, 14)
+    assert DataLossDesign(dataclasses.replace(heartbeat, lease=15, margin=1)).defence().carry == (
+        13,
+        14,
+    )
 
 
-def test_prove_judges_what_check_does_not(timing_file):
+def test_prove_shows_the_theorems_and_a_timeline_through_a_loss(timing_file):
     code, _, properties = cli_json("prove", timing_file())
     assert (code, properties[OWNERS]["verdict"], properties[WRITES]["verdict"]) == (
         (0, "proved", "proved")
     )
-    stepping = timing_file(assume={"store_clock_step": "4s"}, heartbeat={"margin": "10s"})
+    stepping = timing_file(assume={"store_clock_step": "6s"})
     code, out, _ = cli("prove", stepping)
     assert (code, "is wiped or rolled back" in out) == (1, True)
 

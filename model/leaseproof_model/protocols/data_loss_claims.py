@@ -12,7 +12,8 @@ from leaseproof_model.protocols.heartbeat_claims import PROGRESS_LEMMAS, UNTIMED
 from leaseproof_model.protocols.lease import HOSTILE
 
 CARRY_SHARE = Fraction(9, 10)
-"""Of a lease: how old a holder's last confirmed request may be when it sends a carry."""
+"""Of a lease: how old a holder's last confirmed request may be when it sends a carry. Nor
+may it be as old as lease - margin."""
 
 ASSUMED = [
     "the store notices each loss before it serves another request, and no epoch's id repeats",
@@ -39,7 +40,7 @@ class DataLossDesign:
 
     def defence(self) -> Defence:
         assume, lease = self.heartbeat.assume, self.heartbeat.lease
-        share = CARRY_SHARE * lease
+        share = min(CARRY_SHARE * lease, Fraction(lease - self.heartbeat.margin))
         whole = drifting(share.numerator, assume.clock_drift)
         carry = Span(whole.earliest // share.denominator, -(-whole.latest // share.denominator))
         return Defence(assume.on_store_clock(self.max_lease or lease), carry)
@@ -106,10 +107,12 @@ class DataLossDesign:
 def _premises(b: Bounds, d: Defence) -> Premises:
     expiry = Term("lease - store_clock_step on a fast clock", b.expiry.earliest)
     wait = Term("max_lease - store_clock_step on a fast clock", d.wait.earliest)
-    carry = Term(f"{float(CARRY_SHARE)} * lease on a slow clock", d.carry.latest)
+    carry = Term(
+        f"min({float(CARRY_SHARE)} * lease, lease - margin) on a slow clock", d.carry.latest
+    )
     return Premises(
         [
-            Inequality([carry], [expiry], repair="raise lease, or steady the store's clock"),
+            Inequality([carry], [expiry], repair="raise margin, or steady the store's clock"),
             Inequality([expiry], [wait], strict=False, repair="raise max_lease"),
         ],
         well_formed(expiry=b.expiry, wait=d.wait, carry=d.carry),

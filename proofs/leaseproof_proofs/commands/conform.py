@@ -7,12 +7,16 @@ from dataclasses import asdict
 from leaseproof_proofs.commands.output import BadInputError, Output
 from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_runtime
 from leaseproof_proofs.conformance.run import Effort, Suite, conform
+from leaseproof_proofs.conformance.store_suite.clients import clients_of
+from leaseproof_proofs.conformance.store_suite.run import check_store
 from leaseproof_proofs.designs import example_file, heartbeat_design, optional_file
 from leaseproof_proofs.flaws import known_flaws
 from leaseproof_proofs.verify import overall
 
 
 def run(options: Namespace) -> Output:
+    if options.store is not None:
+        return _run_on_store(options)
     file = optional_file(options.file)
     sections = list((file or example_file()).protocols())
     if options.flaw:
@@ -37,6 +41,27 @@ def run(options: Namespace) -> Output:
     else:
         text.append("the runtime agreed with the model after every step")
     return Output.of_verdict(verdict, text, seed=options.seed, suites=list(map(asdict, suites)))
+
+
+def _run_on_store(options: Namespace) -> Output:
+    if options.flaw or options.file:
+        raise BadInputError("--store tests a store alone, so it takes neither --flaw nor a file")
+    with contextlib.ExitStack() as stack:
+        try:
+            clients = stack.enter_context(clients_of(options.store))
+        except ValueError as error:
+            raise BadInputError(str(error)) from None
+        suite = check_store(clients, Effort(options.runs, options.seed))
+    slack = f"a slack of {clients[0].slack_ms:g} ms"
+    text = [f"{len(clients)} clients of the store, with {slack}, seed {options.seed}", _line(suite)]
+    if suite.mismatch:
+        text += ["", suite.mismatch, "", "violated: the store departs from the model"]
+    elif suite.missed:
+        text.append("unknown: the store's replies came too unevenly to test all of the model")
+    else:
+        text.append("the model explained every reply")
+    verdict = overall([suite.verdict])
+    return Output.of_verdict(verdict, text, seed=options.seed, suites=[asdict(suite)])
 
 
 def _line(suite: Suite) -> str:

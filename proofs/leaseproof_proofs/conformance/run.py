@@ -99,7 +99,7 @@ def conform(
 
 
 def perform(chosen: Iterable[Job]) -> Iterator[Suite]:
-    with scratch() as place, _hypothesis_home(place):
+    with scratch() as place, hypothesis_home(place):
         for job in chosen:
             yield job.run(place)
 
@@ -137,7 +137,7 @@ def _drifting_runs(place: Scratch, effort: Effort, design: HeartbeatDesign | Non
         designs = small_designs() | st.just(design) if design else small_designs()
 
     Machine.reached, Machine.steps = set(), []
-    with _noting_mismatch(suite):
+    with noting_mismatch(suite):
         for batch in range(_MOST_BATCHES):
             effort.test(Machine, effort.runs, batch)
             if Machine.reached.issuperset(actions):
@@ -160,7 +160,7 @@ def _variations(subject: Subject, model: Model, planned: Tours, place: Scratch) 
 
 
 def _follow(suite: Suite, runs: list[Run], bind: Callable[[], Binding[Any, Any]]) -> Suite:
-    with _noting_mismatch(suite):
+    with noting_mismatch(suite):
         for events in runs:
             binding = bind()
             suite.runs, suite.steps = suite.runs + 1, suite.steps + len(events)
@@ -172,7 +172,7 @@ def _follow(suite: Suite, runs: list[Run], bind: Callable[[], Binding[Any, Any]]
 
 def _contract(contract: Contract, effort: Effort, place: Scratch) -> Suite:
     suite = Suite(contract.section, f"contract ({contract.name})")
-    with _noting_mismatch(suite):
+    with noting_mismatch(suite):
         for number in range(max(1, contract.runs_per_effort * effort.runs)):
             trial = Trial(place, f"{contract.name} {effort.seed} {number}")
             suite.runs += 1
@@ -185,7 +185,7 @@ def _walks(place: Scratch, subject: Subject, effort: Effort) -> Suite:
     suite = Suite(subject.section, f"random runs ({subject.variant})")
     model, walked = subject.model(), list[list[str]]()
     machine = walk_machine(lambda: place.bind(subject.design, model, exact=True), walked)
-    with _noting_mismatch(suite):
+    with noting_mismatch(suite):
         effort.test(machine, max(1, effort.runs // _RUNS_A_WALK))
     suite.runs, suite.steps = len(walked), sum(map(len, walked))
     suite.reached = sorted({action for run in walked for action in run})
@@ -193,7 +193,7 @@ def _walks(place: Scratch, subject: Subject, effort: Effort) -> Suite:
 
 
 @contextlib.contextmanager
-def _noting_mismatch(suite: Suite) -> Iterator[None]:
+def noting_mismatch(suite: Suite) -> Iterator[None]:
     try:
         yield
     except MismatchError as error:
@@ -201,7 +201,7 @@ def _noting_mismatch(suite: Suite) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _hypothesis_home(place: Scratch) -> Iterator[None]:
+def hypothesis_home(place: Scratch) -> Iterator[None]:
     """Hypothesis must not litter the user's folder."""
     set_hypothesis_home_dir(place.folder)
     try:

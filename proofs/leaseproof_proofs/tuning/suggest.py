@@ -276,4 +276,6 @@ def _turn_lock(file: TimingFile, grid: Grid, margins: Margins) -> Changes:
         return capped(most)
     if meets_conditions(design_of(lowest, "turn_lock").claims()[-1]):
         return dict(least)
+    if file.require.recovery is None:
+        raise _hopeless(file, [_RECOVERY])
     raise _too_tight(file, "recovery", dict(least), [_TURNS])

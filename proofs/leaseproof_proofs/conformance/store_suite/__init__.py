@@ -1,0 +1,1 @@
+"""Any store against the model, on real time and through several clients."""
