@@ -1,5 +1,6 @@
 """Fenced leases, a loop supervisor and a turn lock, for threads and asyncio."""
 
+from leaseproof.beating import HeartbeatTelemetry
 from leaseproof.clock import now_ms
 from leaseproof.errors import (
     ExecutionAuthorityLostError,
@@ -14,8 +15,9 @@ from leaseproof.errors import (
     classify_heartbeat_renewal_error,
 )
 from leaseproof.events import Observer, log_events, observe
-from leaseproof.heartbeat import ExecutionHeartbeat, ExecutionHeartbeatDeps, HeartbeatTelemetry
-from leaseproof.hold import Hold, Lease
+from leaseproof.heartbeat import ExecutionHeartbeat, ExecutionHeartbeatDeps
+from leaseproof.hold import Hold
+from leaseproof.lease import Lease
 from leaseproof.safety import UnsafeTimingError
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.connect import connect

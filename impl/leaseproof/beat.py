@@ -19,7 +19,7 @@ from leaseproof.errors import HeartbeatAuthorityLossReason as Reason
 from leaseproof.timing import ResolvedHeartbeatTiming
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Attempt:
     """The effect "send a renewal". Its reply comes back together with this very object."""
 

@@ -21,7 +21,7 @@ _ATTEMPTS_ON_A_FAILING_STORE = 3
 _LAST_REPLY_GRACE_MS = 1000
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Won:
     token: int
     sent_ms: float

@@ -1,5 +1,6 @@
 """The clock that leases are timed on: it never steps, and it runs on through a suspend."""
 
+import functools
 import sys
 import time
 from pathlib import Path
@@ -17,22 +18,19 @@ if sys.platform == "linux":
 
     _OFFSET_NS = _namespace_offset_ns()
 
-    def _now_ns() -> int:
-        return time.clock_gettime_ns(time.CLOCK_BOOTTIME) - _OFFSET_NS
+    _now_ns = functools.partial(time.clock_gettime_ns, time.CLOCK_BOOTTIME)
 
 elif sys.platform == "darwin":
-
-    def _now_ns() -> int:
-        # Unlike time.monotonic(), this one counts sleep on macOS.
-        return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+    # Unlike time.monotonic(), this one counts sleep on macOS.
+    _now_ns, _OFFSET_NS = functools.partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC), 0
 
 else:
-    _now_ns = time.monotonic_ns
+    _now_ns, _OFFSET_NS = time.monotonic_ns, 0
 
 
 def now_ms() -> float:
     """Milliseconds since boot. The fraction is kept, so that no lease ends early by rounding."""
-    return _now_ns() / 1e6
+    return (_now_ns() - _OFFSET_NS) / 1e6
 
 
 def wall_ms() -> float:

@@ -4,42 +4,24 @@ import asyncio
 import contextlib
 import inspect
 import math
-import os
-import threading
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict
 
 from leaseproof.beat import Attempt, Beat, Effect
+from leaseproof.beating import Beating
 from leaseproof.clock import now_ms
 from leaseproof.errors import (
     ExecutionAuthorityLostError,
     HeartbeatAuthorityLossInfo,
-    HeartbeatAuthorityLossReason,
 )
 from leaseproof.futures import awaited, running_loop
-from leaseproof.timers import Alarm, HeartbeatScheduler, default_heartbeat_scheduler, log
+from leaseproof.timers import HeartbeatScheduler, ScheduledAlarm, default_heartbeat_scheduler, log
 from leaseproof.timing import ResolvedHeartbeatTiming, finite_ms, whole_ms
-from leaseproof.trail import HoldTrail
 
 Renew = Callable[[float], object]
 OnAuthorityLost = Callable[[HeartbeatAuthorityLossInfo], object]
 _Reply = Future[Any] | asyncio.Future[Any]
-
-
-@dataclass(frozen=True)
-class HeartbeatTelemetry:
-    heartbeat_active: bool
-    heartbeat_interval_ms: int
-    last_renewal_at: float | None
-    lease_expires_at: float
-    renewal_count: int
-    renewal_failure_count: int
-    last_renewal_error: str | None
-    authority_lost: bool
-    authority_lost_at: float | None
-    authority_lost_reason: HeartbeatAuthorityLossReason | None
 
 
 class ExecutionHeartbeatDeps(TypedDict):
@@ -56,16 +38,13 @@ class ExecutionHeartbeatDeps(TypedDict):
     max_hold_ms: NotRequired[int | None]
 
 
-class ExecutionHeartbeat:
+class ExecutionHeartbeat(Beating):
     """Renews one lease for one execution, and says once when ownership cannot be proven.
 
     `renew(now)` gives the new expiry on the `now` clock, as a number or as `expires_at_ms` of a
     mapping or object. It may block, return a future, or be a coroutine function. Coroutines run on
     the event loop that called `start`, and `on_authority_lost` is then called on that loop too.
     """
-
-    trail: HoldTrail | None = None
-    """Set by a hold that is observed."""
 
     def __init__(
         self,
@@ -81,31 +60,15 @@ class ExecutionHeartbeat:
         max_hold_ms: int | None = None,
     ) -> None:
         timing.require_safe()
-        self._mission_id = mission_id
-        self._beat = Beat(timing, lease_id, fencing_token)
+        beat = Beat(timing, lease_id, fencing_token)
+        deadline, wake = (ScheduledAlarm(now, schedule, self.poll) for _ in range(2))
+        super().__init__(mission_id, beat, now, deadline, wake)
         self._renew = renew
         self._on_authority_lost = on_authority_lost
-        self._now = now
         self._max_hold_ms = math.inf if max_hold_ms is None else whole_ms("max_hold", max_hold_ms)
-        self._pid = os.getpid()
-        self._lock = threading.RLock()
-        self._deadline_alarm = Alarm(now, schedule, self.poll)
-        self._wake_alarm = Alarm(now, schedule, self.poll)
         self._awaited: dict[Attempt, _Reply] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_async = any(map(inspect.iscoroutinefunction, (renew, on_authority_lost)))
-
-    @property
-    def mission_id(self) -> str:
-        return self._mission_id
-
-    @property
-    def lease_id(self) -> str:
-        return self._beat.lease_id
-
-    @property
-    def fencing_token(self) -> int:
-        return self._beat.fencing_token
 
     def start(self, initial_expires_at_ms: float) -> None:
         """Begin renewing a confirmed lease. Does nothing if the heartbeat is already running."""
@@ -126,63 +89,8 @@ class ExecutionHeartbeat:
         """End renewal without calling `on_authority_lost`. May be called any number of times."""
         self._step(lambda _: self._beat.stop())
 
-    def give_up(self, message: str) -> None:
-        """End renewal and call `on_authority_lost`, as if the lease were running out."""
-        reason = HeartbeatAuthorityLossReason.HEARTBEAT_LEASE_EXPIRING
-        self._step(lambda now: self._beat.lose(now, reason, message))
-
-    def poll(self) -> None:
-        """Act now on whatever is due, without waiting for its timer."""
-        self._step(self._beat.on_time)
-
-    def remaining_ms(self) -> float:
-        """How long the work may go on without another renewal; 0 unless the heartbeat runs."""
-        deadline_ms = self._beat.deadline_ms
-        if deadline_ms == math.inf or os.getpid() != self._pid:
-            return 0
-        return max(0, deadline_ms - self._now())
-
-    def check(self) -> None:
-        """Raise if ownership cannot be proven. It reads the clock, so a late timer cannot lie."""
-        if self.remaining_ms() > 0:
-            return
-        forked = os.getpid() != self._pid  # a child cannot see its parent renew or release
-        if not forked:
-            self.poll()
-        if self._beat.loss:
-            raise ExecutionAuthorityLostError(self._beat.loss)
-        if forked or not self._beat.active:
-            reason = HeartbeatAuthorityLossReason.EXECUTION_AUTHORITY_LOST
-            message = "the lease is not held by this process"
-            raise ExecutionAuthorityLostError(
-                HeartbeatAuthorityLossInfo(reason, message, self._now())
-            )
-
-    def telemetry(self) -> HeartbeatTelemetry:
+    def _perform(self, effect: Effect) -> None:
         with self._lock:
-            beat = self._beat
-            return HeartbeatTelemetry(
-                heartbeat_active=beat.active,
-                heartbeat_interval_ms=beat.timing.heartbeat_interval_ms,
-                last_renewal_at=beat.last_renewal_at,
-                lease_expires_at=beat.expires_at_ms,
-                renewal_count=beat.renewal_count,
-                renewal_failure_count=beat.failure_count,
-                last_renewal_error=beat.last_error,
-                authority_lost=beat.loss is not None,
-                authority_lost_at=beat.loss.at_ms if beat.loss else None,
-                authority_lost_reason=beat.loss.reason if beat.loss else None,
-            )
-
-    def _step(self, decide: Callable[[float], Effect]) -> None:
-        """Decide and set the timers under the lock; call the user's code outside it."""
-        with self._lock:
-            now = self._now()
-            effect = decide(now)
-            self._deadline_alarm.set(self._beat.deadline_ms)
-            self._wake_alarm.set(self._beat.wake_ms)
-            if self.trail:
-                self.trail.beat_stepped(now, self._beat, effect)
             abandoned = [each for each in self._awaited if each is not self._beat.attempt]
             replies = [self._awaited.pop(each) for each in abandoned]
         if isinstance(effect, HeartbeatAuthorityLossInfo):

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import Protocol, TypeVar
 
 from leaseproof.clock import now_ms
-from leaseproof.timers import TIMERS, HeartbeatScheduler
+from leaseproof.timers import TIMERS, Alarm, HeartbeatScheduler
 
 T = TypeVar("T")
 
@@ -16,6 +16,8 @@ class Host(Protocol):
 
     @property
     def schedule(self) -> HeartbeatScheduler: ...
+
+    def alarm(self, ring: Callable[[], None], is_grained: bool = False) -> Alarm: ...
 
     def now_ms(self) -> float: ...
 
@@ -29,6 +31,7 @@ class Host(Protocol):
 
 class ThisProcess:
     schedule = TIMERS.schedule
+    alarm = staticmethod(TIMERS.alarm)
     now_ms = staticmethod(now_ms)
 
     def wait(self, future: Future[T]) -> T:

@@ -8,6 +8,7 @@ import math
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
@@ -17,6 +18,8 @@ from leaseproof.clock import now_ms
 # It also keeps a very long delay from overflowing the wait.
 _LONGEST_WAIT_MS = 100
 _LINGER_MS = 1000
+_GRAIN_MS, _SHORTEST_GRAINED_MS = 4, 500
+_NEVER = math.inf
 
 log = logging.getLogger("leaseproof")
 
@@ -29,69 +32,132 @@ class HeartbeatTimer(Protocol):
 HeartbeatScheduler = Callable[[Callable[[], None], float], HeartbeatTimer]
 
 
-class _Timer:
-    __slots__ = ("callback",)
+class Alarm(Protocol):
+    """One timer that is moved as its due time changes. Its user supplies the locking."""
 
-    def __init__(self, callback: Callable[[], None]) -> None:
-        self.callback: Callable[[], None] | None = callback
+    def set(self, due_ms: float, now: float) -> None:
+        """Ring at `due_ms`, or never if that is infinite. It may also ring when nothing is due."""
 
     def clear(self) -> None:
-        self.callback = None
+        """Never ring again."""
+
+
+class _ThreadAlarm:
+    """Moving it later costs one assignment: the thread finds that out at the earlier time."""
+
+    __slots__ = ("due_ms", "is_grained", "queued_ms", "ring", "thread")
+
+    def __init__(self, thread: "TimerThread", ring: Callable[[], None], is_grained: bool) -> None:
+        self.thread = thread
+        self.ring: Callable[[], None] | None = ring
+        self.is_grained = is_grained
+        self.due_ms = self.queued_ms = _NEVER
+
+    def set(self, due_ms: float, now: float) -> None:
+        if self.is_grained and _SHORTEST_GRAINED_MS < due_ms - now < _NEVER:
+            due_ms += -due_ms % _GRAIN_MS
+        self.due_ms = due_ms
+        if due_ms < self.queued_ms:
+            thread = self.thread
+            thread.moved.append(self)
+            if due_ms < thread.looks_by_ms:
+                thread.wake()
+
+    def clear(self) -> None:
+        self.due_ms, self.ring = _NEVER, None
 
 
 class TimerThread:
-    """Runs callbacks one after another, so they must not block. It exits when it has none."""
+    """Runs callbacks one after another, so they must not block. It exits when it has none.
+
+    Only the thread touches the heap and `queued_ms`. Others write `due_ms`, and leave the alarm in
+    `moved`, where most are cleared before the thread looks. Each side writes its own field before
+    it reads the other's, so that one of them sees a change.
+    """
 
     def __init__(self) -> None:
         self._reset()
 
     def _reset(self) -> None:
-        self._changed = threading.Condition(threading.Lock())
-        self._heap: list[tuple[float, int, _Timer]] = []
+        self.moved: deque[_ThreadAlarm] = deque()
+        self.looks_by_ms = _NEVER
+        self._changed = threading.Condition(threading.RLock())
+        self._heap: list[tuple[float, int, _ThreadAlarm]] = []
         self._order = itertools.count()
         self._sweep_at = 64
         self._running = False
 
+    def alarm(self, ring: Callable[[], None], is_grained: bool = False) -> Alarm:
+        """A grained one may ring up to 4 ms late, so that neighbours' requests share a batch."""
+        return _ThreadAlarm(self, ring, is_grained)
+
     def schedule(self, callback: Callable[[], None], delay_ms: float) -> HeartbeatTimer:
-        timer = _Timer(callback)
+        def once() -> None:
+            alarm.clear()
+            callback()
+
+        alarm, now = _ThreadAlarm(self, once, False), now_ms()
+        alarm.set(now + delay_ms, now)
+        return alarm
+
+    def wake(self) -> None:
         with self._changed:
             if not self._running:
                 threading.Thread(target=self._run, name="leaseproof-timers", daemon=True).start()
                 self._running = True
-            if len(self._heap) >= self._sweep_at:
-                self._heap = [entry for entry in self._heap if entry[2].callback]
-                heapq.heapify(self._heap)
-                self._sweep_at = 2 * len(self._heap) + 64
-            heapq.heappush(self._heap, (now_ms() + delay_ms, next(self._order), timer))
-            if delay_ms < _LONGEST_WAIT_MS:
-                self._changed.notify()
-        return timer
+            self._changed.notify()
 
     def _run(self) -> None:
-        while callback := self._next_due():
+        busy_ms = now_ms()
+        while True:
+            self.looks_by_ms = -_NEVER
+            heap = self._take_in()
+            now = now_ms()
+            if heap:
+                busy_ms = now
+                if heap[0][0] <= now:
+                    self._pop(now)
+                    continue
+            with self._changed:
+                is_idle = now >= busy_ms + _LINGER_MS
+                until_ms = min(now + _LONGEST_WAIT_MS, heap[0][0] if heap else _NEVER)
+                self.looks_by_ms = _NEVER if is_idle else until_ms
+                if self.moved:
+                    continue
+                if is_idle:
+                    self._running = False
+                    return
+                self._changed.wait((until_ms - now_ms()) / 1000)
+
+    def _take_in(self) -> list[tuple[float, int, _ThreadAlarm]]:
+        heap, moved = self._heap, self.moved
+        for _ in range(len(moved)):
+            alarm = moved.popleft()
+            if alarm.ring:
+                self._queue(alarm)
+        if len(heap) >= self._sweep_at:
+            heap[:] = [entry for entry in heap if entry[2].ring and entry[0] == entry[2].queued_ms]
+            heapq.heapify(heap)
+            self._sweep_at = 2 * len(heap) + 64
+        while heap and not (heap[0][2].ring and heap[0][0] == heap[0][2].queued_ms):
+            heapq.heappop(heap)
+        return heap
+
+    def _queue(self, alarm: _ThreadAlarm) -> None:
+        if (due_ms := alarm.due_ms) < alarm.queued_ms:
+            alarm.queued_ms = due_ms
+            heapq.heappush(self._heap, (due_ms, next(self._order), alarm))
+
+    def _pop(self, now: float) -> None:
+        alarm = heapq.heappop(self._heap)[2]
+        alarm.queued_ms = _NEVER
+        if alarm.due_ms > now:
+            self._queue(alarm)
+        elif ring := alarm.ring:
             try:
-                callback()
+                ring()
             except BaseException:  # other leases' deadlines depend on this thread
                 log.exception("a timer callback failed")
-
-    def _next_due(self) -> Callable[[], None] | None:
-        with self._changed:
-            busy_ms = now_ms()
-            while (now := now_ms()) < busy_ms + _LINGER_MS or self._heap:
-                wait_ms: float = _LONGEST_WAIT_MS
-                if self._heap:
-                    busy_ms = now
-                    due_ms, _, timer = self._heap[0]
-                    callback = timer.callback
-                    if callback is None or due_ms <= now:
-                        heapq.heappop(self._heap)
-                        if callback:
-                            return callback
-                        continue
-                    wait_ms = min(wait_ms, due_ms - now)
-                self._changed.wait(wait_ms / 1000)
-            self._running = False
-            return None
 
 
 TIMERS = TimerThread()
@@ -111,8 +177,8 @@ def default_heartbeat_scheduler(fn: Callable[[], None], delay_ms: float) -> Hear
     return TIMERS.schedule(start, delay_ms)
 
 
-class Alarm:
-    """One timer that is moved as its due time changes. Its user supplies the locking."""
+class ScheduledAlarm:
+    """An `Alarm` on any clock and scheduler."""
 
     def __init__(
         self, now: Callable[[], float], schedule: HeartbeatScheduler, ring: Callable[[], None]
@@ -123,8 +189,7 @@ class Alarm:
         self._timer: HeartbeatTimer | None = None
         self._due_ms: float | None = None
 
-    def set(self, due_ms: float) -> None:
-        """Ring at `due_ms`, or never if that is infinite."""
+    def set(self, due_ms: float, now: float) -> None:
         if due_ms == self._due_ms:
             return
         self._due_ms = due_ms
@@ -140,6 +205,9 @@ class Alarm:
             # by that pause as well as by the next. The proofs allow one.
             if due_ms <= now or self._now() - now < 1:
                 return
+
+    def clear(self) -> None:
+        self.set(math.inf, 0)
 
     def _fire(self) -> None:
         self._due_ms = None  # a timer that fires early is then set again

@@ -142,6 +142,8 @@ def finite_ms(what: str, value: object) -> float:
 
 def whole_ms(setting: str, value: object, *, default: int | None = None, least: int = 1) -> int:
     """`value` as a whole number of milliseconds, or an error that names `setting`."""
+    if type(value) is int and least <= value <= MAX_MS:
+        return value
     if value is None and default is not None:
         if default < least:
             raise InvalidTimingError(

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from leaseproof.errors import StoreError
+from leaseproof.futures import Reply
 from leaseproof.stores.base import answer
 from leaseproof.stores.requests import Request
 
@@ -35,7 +36,7 @@ class Batcher:
         """The thread that is running a batch, or about to."""
 
     def submit(self, request: Request[T]) -> Future[T]:
-        future: Future[T] = Future()
+        future: Future[T] = Reply()
         with self._lock:
             self._queue.append((request, future))
             stranded = self._wake() if self._turn is None and len(self._queue) == 1 else None

@@ -43,10 +43,10 @@ class Row(NamedTuple):
         return self.lease_id is not None and (self.is_live(now) or self.is_kept(now))
 
     def extended(self, now: float, lease_ms: int) -> "Row":
-        return self._replace(renewed_ms=now, expires_ms=now + lease_ms)
+        return Row(self.lease_id, self.token, now, now + lease_ms, *self[4:])
 
     def freed(self) -> "Row":
-        return Row(token=self.token, value=self.value)
+        return Row(None, self.token, 0, 0, self.value)
 
     def status(self, now: float) -> LeaseStatus:
         age_ms = _since(self.granted_ms, now) if self.is_taken(now) else None
@@ -102,15 +102,11 @@ def _acquire(request: Acquire, row: Row, now: float) -> tuple[Row, object]:
     if row.is_taken(now) or (row.is_kept(now) and row.kept_for != request.party):
         message = f"the lease {request.name!r} is held, with token {row.token}"
         return row, LeaseHeldError("MISSION_OWNED", message)
+    token, keep_ms, expires_ms = row.token + 1, request.keep_ms, now + request.lease_ms
     granted = Row(
-        lease_id=request.lease_id,
-        token=row.token + 1,
-        value=row.value,
-        granted_ms=now,
-        keep_ms=request.keep_ms,
-        breakable=request.breakable,
+        request.lease_id, token, now, expires_ms, row.value, now, keep_ms, None, request.breakable
     )
-    return granted.extended(now, request.lease_ms), granted.token
+    return granted, token
 
 
 def _release(request: Release, row: Row, now: float) -> tuple[Row, bool]:
@@ -120,10 +116,10 @@ def _release(request: Release, row: Row, now: float) -> tuple[Row, bool]:
         return row.freed(), row.is_kept(now)
     if request.last_act:
         request.last_act()
-    reserved = row.freed()._replace(
-        renewed_ms=now, keep_ms=request.reserve_ms, kept_for=request.reserve_for
-    )
-    return reserved, True
+    freed, party = row.freed(), request.reserve_for
+    if request.reserve_ms:
+        freed = freed._replace(renewed_ms=now, keep_ms=request.reserve_ms, kept_for=party)
+    return freed, True
 
 
 def _refusal(request: Renew | Write | Transact, row: Row, live: bool) -> ExecutionOwnershipError:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from leaseproof.clock import now_ms
 from leaseproof.errors import StoreError
+from leaseproof.futures import Reply
 from leaseproof.stores import ledger
 from leaseproof.stores.base import LeaseStore, answer
 from leaseproof.stores.requests import LeaseStatus, Request
@@ -24,7 +25,7 @@ class MemoryStore(LeaseStore):
         self._closed = False
 
     def submit(self, request: Request[T]) -> Future[T]:
-        future: Future[T] = Future()
+        future: Future[T] = Reply()
         answer(future, self._execute(request))
         return future
 

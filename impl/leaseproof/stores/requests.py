@@ -20,7 +20,8 @@ DEFAULT_TIMEOUT_MS = 5000
 def valid_text(what: str, text: str, least: int, most: int) -> str:
     if not isinstance(text, str):
         raise TypeError(f"{what} must be a str, not a {type(text).__name__}")
-    if len(text) > most or not least <= len(text.encode()) <= most:
+    size = len(text) if text.isascii() or len(text) > most else len(text.encode())
+    if not least <= size <= most:
         raise ValueError(f"{what} must have from {least} to {most} bytes of UTF-8")
     return text
 
@@ -30,6 +31,8 @@ def new_lease_id() -> str:
 
 
 def valid_name(name: str) -> str:
+    if type(name) is str and name.isascii() and 0 < len(name) <= MAX_NAME_BYTES:
+        return name
     return valid_text("a lease's name", name, 1, MAX_NAME_BYTES)
 
 
@@ -48,7 +51,7 @@ class LeaseStatus:
     """What the last `Release` with a stamp left, on a remote store."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request(Generic[T]):
     name: str
     timeout_ms: float = field(default=DEFAULT_TIMEOUT_MS, kw_only=True, compare=False, repr=False)
@@ -60,7 +63,7 @@ class Request(Generic[T]):
         valid_name(self.name)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Acquire(Request[int]):
     """Replies with the token. Asking again with the live holder's id renews its lease."""
 
@@ -74,23 +77,23 @@ class Acquire(Request[int]):
     """Who asks, for a name that a `Release` has reserved."""
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        valid_name(self.name)
         valid_text("a lease id", self.lease_id, 1, MAX_NAME_BYTES)
         whole_ms("lease_ms", self.lease_ms)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Renew(Request[None]):
     lease_id: str
     token: int
     lease_ms: int
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        valid_name(self.name)
         whole_ms("lease_ms", self.lease_ms)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Release(Request[bool]):
     """Replies whether it freed the lease. By id, since a lost grant's token is not known."""
 
@@ -104,14 +107,14 @@ class Release(Request[bool]):
     """A remote store, which can run no `last_act`, keeps this instead if the lease is live."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Break(Request[bool]):
     """Replies whether it freed the name: never for another token, nor under a live guard."""
 
     token: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class Revoke(Request[bool]):
     """Replies whether `token` was live. Its holder can then neither renew nor write, but may be
     working until its deadline, so the name stays taken until the lease would have expired."""
@@ -119,24 +122,24 @@ class Revoke(Request[bool]):
     token: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class WhileLocked(Request[T]):
     """Runs `act` while no other request can run. Only for a store on this host."""
 
     act: Callable[[LeaseStatus], T]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Write(Request[None]):
     token: int
     value: str
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        valid_name(self.name)
         valid_text("a fenced value", self.value, 0, MAX_VALUE_BYTES)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Transact(Request[Any]):
     """The user's own writes to a remote store, which land only while `token` is live."""
 
@@ -144,7 +147,7 @@ class Transact(Request[Any]):
     operations: object
 
 
-@dataclass(frozen=True)
+@dataclass
 class Read(Request[LeaseStatus]):
     keep_ms: int = 0
     """That of the name's acquires. A store that has lost data then shows a lock for so long."""

@@ -18,7 +18,7 @@ from leaseproof.supervisor.stamps import ExecutorHeartbeat, write_stamp
 from leaseproof.supervisor.ticks import RunTick, StopSignal, Tick
 from leaseproof.supervisor.timing import SupervisorTiming
 from leaseproof.supervisor.trail import ShiftTrail
-from leaseproof.timers import Alarm, log
+from leaseproof.timers import log
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class ShiftWorker:
         self._token = 0
         self._ran = False
         self._lock = threading.Lock()
-        self._alarm = Alarm(host.now_ms, host.schedule, self._on_time)
+        self._alarm = host.alarm(self._on_time)
         self._job = Job(setup.caller, self._tick)
         self._trail: ShiftTrail | None = None
 
@@ -109,7 +109,9 @@ class ShiftWorker:
         with self._lock:
             now = self._setup.caller.host.now_ms()
             effects = decide(now)
-            self._alarm.set(self.shift.wake_ms)
+            self._alarm.set(self.shift.wake_ms, now)
+            if self.shift.phase is Phase.DONE:
+                self._alarm.clear()
             if self._trail:
                 self._trail.shift_stepped(now, self.shift, self._token, effects)
         for effect in effects:

@@ -9,7 +9,8 @@ from typing import Any, Unpack
 from leaseproof.caller import Caller, check_keywords, complete, this_task
 from leaseproof.clock import wall_ms
 from leaseproof.errors import LeaseHeldError
-from leaseproof.hold import Hold, Lease
+from leaseproof.hold import Hold
+from leaseproof.lease import Lease
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import Acquire, Break, Read, Renew, Request, valid_name
 from leaseproof.timing import ResolvedHeartbeatTiming, resolve_heartbeat_timing

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from leaseproof import HeartbeatTimer, LeaseStore
 from leaseproof.stores.requests import Request
+from leaseproof.timers import Alarm, ScheduledAlarm
 from leaseproof_proofs.conformance.baton import Baton
 
 T = TypeVar("T")
@@ -88,6 +89,9 @@ class Process(LeaseStore):
         if self._alive:
             self.timers.append(timer)
         return timer
+
+    def alarm(self, ring: Callable[[], None], is_grained: bool = False) -> Alarm:
+        return ScheduledAlarm(self.now_ms, self.schedule, ring)
 
     def wait(self, future: Future[T]) -> T:
         Baton.wait_for(future)

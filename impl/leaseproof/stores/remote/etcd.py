@@ -173,7 +173,8 @@ class EtcdServer(Server):
             return {"success": [look, *[{"request_range": {"key": value_key}}] * step.with_value]}
         writes = list(step.operations or ())
         if _puts(step):
-            writes.append(_put(key, f"{self._pulse(step.span_ms, timeout_s)} {step.record}"))
+            pulse = self._pulse(step.parsed.lease_ms or step.parsed.keep_ms, timeout_s)
+            writes.append(_put(key, f"{pulse} {step.record}"))
         if step.value is not None:
             writes.append(_put(value_key, step.value))
         compare = [self._is_at(step.name, step.expected)]

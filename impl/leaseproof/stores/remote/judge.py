@@ -8,8 +8,9 @@ clock. Only a client that still holds it by its own clock can carry the record i
 
 import dataclasses
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from leaseproof.errors import (
     ExecutionOwnershipError,
@@ -32,9 +33,11 @@ from leaseproof.stores.requests import (
     Write,
 )
 
+EXTENDING = Acquire, Renew
+OF_A_HOLDER = Acquire, Renew, Release
 
-@dataclass(slots=True)
-class Known:
+
+class Known(Struct, gc=False):
     """The last that this client saw of a name. It may be out of date."""
 
     entry: Entry
@@ -43,7 +46,7 @@ class Known:
     """On our own clock. Until then, nobody else can have been granted the name."""
 
 
-class Moment(NamedTuple):
+class Moment(Struct, gc=False):
     marker: Marker
     epoch_age_ms: float
     max_lease_ms: int
@@ -54,22 +57,25 @@ class Moment(NamedTuple):
     """Read after the marker was seen."""
 
 
-class Decision(NamedTuple):
+class Decision(Struct):
     reply: object
     """True if the swap lands or, where there is none, if the entry is up to date."""
     swap: Swap | None = None
-    record: Record = Record()
 
 
 def decide(request: Request[Any], known: Known, moment: Moment) -> Decision:
     record, epoch = known.record, moment.marker.epoch
     if (
-        isinstance(request, Acquire | Renew)
+        isinstance(request, EXTENDING)
         and request.lease_ms > moment.marker.max_lease_ms
         and not (isinstance(request, Acquire) and request.breakable)  # keep_ms covers that one
     ):
         return Decision(_too_long(request.lease_ms, moment.marker.max_lease_ms))
-    if record.epoch == epoch or moment.own_ms < known.ours_until_ms:
+    if record.epoch == epoch:
+        return _by_ledger(request, known, moment, epoch, record.token)
+    if _is_still_ours(request, known, moment):
+        # A write begins no span, and the span of an older copy would end too soon.
+        epoch = epoch if isinstance(request, OF_A_HOLDER) else record.epoch
         return _by_ledger(request, known, moment, epoch, record.token)
     return _in_doubt(request, known, moment)
 
@@ -77,6 +83,16 @@ def decide(request: Request[Any], known: Known, moment: Moment) -> Decision:
 def wait_ms(request: Request[Any], moment: Moment) -> float:
     """How old the epoch must be before a name in doubt can be granted."""
     return max(moment.max_lease_ms, request.keep_ms if isinstance(request, Acquire | Read) else 0)
+
+
+def _is_still_ours(request: Request[Any], known: Known, moment: Moment) -> bool:
+    """Only for the holder's own requests: an older copy of its record may look expired."""
+    if moment.own_ms >= known.ours_until_ms:
+        return False
+    if isinstance(request, OF_A_HOLDER):
+        is_live = moment.judging_ms < known.entry.written_ms + known.record.lease_ms
+        return request.lease_id == known.record.lease_id and is_live
+    return isinstance(request, Write | Transact) and request.token == known.record.token
 
 
 def _in_doubt(request: Request[Any], known: Known, moment: Moment) -> Decision:
@@ -106,8 +122,7 @@ def _in_doubt(request: Request[Any], known: Known, moment: Moment) -> Decision:
             return Decision(LeaseStatus(None, lost_turn, 0, known.entry.value, moment.epoch_age_ms))
         case Break() if request.token == lost_turn and leases_left_ms <= 0:
             freed = Record(marker.epoch, _floor(known, moment), stamp=known.record.stamp)
-            fence = freed.epoch, freed.token, 0
-            return Decision(True, Swap(name, known.entry, freed.text(), True, fence=fence), freed)
+            return Decision(True, Swap(name, known.entry, freed.text(), True, freed))
         case Renew() | Write() | Transact():
             decision = _by_ledger(request, known, moment, 0, known.record.token)
             message = f"the lease {name!r} dates from before the store restarted or lost data"
@@ -133,7 +148,8 @@ def _by_ledger(
 ) -> Decision:
     entry, record = known.entry, known.record
     began_ms = entry.written_ms
-    now = max(moment.judging_ms, began_ms)  # a clock that steps back only makes a lease longer
+    # A clock that steps back only makes a lease longer.
+    now = moment.judging_ms if moment.judging_ms > began_ms else began_ms
     # A reservation only spreads the work, so a hint may end it.
     keep_ms = 0 if entry.is_quiet and record.lease_id is None else record.keep_ms
     row = ledger.Row(
@@ -150,13 +166,12 @@ def _by_ledger(
     changed, reply = ledger.apply(request, row, now)
     if changed is row:
         return Decision(_told(reply, known, moment, row.is_live(now), row.expires_ms - now))
-    begins_span = isinstance(request, Acquire | Renew | Release)
     lease_ms, granted_ms, stamp = record.lease_ms, record.granted_ms, record.stamp
     if changed.lease_id is None:
         lease_ms, granted_ms = 0, None
         if isinstance(request, Release) and request.stamp is not None and row.is_live(now):
             stamp = request.stamp
-    elif isinstance(request, Acquire | Renew):
+    elif isinstance(request, EXTENDING):
         lease_ms = request.lease_ms
         if changed.token != last_token:
             granted_ms = None
@@ -177,18 +192,12 @@ def _by_ledger(
     not_after_ms = row.expires_ms if now < row.expires_ms else math.inf
     if now < began_ms + keep_ms < not_after_ms:
         not_after_ms = began_ms + keep_ms
-    swap = Swap(
-        request.name,
-        entry,
-        entry.record if new == record else new.text(),
-        begins_span,
-        not_after_ms,
-        lease_ms or new.keep_ms,
-        (epoch, new.token, lease_ms),
-        request.value if isinstance(request, Write) else None,
-        request.operations if isinstance(request, Transact) else None,
-    )
-    return Decision(reply, swap, new)
+    text = entry.record if new == record else new.text()
+    swap = Swap(request.name, entry, text, isinstance(request, OF_A_HOLDER), new, not_after_ms)
+    if not swap.begins_span:
+        swap.value = request.value if isinstance(request, Write) else None
+        swap.operations = request.operations if isinstance(request, Transact) else None
+    return Decision(reply, swap)
 
 
 def _told(reply: object, known: Known, moment: Moment, is_live: bool, left_ms: float) -> object:

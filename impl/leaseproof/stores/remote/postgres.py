@@ -158,7 +158,6 @@ def _row(place: int, step: Look | Swap) -> dict[str, object]:
     key = step.name.encode().hex()
     if isinstance(step, Look):
         return {"place": place, "key": key, "reads": step.with_value}
-    epoch, token, lease_ms = step.fence
     return {
         "place": place,
         "key": key,
@@ -167,9 +166,9 @@ def _row(place: int, step: Look | Swap) -> dict[str, object]:
         "new": step.record,
         "begins": step.begins_span,
         "not_after_ms": None if step.not_after_ms == math.inf else step.not_after_ms,
-        "epoch": epoch,
-        "token": token,
-        "lease_ms": lease_ms,
+        "epoch": step.parsed.epoch,
+        "token": step.parsed.token,
+        "lease_ms": step.parsed.lease_ms,
         "value": None if step.value is None else step.value.encode().hex(),
     }
 

@@ -1,15 +1,13 @@
 """What a remote store keeps on its server, in format 1."""
 
-import json
-from typing import NamedTuple
+from msgspec import Struct, json
 
 from leaseproof.errors import UnsafeStoreError
 
 FORMAT_VERSION = 1
-_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
-class Record(NamedTuple):
+class Record(Struct, array_like=True, frozen=True, gc=False):
     """One name, as a JSON array. Its times run from when the server began its span."""
 
     epoch: int = 0
@@ -25,13 +23,16 @@ class Record(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Record":
-        return cls(*json.loads(text)) if text else cls()
+        return json.decode(text, type=cls) if text else cls()
 
     def text(self) -> str:
-        return _encode(self)
+        return json.encode(self).decode()
+
+    def is_same_grant(self, other: "Record") -> bool:
+        return self.token == other.token and self.lease_id == other.lease_id
 
 
-class Marker(NamedTuple):
+class Marker(Struct):
     """Names the epoch: a stretch of time in which the server has kept all that it confirmed."""
 
     epoch: int
@@ -47,13 +48,13 @@ class Marker(NamedTuple):
     def parse(cls, text: str) -> "Marker | None":
         if not text:
             return None
-        fields = json.loads(text)
+        fields = json.decode(text, type=dict)
         if (version := fields.get("format")) != FORMAT_VERSION:
             raise UnsafeStoreError(
                 f"the store has format {version} and this leaseproof reads {FORMAT_VERSION}; "
                 "upgrade leaseproof"
             )
-        return cls(**fields)
+        return json.decode(text, type=cls)
 
     def text(self) -> str:
-        return _encode(self._asdict())
+        return json.encode(self).decode()

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from importlib import resources
 from typing import Any
 
+import hiredis
 import redis
 
-from leaseproof.errors import StoreError
 from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.server import (
     ABSENT,
@@ -27,6 +27,7 @@ from leaseproof.stores.remote.server import (
 _SCRIPT = resources.files(__package__).joinpath("redis.lua").read_bytes()
 _DIGEST = hashlib.sha1(_SCRIPT, usedforsecurity=False).hexdigest()
 _MOST_WORDS = 7000  # Lua's stack holds no more
+_READ_BYTES = 64 * 1024
 _SWAPPED = Swapped()
 _SETTING_CHANGED, _SOME_LANDED = 0, 2
 
@@ -40,7 +41,7 @@ class RedisServer(Server):
         if scheme != "unix" and database and not database.isdecimal():
             raise ValueError("a Redis database is a number, as in redis://localhost:6379/0")
         try:
-            # A bare connection never sends a command twice, as a client's retries would.
+            # Only its connection is used: a client's retries would send commands twice.
             pool = redis.ConnectionPool.from_url(address.for_driver(scheme), protocol=2)
             self._connection: Any = pool.make_connection()
         except (TypeError, ValueError, redis.RedisError) as error:
@@ -55,6 +56,7 @@ class RedisServer(Server):
         connection.socket_connect_timeout = connection.socket_timeout = self._timeout_s = timeout_s
         connection.connect()
         self._socket: socket.socket = connection._sock
+        self._reader = hiredis.Reader(redis.InvalidResponse, redis.ResponseError)
 
     def disconnect(self) -> None:
         self._connection.disconnect()
@@ -108,14 +110,15 @@ class RedisServer(Server):
             if isinstance(step, Look):
                 words += ("read" if step.with_value else "look", "l" + step.name, "", "", "")
                 continue
-            name, expected, record, begins_span, not_after_ms, _, _, value, commands = step
+            expected, record, not_after_ms = step.expected, step.record, step.not_after_ms
             kind = "begin"
-            if not begins_span:
+            if not step.begins_span:
+                commands = step.operations
                 kind, record = "keep", _stored(Entry(record, expected.written_ms))
-                if value is not None:
-                    kind, record = "write", f"{record}\n{value}"
+                if step.value is not None:
+                    kind, record = "write", f"{record}\n{step.value}"
             not_after = "" if not_after_ms == math.inf else round(not_after_ms * 1000)
-            words += (kind, "l" + name, _stored(expected), not_after, record)
+            words += (kind, "l" + step.name, _stored(expected), not_after, record)
         _, outcome, *rest = self._run([*words, *commands] if commands else words, timeout_s)
         if outcome == _SETTING_CHANGED:
             raise SettingChangedError
@@ -162,20 +165,26 @@ class RedisServer(Server):
     def _run(self, words: list[object], timeout_s: float) -> Any:
         try:
             reply = self._call(timeout_s, "EVALSHA", _DIGEST, 1, self._key, *words)
-        except redis.exceptions.NoScriptError:
+        except redis.ResponseError as error:
+            if not str(error).startswith("NOSCRIPT"):
+                raise
             reply = self._call(timeout_s, "EVAL", _SCRIPT, 1, self._key, *words)
         self.now_ms = int(reply[0]) / 1000
         return reply
 
-    def _call(self, timeout_s: float, *words: object) -> Any:
-        connection = self._connection
-        if connection._sock is not self._socket:  # the driver would connect again, unasked
-            raise StoreError("the connection has ended")
+    def _call(self, timeout_s: float, *words: Any) -> Any:
         if timeout_s != self._timeout_s:
             self._socket.settimeout(timeout_s)
             self._timeout_s = timeout_s
-        connection.send_packed_command(connection.pack_command(*words), False)
-        return connection.read_response(disable_decoding=True)
+        # The driver's own path costs as much again as the round trip.
+        self._socket.sendall(hiredis.pack_command(words))
+        while (reply := self._reader.gets()) is False:
+            if not (received := self._socket.recv(_READ_BYTES)):
+                raise ConnectionError("the server closed the connection")
+            self._reader.feed(received)
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
 
 
 def _stored(entry: Entry) -> str:

@@ -6,11 +6,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from msgspec import Struct
+
+from leaseproof.stores.remote.records import Record
+
 MARKER = ""
 """The name of the record that says which epoch the store is in. No lease can have it."""
 
 
-class Entry(NamedTuple):
+class Entry(Struct, gc=False):
     record: str
     written_ms: float
     """When its span began, on the clock that judges it."""
@@ -23,28 +27,27 @@ class Entry(NamedTuple):
 ABSENT = Entry("", 0)
 
 
-class Look(NamedTuple):
+class Look(Struct, gc=False):
     name: str
     with_value: bool = False
 
 
-class Swap(NamedTuple):
+class Swap(Struct, gc=False):
     """Lands only on the very entry `expected`, and before `not_after_ms` if there is a clock."""
 
     name: str
     expected: Entry
     record: str
     begins_span: bool
+    parsed: Record = Record()
+    """What the record says, for guards and hints on the server."""
     not_after_ms: float = math.inf
-    span_ms: float = 0
-    fence: tuple[int, int, float] = (0, 0, 0)
-    """The record's epoch, token and lease length, for guards that run on the server."""
     value: str | None = None
     operations: Any = None
     """The user's own writes, from `Server.prepare`. Such a step is sent alone."""
 
 
-class Swapped(NamedTuple):
+class Swapped(Struct, gc=False):
     revision: int = 0
     reply: object = None
 

@@ -7,9 +7,19 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from msgspec import DecodeError, Struct
+from msgspec.structs import replace
+
 from leaseproof.errors import LeaseHeldError, StoreError, UnsafeStoreError, describe
 from leaseproof.stores.remote.address import Address
-from leaseproof.stores.remote.judge import Decision, Known, Moment, decide, wait_ms
+from leaseproof.stores.remote.judge import (
+    EXTENDING,
+    OF_A_HOLDER,
+    Known,
+    Moment,
+    decide,
+    wait_ms,
+)
 from leaseproof.stores.remote.records import Marker, Record
 from leaseproof.stores.remote.server import (
     ABSENT,
@@ -40,18 +50,15 @@ _LARGEST_SHARED_VALUE = 2000
 _IDLE_MS = 20
 # The rest of a lease is left for the drift of two clocks and a step of the server's.
 _SURELY_OURS = 0.9
-_OF_A_HOLDER = Acquire, Renew, Release
 _UNKNOWN = Known(ABSENT, Record())
 
 
-class _Errand:
-    __slots__ = ("conflicts", "decision", "place", "request")
-    decision: Decision
-
-    def __init__(self, place: int, request: Request[Any]) -> None:
-        self.place = place
-        self.request = request
-        self.conflicts = 0
+class _Errand(Struct):
+    place: int
+    request: Request[Any]
+    conflicts: int = 0
+    reply: object = None
+    """If the swap that was sent for it lands."""
 
 
 class Session:
@@ -75,10 +82,10 @@ class Session:
 
     def is_ready(self) -> bool:
         """Whether a request can be sent at once."""
-        idle = self._connected and self._own_clock() - self._used_ms > _IDLE_MS
-        if idle and self.server.has_hung_up():
+        now = self._own_clock()
+        if self._connected and now - self._used_ms > _IDLE_MS and self.server.has_hung_up():
             self.disconnect()
-        self._used_ms = self._own_clock()
+        self._used_ms = now
         return self._surveyed
 
     def disconnect(self) -> None:
@@ -130,7 +137,7 @@ class Session:
         for name, entry in sorted(entries.items()):
             known = Known(entry, Record.parse(entry.record)) if name != MARKER else _UNKNOWN
             if entry.is_quiet and not known.record.breakable:
-                known.record = known.record._replace(lease_ms=0)
+                known.record = replace(known.record, lease_ms=0)
             status = decide(Read(name), known, moment).reply if known.record.lease_id else None
             if isinstance(status, LeaseStatus) and status.age_ms is not None:
                 holders[name] = status
@@ -164,12 +171,12 @@ class Session:
             is_waiting = not is_new and moment.epoch_age_ms < marker.max_lease_ms
             if is_waiting and self._address.max_lease_ms < marker.max_lease_ms:
                 raise StoreError("max_lease cannot be lowered while grants are waiting")
-            marker = marker._replace(
-                max_lease_ms=self._address.max_lease_ms, aged_ms=moment.epoch_age_ms
+            marker = replace(
+                marker, max_lease_ms=self._address.max_lease_ms, aged_ms=moment.epoch_age_ms
             )
             if is_new:
                 first_token = int(moment.dating_ms * 1000) + 1
-                marker = marker._replace(aged_ms=MAX_MS, first_token=first_token)
+                marker = replace(marker, aged_ms=MAX_MS, first_token=first_token)
             if not self._replace_marker(self._setting, marker):
                 raise StoreError("it changed meanwhile; try again")
             self.open()
@@ -233,8 +240,8 @@ class Session:
                 later.append(errand)
                 continue
             known = known_names.get(name, _UNKNOWN)
-            decision = errand.decision = decide(request, known, moment)
-            swap = decision.swap
+            decision = decide(request, known, moment)
+            errand.reply, swap = decision.reply, decision.swap
             if not swap:
                 if name in fresh and (fresh[name] or not isinstance(request, Read)):
                     replies[errand.place] = decision.reply
@@ -244,18 +251,19 @@ class Session:
                 replies[errand.place] = _busy(request)
                 continue
             else:
-                if swap.operations is not None or len(swap.value or "") > _LARGEST_SHARED_VALUE:
+                if not swap.begins_span and _goes_alone(swap):
                     if steps:
                         later.append(errand)
                         put_off.add(name)
                         continue
                     room = 1
-                if not self.server.has_clock and known.record.epoch != decision.record.epoch:
+                if not self.server.has_clock and known.record.epoch != swap.parsed.epoch:
                     self._record_age(request, moment)
                 steps.append(swap)
-            if isinstance(request, _OF_A_HOLDER) and request.lease_id == known.record.lease_id:
+            if isinstance(request, OF_A_HOLDER) and request.lease_id == known.record.lease_id:
                 until_ms = moment.own_ms + _surely_ours_ms(request)  # it may land unanswered
-                known.ours_until_ms = min(known.ours_until_ms, until_ms)
+                if until_ms < known.ours_until_ms:
+                    known.ours_until_ms = until_ms
             sent[name] = errand
         if not steps:
             return later
@@ -267,11 +275,9 @@ class Session:
                 fresh[step.name] = isinstance(step, Look) and step.with_value
                 errand.conflicts += 1
                 again.append(errand)
-            elif self._note_swap(errand, result, moment.own_ms):
+            elif self._note_swap(errand.request, step, result, moment.own_ms):
                 fresh[step.name] = False
-                replies[errand.place] = (
-                    errand.decision.reply if result.reply is None else result.reply
-                )
+                replies[errand.place] = errand.reply if result.reply is None else result.reply
             else:
                 again.append(errand)
         while len(known_names) > _MOST_NAMES_KNOWN:
@@ -281,39 +287,43 @@ class Session:
     def _record_age(self, request: Request[Any], moment: Moment) -> None:
         """With no clock on the server, each new client would otherwise wait all over again."""
         if self.marker.aged_ms < wait_ms(request, moment) <= moment.epoch_age_ms:
-            self._replace_marker(self._setting, self.marker._replace(aged_ms=moment.epoch_age_ms))
+            self._replace_marker(self._setting, replace(self.marker, aged_ms=moment.epoch_age_ms))
             raise SettingChangedError
 
     def _note_entry(self, name: str, entry: Entry) -> None:
         before = self._known.pop(name, _UNKNOWN)
         if _is_same(entry, before.entry) and not self.server.has_clock:
-            entry = entry._replace(written_ms=before.entry.written_ms)
+            entry.written_ms = before.entry.written_ms
         known = self._known[name] = Known(entry, Record.parse(entry.record))
-        if known.record[1:3] == before.record[1:3]:  # the same token and holder
+        if known.record.is_same_grant(before.record):
             known.ours_until_ms = before.ours_until_ms
 
-    def _note_swap(self, errand: _Errand, swapped: Swapped, sent_ms: float) -> bool:
+    def _note_swap(
+        self, request: Request[Any], swap: Look | Swap, swapped: Swapped, sent_ms: float
+    ) -> bool:
         """Returns whether the request is done."""
-        request, (_, swap, record) = errand.request, errand.decision
-        assert swap
+        assert isinstance(swap, Swap)
+        record = swap.parsed
         before = self._known.pop(swap.name, _UNKNOWN)
         written_ms = self.server.now_ms if swap.begins_span else swap.expected.written_ms
         known = self._known[swap.name] = Known(
             Entry(swap.record, written_ms, swapped.revision), record
         )
-        if isinstance(request, Acquire | Renew):
+        if isinstance(request, EXTENDING):
             if not record.breakable:
                 known.ours_until_ms = sent_ms + _surely_ours_ms(request)
             # A turn lock's age must be legible to others, and only now is the grant's time known.
             return self.server.has_clock or not record.keep_ms or record.granted_ms is not None
-        if record[1:3] == before.record[1:3]:
+        if record.is_same_grant(before.record):
             known.ours_until_ms = before.ours_until_ms
         return True
 
     def _failure(self, error: BaseException) -> BaseException:
         """The connection may hold half a reply, so it ends."""
         self.disconnect()
-        if not isinstance(error, (StoreError, OSError, ValueError, *self.server.errors)):
+        if not isinstance(
+            error, (StoreError, OSError, ValueError, DecodeError, *self.server.errors)
+        ):
             return error
         kind = UnsafeStoreError if isinstance(error, UnsafeStoreError) else StoreError
         why = self._address.redacted(" ".join(describe(error).split()))
@@ -323,7 +333,12 @@ class Session:
 def _surely_ours_ms(request: Acquire | Renew | Release) -> float:
     if isinstance(request, Release):
         return -math.inf
-    return min(_SURELY_OURS * request.lease_ms, request.usable_ms)
+    most_ms = _SURELY_OURS * request.lease_ms
+    return most_ms if most_ms < request.usable_ms else request.usable_ms
+
+
+def _goes_alone(swap: Swap) -> bool:
+    return swap.operations is not None or len(swap.value or "") > _LARGEST_SHARED_VALUE
 
 
 def _is_same(one: Entry, other: Entry) -> bool:
