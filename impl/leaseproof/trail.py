@@ -69,7 +69,8 @@ class Trail:
             self.emit("stop")
 
     def released(self, reply: Future[Any]) -> None:
-        self.emit("released", freed=not (reply.cancelled() or reply.exception()) and reply.result())
+        answered = not (reply.cancelled() or reply.exception())
+        self.emit("released", freed=answered and reply.result() is True)
 
     def write(self, send: Callable[[], Future[Any]]) -> Future[Any]:
         """Send a fenced write, and report its outcome."""

@@ -69,7 +69,8 @@ class Hold:
             elif event.token != self.grant.token:
                 self._depart("identity", f"the hold's token was {self.grant.token}")
         due_ms = min(self._wake_ms, self._deadline_ms)
-        if event.at_ms - due_ms > self._limits.pause:
+        # As in the model, an acquire that comes to nothing is not timed.
+        if event.at_ms - due_ms > self._limits.pause and self.grant:
             self._is_late(due_ms)
         _HANDLERS[type(event)](self, event)
 
