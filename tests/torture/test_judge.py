@@ -92,6 +92,13 @@ def test_a_late_warning_is_a_violation_even_with_no_rival():
     assert (found.verdict, found.frozen_told_late, found.overruns_within) == ("violated", 1, 1)
 
 
+def test_a_killed_holder_keeps_its_lease_until_it_expires():
+    *killed, _ = hold(1, 0, 10)
+    assert judged(*killed, *hold(2, 2000, 2010)).verdict == "safe"
+    found = judged(*killed, *hold(2, 1990, 2010))
+    assert (found.verdict, found.early_takeovers) == ("violated", 1)
+
+
 @pytest.mark.parametrize("token", [1, 2])
 def test_a_token_must_rise(token):
     found = judged(*hold(2, 0, 10), *hold(token, 20, 30, label="later"))

@@ -13,7 +13,8 @@ from tqdm import tqdm
 
 from leaseproof_proofs.commands.output import BadInputError, Output, table
 from leaseproof_proofs.servers import MissingProgramError
-from leaseproof_proofs.torture.flaws import FLAWS
+from leaseproof_proofs.torture.audited import add_audit
+from leaseproof_proofs.torture.flaws import flaws_for
 from leaseproof_proofs.torture.judge import Findings, judge
 from leaseproof_proofs.torture.run import torture
 
@@ -21,8 +22,8 @@ _MOST_SHOWN = 10
 
 
 def run(options: Namespace) -> Output:
-    if options.flaw is not None and options.flaw not in FLAWS:
-        raise BadInputError(f"--flaw must be one of {', '.join(FLAWS)}")
+    if options.flaw is not None and options.flaw not in (flaws := flaws_for(options.store)):
+        raise BadInputError(f"--flaw must be one of {', '.join(flaws)} for {options.store}")
     started = time.monotonic()
     bar = tqdm(total=options.faults, unit="fault", leave=False, disable=not sys.stderr.isatty())
     with _folder(options.keep) as folder, bar:
@@ -33,6 +34,7 @@ def run(options: Namespace) -> Output:
         except MissingProgramError as error:
             raise BadInputError(str(error)) from None
         found = judge(history, options.faults)
+        add_audit(found, folder)
     if options.flaw and not found.violations:
         found.doubts.append(f"the flaw {options.flaw} was not caught; raise --faults")
     seconds = round(time.monotonic() - started, 1)
@@ -75,9 +77,11 @@ def _counts(found: Findings) -> list[str]:
         "overlaps within the assumptions": f"{found.overlaps_within:,}",
         "work past its lease within them": f"{found.overruns_within:,}",
         "overlaps beyond them": f"{found.overlaps_beyond:,}",
+        "early takeovers after a kill": f"{found.early_takeovers:,}",
         "tokens out of order": f"{found.tokens_out_of_order:,}",
         "stale writes accepted": f"{found.stale_writes_accepted:,} of {found.stale_writes_tried:,}",
         "told before expiry, store frozen": f"{found.frozen_told_in_time:,} of {frozen:,}",
+        "violations in the audit": f"{found.audit_violations:,} in {found.events_audited:,} events",
     }
     return [
         *table([("fault", "injected", "hit a holder"), *faults]),

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import signal
 import sqlite3
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from pathlib import Path
 
 import psutil
@@ -25,6 +25,7 @@ _DATA: dict[str, Data] = {
 }
 _LOCK_WAIT_S = 60
 _JUST_BEFORE_MS = 30
+_LONGEST_TAKEOVER_S = 6
 
 
 async def sleep_ms(length_ms: float) -> None:
@@ -32,14 +33,26 @@ async def sleep_ms(length_ms: float) -> None:
 
 
 async def strike_holder(
-    fault: Fault, hold: Hold, worker: psutil.Process, proxy: Proxy, journal: Journal
+    fault: Fault,
+    hold: Hold,
+    worker: psutil.Process,
+    proxy: Proxy,
+    journal: Journal,
+    next_hold: Callable[[], Awaitable[Hold]],
 ) -> None:
     from_ms = now_ms()
     match fault.kind:
         case "kill":
             worker.kill()
         case "short-pause" | "long-pause":
-            await _pause(worker, fault.length_ms, journal)
+            with _stopped(worker, journal):
+                await sleep_ms(fault.length_ms)
+        case "pause-past-takeover":
+            with _stopped(worker, journal):
+                # On SQLite, it may have been stopped with the lock that its rival needs.
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(next_hold(), _LONGEST_TAKEOVER_S)
+                await sleep_ms(fault.length_ms)
         case "black-hole" | "lost-replies":
             with proxy.holding_back(requests=fault.kind == "black-hole"):
                 await sleep_ms(fault.length_ms)
@@ -50,18 +63,20 @@ async def strike_holder(
             with proxy.holding_back(requests=True):
                 while (left_ms := hold.expiry_ms - MARGIN_MS - now_ms()) > _JUST_BEFORE_MS:
                     await sleep_ms(left_ms - _JUST_BEFORE_MS)
-                await _pause(worker, fault.length_ms, journal)
+                with _stopped(worker, journal):
+                    await sleep_ms(fault.length_ms)
                 await sleep_ms(MARGIN_MS)
         case _:
             raise ValueError(f"{fault.kind} cannot befall a holder")
     journal.add(Injected(fault.kind, hold.began.hold, from_ms, now_ms()))
 
 
-async def _pause(worker: psutil.Process, length_ms: float, journal: Journal) -> None:
+@contextlib.contextmanager
+def _stopped(worker: psutil.Process, journal: Journal) -> Iterator[None]:
     from_ms = now_ms()
     worker.send_signal(signal.SIGSTOP)
     try:
-        await sleep_ms(length_ms)
+        yield
     finally:
         worker.send_signal(signal.SIGCONT)
         journal.add(Stopped(worker.pid, from_ms, now_ms()))

@@ -8,6 +8,7 @@ from typing import Any
 from unittest import mock
 
 from leaseproof import LeaseStore
+from leaseproof.stores.remote import judge
 from leaseproof.stores.requests import Acquire, Renew, Request, Write
 from leaseproof_proofs.conformance.flawed_runtime import flawed_runtime
 
@@ -31,12 +32,18 @@ def _unfenced_write(request: Request[Any], acquires: dict[str, Future[Any]]) -> 
 
 
 _REWRITES: dict[str, _Rewrite] = {"short-lease": _short_lease, "unfenced-write": _unfenced_write}
-FLAWS = ("no-watchdog", "silent-renewer", "release-before-stop", *_REWRITES)
+
+
+def flaws_for(store: str) -> list[str]:
+    on_any_store = ["no-watchdog", "silent-renewer", "release-before-stop", *_REWRITES]
+    return on_any_store if store == "sqlite" else [*on_any_store, "store-forgets"]
 
 
 def flawed(flaw: str | None, store: LeaseStore) -> contextlib.AbstractContextManager[object]:
     if flaw is None:
         return contextlib.nullcontext()
+    if flaw == "store-forgets":  # it grants at once after losing its data
+        return mock.patch.object(judge, "wait_ms", lambda *_: 0)
     if flaw not in _REWRITES:
         return flawed_runtime(flaw)
     submit, rewrite = store.submit, _REWRITES[flaw]

@@ -30,6 +30,8 @@ class Findings:
     overlaps_beyond: int = 0
     overruns_within: int = 0
     """Work that went on past its lease, whether or not a rival had begun."""
+    early_takeovers: int = 0
+    """Grants inside the confirmed lease of a holder that had been killed."""
     tokens_out_of_order: int = 0
     fresh_writes_accepted: int = 0
     stale_writes_tried: int = 0
@@ -38,6 +40,8 @@ class Findings:
     stale_writes_accepted: int = 0
     frozen_told_in_time: int = 0
     frozen_told_late: int = 0
+    events_audited: int = 0
+    audit_violations: int = 0
     violations: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
@@ -50,7 +54,7 @@ def judge(history: History, planned: int) -> Findings:
     found = Findings(holds=len(history.holds), doubts=list(dict.fromkeys(history.troubles)))
     for holds in history.by_name.values():
         in_order = sorted(holds, key=lambda hold: hold.began.at_ms)
-        _judge_tokens(in_order, found)
+        _judge_handovers(in_order, found)
         for place, hold in enumerate(in_order):
             later = (in_order[n] for n in range(place + 1, len(in_order)))
             _judge_work(hold, later, history, found)
@@ -62,11 +66,16 @@ def judge(history: History, planned: int) -> Findings:
     return found
 
 
-def _judge_tokens(in_order: list[Hold], found: Findings) -> None:
+def _judge_handovers(in_order: list[Hold], found: Findings) -> None:
     for earlier, later in itertools.pairwise(in_order):
         if later.began.token <= earlier.began.token:
             found.tokens_out_of_order += 1
             found.violations.append(f"{_at(later, later.began.at_ms)} began after {earlier}")
+        if not earlier.ended and earlier.worked_until_ms <= later.began.at_ms < earlier.expiry_ms:
+            found.early_takeovers += 1
+            found.violations.append(
+                f"{_at(later, later.began.at_ms)} began inside the lease of the killed {earlier}"
+            )
 
 
 def _judge_work(hold: Hold, later: Iterable[Hold], history: History, found: Findings) -> None:

@@ -11,7 +11,12 @@ _SHORT_MS = (PAUSE_MS - 200, PAUSE_MS - 50)
 _LONG_MS = (PAUSE_MS + 100, LEASE_MS + 900)
 _PAST_EXPIRY_MS = (LEASE_MS + 200, LEASE_MS + 600)
 
-_SIGNALS = {"kill": (0, 0), "short-pause": _SHORT_MS, "long-pause": _LONG_MS}
+_SIGNALS = {
+    "kill": (0, 0),
+    "short-pause": _SHORT_MS,
+    "long-pause": _LONG_MS,
+    "pause-past-takeover": (0, 300),  # from the takeover
+}
 _CUTS = {
     "black-hole": _LONG_MS,
     "lost-replies": _LONG_MS,

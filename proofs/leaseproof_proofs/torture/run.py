@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ import psutil
 
 import leaseproof
 from leaseproof import now_ms
+from leaseproof.stores.remote.connect import open_remote
 from leaseproof_proofs.servers import SERVERS, Server, ServerError
 from leaseproof_proofs.torture.crew import crew
 from leaseproof_proofs.torture.faults import sleep_ms, strike_holder, strike_server
@@ -52,7 +54,7 @@ def _server(store: str, folder: Path) -> Iterator[Server | Path]:
         yield folder / "leases.db"
         return
     with SERVERS[store](nodes=3 if store == "etcd" else 1) as server:
-        with leaseproof.connect(server.url + _OPTIONS) as opened:
+        with open_remote(server.url + _OPTIONS) as opened:
             opened.declare_new()
         try:
             yield server
@@ -107,13 +109,15 @@ class _Run:
         raise _StuckError("the workers failed; see workers.log")
 
     async def _on_holders(self, name: str, faults: list[Fault]) -> None:
+        next_hold = functools.partial(self._next_hold, name)
         for fault in faults:
-            hold = await self._next_hold(name)
+            hold = await next_hold()
             worker = psutil.Process(hold.began.pid)
             await sleep_ms(fault.after_ms)
-            await strike_holder(fault, hold, worker, self._proxies[hold.began.seat], self._journal)
+            proxy = self._proxies[hold.began.seat]
+            await strike_holder(fault, hold, worker, proxy, self._journal, next_hold)
             self._step()
-        await self._next_hold(name)
+        await next_hold()
 
     async def _on_server(self, faults: list[Fault]) -> None:
         await self._next_hold(_CALM_NAME)
