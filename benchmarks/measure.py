@@ -66,3 +66,8 @@ def _memory_mb(pid: int) -> float:
 def show(what: str, figure: float, most: float, unit: str) -> None:
     verdict = "met" if figure <= most else "MISSED"
     print(f"{what:<52}{figure:>9.2f} {unit:<3} target {most:g}: {verdict}", flush=True)
+
+
+def show_at_least(what: str, ratio: float, least: float) -> None:
+    verdict = "met" if ratio >= least else "MISSED"
+    print(f"{what:<52}{ratio:>9.2f} x   target {least:g}: {verdict}", flush=True)

@@ -36,6 +36,13 @@ def valid_name(name: str) -> str:
     return valid_text("a lease's name", name, 1, MAX_NAME_BYTES)
 
 
+def _valid_fence(request: "Renew | Write | Transact") -> None:
+    """Else a token from the environment, still text, would fail the request's whole batch."""
+    valid_name(request.name)
+    if not isinstance(request.token, int):
+        raise TypeError(f"a token must be an int, not a {type(request.token).__name__}")
+
+
 @dataclass(frozen=True)
 class LeaseStatus:
     lease_id: str | None
@@ -89,7 +96,7 @@ class Renew(Request[None]):
     lease_ms: int
 
     def __post_init__(self) -> None:
-        valid_name(self.name)
+        _valid_fence(self)
         whole_ms("lease_ms", self.lease_ms)
 
 
@@ -135,7 +142,7 @@ class Write(Request[None]):
     value: str
 
     def __post_init__(self) -> None:
-        valid_name(self.name)
+        _valid_fence(self)
         valid_text("a fenced value", self.value, 0, MAX_VALUE_BYTES)
 
 
@@ -145,6 +152,9 @@ class Transact(Request[Any]):
 
     token: int
     operations: object
+
+    def __post_init__(self) -> None:
+        _valid_fence(self)
 
 
 @dataclass

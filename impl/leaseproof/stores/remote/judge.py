@@ -109,11 +109,11 @@ def _in_doubt(request: Request[Any], known: Known, moment: Moment) -> Decision:
                 return decision
             return _by_ledger(request, _freed(known), moment, marker.epoch, _floor(known, moment))
         case Acquire() if leases_left_ms > 0:
-            message = (
-                f"the store is new, or has restarted or lost data, so {name!r} may still be held "
-                f"for {leases_left_ms / 1000:.1f} s. If the store is new, "
-                "`leaseproof prepare --new` ends the wait"
-            )
+            left = f"another {leases_left_ms / 1000:.1f} s"
+            cause = "may have lost data" if marker.has_a_past else "is new or has lost its data"
+            message = f"the store {cause}, so {name!r} may be held for {left}"
+            if not marker.has_a_past:
+                message += ". If it was never used, `leaseproof prepare --new` ends the wait"
             return Decision(LeaseInDoubtError("MISSION_OWNED", message))
         case Acquire():
             message = f"the store may have lost a lock on {name!r}, whose turn may still run"

@@ -38,6 +38,8 @@ class Marker(Struct):
     epoch: int
     server: str
     max_lease_ms: int
+    has_a_past: bool
+    """Whoever began the epoch knew of an earlier one."""
     aged_ms: float = 0
     """How old the epoch was, at least, when this was written."""
     first_token: int | None = None

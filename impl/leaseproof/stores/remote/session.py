@@ -157,7 +157,12 @@ class Session:
             if marker and self.server.continues(setting.identity, marker.server):
                 return self._adopt(setting, marker, sets_max_lease)
             longest_ms = marker.max_lease_ms if marker else self._address.max_lease_ms
-            new = Marker(1 + secrets.randbelow(2**52), setting.identity, longest_ms)
+            new = Marker(
+                1 + secrets.randbelow(2**52),
+                setting.identity,
+                longest_ms,
+                bool(marker or self._epoch),
+            )
             self._replace_marker(setting, new)
         raise StoreError("its epoch keeps changing")
 
@@ -166,7 +171,7 @@ class Session:
             self.open(sets_max_lease=True)
             marker, moment = self.marker, self._moment()
             is_new = is_new and marker.first_token is None
-            if is_new and len(self.server.entries(self._timeout_s)) > 1:
+            if is_new and (marker.has_a_past or len(self.server.entries(self._timeout_s)) > 1):
                 raise StoreError("it has been used before, so it is not new")
             is_waiting = not is_new and moment.epoch_age_ms < marker.max_lease_ms
             if is_waiting and self._address.max_lease_ms < marker.max_lease_ms:
@@ -199,7 +204,7 @@ class Session:
             )
         if marker.epoch != self._epoch:
             if self._epoch:
-                log.warning("%s has restarted or lost data", self._address.label)
+                log.warning("%s has restarted, changed leader or lost data", self._address.label)
             now = self._own_clock()
             ours = ((name, k) for name, k in self._known.items() if now < k.ours_until_ms)
             self._known = OrderedDict(ours)
