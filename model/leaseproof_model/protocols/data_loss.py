@@ -188,6 +188,11 @@ class DataLoss(Heartbeat):
             return self.epoch_age >= self.defence.wait.earliest
         return super()._is_free_for(holder)
 
+    def _accepts_write(self, token: int) -> bool:
+        """A write can pass the same tests as a carry. It leaves the name in doubt."""
+        vouched_for = self.carrier is not None and token == self.carried_token
+        return vouched_for or super()._accepts_write(token)
+
     def _grant(self, holder: Holder) -> None:
         super()._grant(holder)
         self.in_doubt = False

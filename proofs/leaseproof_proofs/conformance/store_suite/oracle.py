@@ -110,6 +110,8 @@ class Oracle:
             return False
         self._states = reached
         for client, request, reply in exchanges:
+            if isinstance(request, Revoke) and reply:  # with no clock, it looks like a renewal
+                self._replies_ms.clear()
             if len(exchanges) == 1:  # in a race, a client may have looked before the change
                 self._replies_ms.setdefault(client, []).append(window.replied_ms)
             if isinstance(request, Write) and reply is None:
