@@ -1,0 +1,1 @@
+"""Turns other systems' own configuration files into a timing file."""

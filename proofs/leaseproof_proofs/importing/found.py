@@ -1,0 +1,40 @@
+"""What an importer hands back: the timings of one program, and where each came from."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+
+class UnimportableError(Exception):
+    """Names the cause and the repair. It quotes no value from the file, which may be a secret."""
+
+
+class Setting(NamedTuple):
+    key: str
+    value: str | bool | int
+    """As the timing file spells it; `duration` spells a duration."""
+    comment: str
+    """Where it was found, or whose default it is."""
+
+
+class Found(NamedTuple):
+    section: str
+    name: str
+    """Of the program. It names the profile, if a file has several."""
+    settings: Sequence[Setting]
+    assume: Sequence[Setting]
+    """Starting values for the assumptions that the section needs."""
+    notes: Sequence[str] = ()
+
+
+class Import(NamedTuple):
+    found: Sequence[Found] = ()
+    skipped: Sequence[str] = ()
+    """What was recognised but has no timings to check, and why."""
+
+
+Importer = Callable[[Sequence[object]], Import]
+"""Takes a file's documents, and finds nothing in those of another system."""
+
+
+def duration(ms: int) -> str:
+    return f"{ms}ms" if ms % 1000 else f"{ms // 1000}s"

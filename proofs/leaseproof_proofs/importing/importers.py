@@ -1,0 +1,35 @@
+"""Offers a file to each system's importer."""
+
+from leaseproof import TimingFileError
+from leaseproof.timing_file.reader import DEFAULT_PATH, read_profiles
+from leaseproof_proofs.importing import documents
+from leaseproof_proofs.importing.found import Import, Importer, UnimportableError
+from leaseproof_proofs.importing.writer import timing_file
+
+IMPORTERS: list[Importer] = []
+_NOTHING = (
+    "it has no lease timings: no container with leader-election flags, no kube-scheduler or "
+    "kube-controller-manager, no leaderElection block, and no Patroni configuration"
+)
+
+
+def imported(source: str, text: str) -> tuple[list[str], Import]:
+    """The lines of a timing file that `check` can read, and what they were made from."""
+    parsed = documents.parse(text)
+    if not parsed:
+        raise UnimportableError("it is empty")
+    results = [importer(parsed) for importer in IMPORTERS]
+    found = [each for result in results for each in result.found]
+    skipped = [each for result in results for each in result.skipped]
+    if not found and skipped:
+        raise UnimportableError(f"there is nothing to check: {'; '.join(skipped[:5])}")
+    if not found:
+        hint = f". If it is a template, {documents.RENDER}" * documents.is_template(text)
+        raise UnimportableError(_NOTHING + hint)
+    lines = timing_file(source, found, skipped)
+    try:
+        read_profiles(DEFAULT_PATH, "\n".join(lines).encode())
+    except TimingFileError as error:
+        key, problem, repair = error.problems[0]
+        raise UnimportableError(f"its timings are not valid: {key}: {problem}; {repair}") from None
+    return lines, Import(found, skipped)
