@@ -41,7 +41,7 @@ def test_the_runtime_keeps_its_promises(torture, store):
 @pytest.mark.parametrize("store", STORES)
 def test_a_runtime_with_no_watchdog_is_caught(torture, store):
     code, report = torture(store, "--faults", 6, "--flaw", "no-watchdog")
-    assert (code, report["verdict"]) == (1, "violated")
+    assert (code, report["verdict"]) == (1, "violated"), report["doubts"]
     assert report["frozen_told_late"] > 0
 
 
@@ -66,7 +66,7 @@ def test_too_few_faults_give_no_verdict_and_the_logs_are_kept(tmp_path):
 def test_no_worker_outlives_a_run_that_is_killed(tmp_path):
     command = [sys.executable, "-m", "leaseproof_proofs", "torture", "--keep", tmp_path]
     with subprocess.Popen(command) as run:
-        eventually(lambda: len(psutil.Process(run.pid).children(recursive=True)) > 20)
+        eventually(lambda: len(psutil.Process(run.pid).children(recursive=True)) > 5)
         _guardian, *started = psutil.Process(run.pid).children(recursive=True)
         run.kill()
     eventually(lambda: not any(each.is_running() for each in started))

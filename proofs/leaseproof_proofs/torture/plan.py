@@ -24,7 +24,7 @@ _CUTS = {
     "pause-at-deadline": _SHORT_MS,
 }
 # For a restore, the length is the age of the backup.
-RESTARTS = {"restart": (0, 0), "wiped-restart": (0, 0), "restored-restart": (100, LEASE_MS)}
+RESTARTS = {"restart": (0, 0), "wiped-restart": (0, 0), "restored-restart": (100, 2 * LEASE_MS)}
 FREEZES = {"frozen-server": _PAST_EXPIRY_MS, "frozen-writer": _PAST_EXPIRY_MS}
 _LENGTHS_MS = _SIGNALS | _CUTS | RESTARTS | FREEZES | {"frozen-leader": (1000, 2 * LEASE_MS)}
 

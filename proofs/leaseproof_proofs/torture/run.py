@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -26,6 +27,7 @@ from leaseproof_proofs.torture.worker import Seat
 _OPTIONS = f"?max_lease={LEASE_MS}ms"
 # Its holders meet only the server's faults, so one is always there to meet them.
 _CALM_NAME = "calm"
+_THREADS_OF_WORKERS = (2, 1)
 _LOOK_MS = 25
 _RECOVERY_MS = 60_000
 _LAST_WRITES_MS = 600
@@ -78,11 +80,11 @@ class _Run:
 
     async def carry_out(self, plan: Plan, folder: Path, seed: int, flaw: str | None) -> None:
         lanes = {f"job-{number}": lane for number, lane in enumerate(plan.lanes)}
-        # Every third name has a third worker, so that two rivals race for a takeover.
-        names = [_CALM_NAME, *lanes]
-        names += names + names[::3]
+        seats: list[Seat] = []
         async with contextlib.AsyncExitStack() as stack:
-            seats = [Seat(n, name, await self._route(stack)) for n, name in enumerate(names)]
+            for name, threads in itertools.product([_CALM_NAME, *lanes], _THREADS_OF_WORKERS):
+                url = await self._route(stack)
+                seats.append(Seat(len(seats), name, url, threads, has_long_jobs=name in lanes))
             self._crew = stack.enter_context(crew(folder, seats, seed, flaw))
             try:
                 async with asyncio.TaskGroup() as group:

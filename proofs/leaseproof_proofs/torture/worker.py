@@ -1,14 +1,15 @@
-"""One contender. It takes its lease again and again, and does a short job of fenced writes."""
+"""One process, whose threads take a lease again and again for a job of fenced writes."""
 
 import collections
 import contextlib
+import functools
 import itertools
 import os
 import random
 import threading
 import time
-from concurrent.futures import Future
-from typing import Any, NamedTuple, NoReturn
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from typing import Any, NamedTuple
 from unittest import mock
 
 import leaseproof
@@ -29,6 +30,8 @@ from leaseproof_proofs.torture.journal import (
 
 _STEP_S = 0.25
 _STEPS = (3, 6)
+_LONG_JOB_STEPS = 18  # it outlasts two leases
+_SHARE_OF_LONG_JOBS = 0.15
 _STOPPING_S = 0.15
 _REST_S = 0.2
 _MAX_HOLD_MS = 600
@@ -45,6 +48,9 @@ class Seat(NamedTuple):
     number: int
     name: str
     url: str
+    threads: int
+    """They share one store object."""
+    has_long_jobs: bool
 
 
 class Worker:
@@ -60,42 +66,47 @@ class Worker:
         self._seat = seat
         self._timing = timing
         self._journal = journal
-        self._random = random.Random(f"{seed} {worker_id}")
+        self._seed = seed
         self._id = worker_id
-        self._hold = ""
+        self._patching = threading.Lock()
         self._past: collections.deque[Began] = collections.deque(maxlen=3)
         self._store = store
         self._submit = self._store.submit
 
-    def run(self) -> NoReturn:
-        for chore in (self._measure_stalls, self._write_with_old_tokens):
-            threading.Thread(target=chore, daemon=True).start()
-        numbers = itertools.count()
-        with mock.patch.object(self._store, "submit", self._submit_witnessed):
-            while True:
-                self._hold = f"{self._id}.{next(numbers)}"
-                with contextlib.suppress(leaseproof.ExecutionAuthorityLostError):
-                    self._hold_once()
-                time.sleep(_REST_S)  # a rival's turn
+    def run(self) -> None:
+        """It ends only by raising the error of one of its threads."""
+        threads = ThreadPoolExecutor(max_workers=self._seat.threads + 2)
+        running = [threads.submit(self._contend, n) for n in range(self._seat.threads)]
+        running += map(threads.submit, [self._measure_stalls, self._write_with_old_tokens])
+        next(as_completed(running)).result()
 
-    def _hold_once(self) -> None:
-        limited = self._random.random() < _SHARE_WITH_MAX_HOLD
+    def _contend(self, thread: int) -> None:
+        for number in itertools.count():
+            with contextlib.suppress(leaseproof.ExecutionAuthorityLostError):
+                self._hold_once(f"{self._id}.{thread}.{number}")
+            time.sleep(_REST_S)  # a rival's turn
+
+    def _hold_once(self, label: str) -> None:
+        chance = random.Random(f"{self._seed} {label}")
+        limited = chance.random() < _SHARE_WITH_MAX_HOLD
+        is_long = self._seat.has_long_jobs and chance.random() < _SHARE_OF_LONG_JOBS
         seat, max_hold_ms = self._seat, _MAX_HOLD_MS if limited else None
-        hold = self._store.hold(seat.name, self._timing, wait_ms=_WAIT_MS, max_hold_ms=max_hold_ms)
+        witness = functools.partial(self._submit_witnessed, label)
+        with self._patching, mock.patch.object(self._store, "submit", witness):
+            hold = self._store.hold(
+                seat.name, self._timing, wait_ms=_WAIT_MS, max_hold_ms=max_hold_ms
+            )
         with hold as lease:
             at_ms = now_ms()
             lease.check()  # so it owned the lease at `at_ms`, however it has been paused
-            began = Began(
-                self._hold, seat.name, lease.token, seat.number, os.getpid(), at_ms, limited
-            )
+            began = Began(label, seat.name, lease.token, seat.number, os.getpid(), at_ms, limited)
             self._journal.add(began)
-            self._work(began, lease)
-            self._journal.add(Ended(began.hold, now_ms()))
+            self._work(began, lease, _LONG_JOB_STEPS if is_long else chance.randint(*_STEPS))
+            self._journal.add(Ended(label, now_ms()))
             self._past.append(began)
 
-    def _work(self, began: Began, lease: Lease) -> None:
+    def _work(self, began: Began, lease: Lease, needed: int) -> None:
         """It needs some writes accepted, so without its store it goes on until it is told."""
-        needed = self._random.randint(*_STEPS)
         writes: list[Future[None]] = []
         while True:
             outcomes = [_outcome(write) for write in writes if write.done()]
@@ -131,12 +142,12 @@ class Worker:
         sent_ms = now_ms()
         self._submit(Read(began.name)).add_done_callback(note)
 
-    def _submit_witnessed(self, request: Request[Any]) -> Future[Any]:
+    def _submit_witnessed(self, hold: str, request: Request[Any]) -> Future[Any]:
         def note(reply: Future[Any]) -> None:
             if not (reply.cancelled() or reply.exception()):
                 self._journal.add(Confirmed(hold, sent_ms))
 
-        hold, sent_ms = self._hold, now_ms()
+        sent_ms = now_ms()
         reply = self._submit(request)
         if isinstance(request, Acquire | Renew):
             reply.add_done_callback(note)
