@@ -22,7 +22,7 @@ from measure import show_at_least
 Lock = Callable[[str], Any]
 
 TIMING = leaseproof.resolve_heartbeat_timing(30_000, pace="sent")
-SHORT = leaseproof.resolve_heartbeat_timing(3000, pace="sent")
+SHORT = leaseproof.resolve_heartbeat_timing(3000, 1500, pace="sent")  # tooz renews at half-time
 _ROUNDS, _HOLDS, _TASKS, _HELD_S = 9, 2000, 100, 10
 
 

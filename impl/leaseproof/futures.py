@@ -1,5 +1,6 @@
 """Small things that threads and asyncio both need."""
 
+import _thread
 import asyncio
 import logging
 import os
@@ -24,7 +25,7 @@ class Reply(Future[T]):
     _exception: BaseException | None = None
 
     def __init__(self, state: str = _PENDING) -> None:
-        self._lock = threading.RLock()
+        self._lock = _thread.RLock()
         self._state = state
         self._callbacks: list[Callable[[Future[T]], object]] | None = []
 

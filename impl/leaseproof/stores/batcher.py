@@ -44,7 +44,7 @@ class Batcher:
             _fail(stranded, "no thread can be started")
         return future
 
-    def drive(self, start: Callable[[], Future[T]]) -> Future[T]:
+    def drive(self, start: Callable[[], Future[T]]) -> T:
         """For a thread that would only wait: if the store is idle, it does what `start` submits
         itself, which saves two thread switches."""
         me = threading.get_ident()
@@ -61,13 +61,13 @@ class Batcher:
                     batch, self._queue = self._queue, []
                 self._perform(batch)
                 batch = []
-            return future
         finally:
             if self._turn == me:
                 with self._lock:
                     self._turn = None
                     batch += self._wake() if self._queue else ()
                 _fail(batch, "the thread that was sending the request was interrupted")
+        return future.result()
 
     def _wake(self) -> _Batch:
         """Returns what nobody will send."""

@@ -205,6 +205,7 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
             "holder": owner,
             "env": {},
             "signal": None,
+            "store": None,
             "now": self._wall_ms,
             "run_tick_fn": tick,
             "on_beat": running.summaries.append,

@@ -99,12 +99,13 @@ class RedisServer(Server):
 
     def survey(self, timeout_s: float) -> Setting:
         _, _, run_id, marker = self._run(["", "", self._time(), 0], timeout_s)
+        self._stored_marker = marker
         return Setting(run_id.decode(), _entry(marker))
 
     def exchange(
         self, setting: Setting, steps: Sequence[Look | Swap], timeout_s: float
     ) -> Sequence[Entry | Swapped]:
-        words: list[object] = [setting.identity, _stored(setting.marker), self._time(), len(steps)]
+        words: list[object] = [setting.identity, self._stored_marker, self._time(), len(steps)]
         commands = None
         for step in steps:
             if isinstance(step, Look):
@@ -173,7 +174,7 @@ class RedisServer(Server):
         return reply
 
     def _call(self, timeout_s: float, *words: Any) -> Any:
-        if timeout_s != self._timeout_s:
+        if abs(timeout_s - self._timeout_s) > 0.001:
             self._socket.settimeout(timeout_s)
             self._timeout_s = timeout_s
         # The driver's own path costs as much again as the round trip.

@@ -100,7 +100,10 @@ class Server(ABC):
     def exchange(
         self, setting: Setting, steps: Sequence[Look | Swap], timeout_s: float
     ) -> Sequence[Entry | Swapped]:
-        """For each step, `Swapped` or else the entry that is there. No two steps share a name."""
+        """For each step, `Swapped` or else the entry that is there. No two steps share a name.
+
+        `setting` is that of the last survey.
+        """
 
     @abstractmethod
     def entries(self, timeout_s: float) -> dict[str, Entry]: ...

@@ -25,10 +25,7 @@ Clock = Callable[[], float]
 
 class _DrivingHost(ThisProcess):
     def __init__(self, batcher: Batcher) -> None:
-        self._batcher = batcher
-
-    def drive(self, start: Callable[[], Future[T]]) -> T:
-        return self._batcher.drive(start).result()
+        vars(self)["drive"] = batcher.drive
 
 
 class RemoteStore(LeaseStore):
