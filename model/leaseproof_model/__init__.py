@@ -1,6 +1,17 @@
 """The modelling language. The models of leaseproof's own protocols are in `protocols`."""
 
-from leaseproof_model.claims import Claim, Inequality, Premises, Term, Theorem
+from leaseproof_model.claims import (
+    Claim,
+    Design,
+    Inequality,
+    Premises,
+    Term,
+    Theorem,
+    remedies,
+    seconds,
+    symbols,
+    well_formed,
+)
 from leaseproof_model.language import (
     Clock,
     Due,
@@ -22,6 +33,7 @@ __all__ = [
     "ANY_TIME",
     "Claim",
     "Clock",
+    "Design",
     "Due",
     "Inequality",
     "Model",
@@ -39,6 +51,10 @@ __all__ = [
     "has_passed",
     "invariant",
     "lemma",
+    "remedies",
     "require",
+    "seconds",
+    "symbols",
+    "well_formed",
     "witness",
 ]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from leaseproof_model.language import Model
 from leaseproof_model.spans import Span
@@ -89,6 +89,18 @@ class Claim:
     """Why the claim says nothing at these timings, if so."""
     beyond_timing: str | None = None
     """What would repair it, if the design breaks it in a way that no timing can."""
+    notes: Sequence[tuple[str, str]] = ()
+    """Lines to print with any verdict, each with a label of at most 8 letters."""
+
+
+class Design(Protocol):
+    """A protocol at one choice of settings. It must be hashable, as a frozen dataclass is."""
+
+    @property
+    def left_out(self) -> str:
+        """What its model does not describe, as a sentence."""
+
+    def claims(self) -> list[Claim]: ...
 
 
 def remedies(flaws: Collection[Enum], known: Mapping[Any, str]) -> str | None:

@@ -1,23 +1,23 @@
 """From the runtime's reading of a timing file to the model's, and back."""
 
-import math
-from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 
 from leaseproof import ResolvedHeartbeatTiming, TurnLockTiming, resolve_heartbeat_timing
-from leaseproof.supervisor.timing import SupervisorTimingInput, resolve_supervisor_timing
+from leaseproof.supervisor.timing import SupervisorTimingInput
 from leaseproof.timing_file.problems import NoTimingFileError
 from leaseproof.timing_file.reader import locate, read_timing_file
-from leaseproof.timing_file.schema import TimingFile
+from leaseproof.timing_file.schema import SECTIONS, TimingFile
 from leaseproof_model import Claim
-from leaseproof_model.protocols import heartbeat, supervisor, turn_policy
-from leaseproof_model.protocols.assumptions import Assumptions
+from leaseproof_model import Design as Design
 from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
 from leaseproof_model.protocols.supervisor_claims import SupervisorDesign
 from leaseproof_model.protocols.turn_lock_claims import TurnLockDesign
+from leaseproof_proofs.protocol import Figure, SectionDesign
+from leaseproof_proofs.protocols import protocol_of
+from leaseproof_proofs.protocols.heartbeat import PROTOCOL as HEARTBEAT
 
-Design = HeartbeatDesign | SupervisorDesign | TurnLockDesign
+NO_RUNTIME = "leaseproof has only a model of this system, and no code to run"
 
 
 def packaged(name: str) -> Path:
@@ -39,18 +39,13 @@ def optional_file(given: str | None, profile: str | None = None) -> TimingFile |
         raise
 
 
-def designs(file: TimingFile) -> dict[str, Design]:
+def designs(file: TimingFile) -> dict[str, SectionDesign]:
     """By section."""
     return {section: design_of(file, section) for section in file.protocols()}
 
 
-def design_of(file: TimingFile, section: str) -> Design:
-    makers: dict[str, Callable[[TimingFile], Design]] = {
-        "heartbeat": heartbeat_design,
-        "supervisor": supervisor_design,
-        "turn_lock": turn_lock_design,
-    }
-    return makers[section](file)
+def design_of(file: TimingFile, section: str) -> SectionDesign:
+    return protocol_of(section).design(file)
 
 
 def claim_of(file: TimingFile, claim_id: str) -> Claim:
@@ -58,59 +53,29 @@ def claim_of(file: TimingFile, claim_id: str) -> Claim:
     return next(claim for claim in claims if claim.id == claim_id)
 
 
-def _assumptions(file: TimingFile) -> Assumptions:
-    return Assumptions(**{key: value for key, value in file.assume if value is not None})
+def every_claim(file: TimingFile) -> list[Claim]:
+    """Those that `check` judges, and then those that only `prove` does."""
+    checked = [claim for design in designs(file).values() for claim in design.claims()]
+    return checked + [
+        c for name in file.protocols() for c in protocol_of(name).further_theorems(file)
+    ]
 
 
-def _or_unbounded(required_ms: int | None) -> float:
-    return math.inf if required_ms is None else required_ms
+def figures(file: TimingFile) -> list[Figure]:
+    return [each for section in file.protocols() for each in protocol_of(section).figures(file)]
+
+
+def has_runtime(design: Design, claim: Claim) -> bool:
+    section = claim.id.partition(".")[0]
+    return section in SECTIONS and protocol_of(section).has_runtime
+
+
+def flaws_of(design: Design) -> list[str]:
+    return sorted(flaw.value for flaw in getattr(design, "flaws", ()))
 
 
 def heartbeat_design(file: TimingFile) -> HeartbeatDesign:
-    assert file.heartbeat
-    timing = file.heartbeat.timing()
-    return HeartbeatDesign(
-        assume=_assumptions(file),
-        lease=timing.lease_duration_ms,
-        interval=timing.heartbeat_interval_ms,
-        margin=timing.renewal_safety_margin_ms,
-        retry_interval=timing.retry_interval_ms,
-        attempt_timeout=timing.attempt_timeout_ms,
-        pace=timing.pace,
-        flaws=frozenset(map(heartbeat.Flaw, file.heartbeat.flaws)),
-        required_takeover=_or_unbounded(file.require.takeover),
-    )
-
-
-def supervisor_design(file: TimingFile) -> SupervisorDesign:
-    section = file.supervisor
-    assert section
-    timing = resolve_supervisor_timing(section.timing())
-    return SupervisorDesign(
-        assume=_assumptions(file),
-        interval=timing.interval_ms,
-        lease=timing.lease_ms,
-        tick_timeout=timing.tick_timeout_ms,
-        tick_period=section.tick_period,
-        unattended_ticks=section.unattended_ticks,
-        loops=section.loops,
-        flaws=frozenset(map(supervisor.Flaw, section.flaws)),
-    )
-
-
-def turn_lock_design(file: TimingFile) -> TurnLockDesign:
-    section = file.turn_lock
-    assert section
-    return TurnLockDesign(
-        assume=_assumptions(file),
-        guard=heartbeat_design(file) if section.guard == "heartbeat" else None,
-        ttl=section.ttl,
-        grace=section.grace,
-        terminal_grace=section.terminal_grace,
-        timestamp_fence=section.fence == "timestamp",
-        own_flaws=frozenset(map(turn_policy.Flaw, section.flaws)),
-        required_recovery=_or_unbounded(file.require.recovery),
-    )
+    return HEARTBEAT.design(file)
 
 
 def runtime_timing(design: HeartbeatDesign) -> ResolvedHeartbeatTiming:

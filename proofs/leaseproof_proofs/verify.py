@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from leaseproof_model import Claim, Inequality
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.designs import Design
+from leaseproof_proofs.designs import Design, has_runtime
 from leaseproof_proofs.search.templates import Flatten, fingerprint, traced
 from leaseproof_proofs.smt.outcomes import Proof
 
@@ -33,6 +33,7 @@ class Finding:
     reason: str | None = None
     """Why the verdict is unknown."""
     replayed: bool | None = None
+    """None if there is no violation, or no runtime of ours to replay it on."""
 
     @property
     def section(self) -> str:
@@ -136,9 +137,11 @@ def judge(
     if result.counterexample:
         if proved:
             raise DisagreementError(f"{claim.id} is both proved and violated")
-        from leaseproof_proofs.conformance.replay import replays
+        replayed = None
+        if has_runtime(design, claim):
+            from leaseproof_proofs.conformance.replay import replays
 
-        replayed = replays(design, claim, owners, result.counterexample)
+            replayed = replays(design, claim, owners, result.counterexample)
         return Finding(design, claim, owners, "violated", result, proof, replayed=replayed)
     reason = result.cut_short or claim.vacuous
     if not reason and result.unreachable:

@@ -6,7 +6,7 @@ import pytest
 
 from leaseproof_proofs.checker import Checker
 from leaseproof_proofs.tuning.ranges import Line, claims_with
-from leaseproof_proofs.tuning.settings import DURATIONS, assumed_durations, changed
+from leaseproof_proofs.tuning.settings import assumed_durations, changed, chosen_durations
 from support import file_of
 
 CHECKER = Checker()
@@ -22,7 +22,7 @@ def claim_at_an_edge(rng, name):
     )
     assumed = assumed_durations(file, section)
     while True:
-        sizes = {f"{section}.{key}": round(10 ** rng.uniform(1, 3.5)) for key in DURATIONS[section]}
+        sizes = {each: round(10 ** rng.uniform(1, 3.5)) for each in chosen_durations(file, section)}
         sizes |= {each: rng.choice([0, round(10 ** rng.uniform(0, 3))]) for each in assumed}
         trial, setting = changed(file, sizes), rng.choice(assumed)
         claims = claims_with(trial, [section])

@@ -67,7 +67,7 @@ def _require_runnable(path: Path, file: "TimingFile", name: str) -> None:
     problems = [
         Problem(f"{used}.flaws", problem, "remove flaws")
         for used in ([name, "heartbeat"] if guarded else [name])
-        if sections[used].flaws
+        if getattr(file, used).flaws
     ]
     if name == "turn_lock" and file.turn_lock and file.turn_lock.fence != "token":
         problems.append(Problem("turn_lock.fence", problem, 'use "token"'))

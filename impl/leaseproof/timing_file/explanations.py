@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from leaseproof.timing import InvalidTimingError
 from leaseproof.timing_file.problems import Problem
 from leaseproof.timing_file.quantities import BadValueError
-from leaseproof.timing_file.schema import SECTIONS, TimingFile
+from leaseproof.timing_file.schema import OTHER_SYSTEMS, SECTIONS, TimingFile
 
 
 def explain(error: ErrorDetails) -> Problem:
@@ -59,7 +59,8 @@ def _line_to_add(section: str, key: str) -> str:
 def inconsistencies(file: TimingFile) -> Iterator[Problem]:
     protocols = file.protocols()
     if not protocols:
-        repair = 'add [heartbeat] with lease = "30s", [supervisor] or [turn_lock]'
+        *others, last = (f"[{name}]" for name in ("supervisor", "turn_lock", *OTHER_SYSTEMS))
+        repair = f'add [heartbeat] with lease = "30s", {", ".join(others)} or {last}'
         yield Problem("heartbeat", "there is nothing to check", repair)
     needers = {key: name for name, each in protocols.items() for key in each.assumptions_needed()}
     for key, name in needers.items():
@@ -75,6 +76,7 @@ def inconsistencies(file: TimingFile) -> Iterator[Problem]:
         repair = 'add [heartbeat] with lease = "30s", or set guard = "none" for a lock of your own'
         yield Problem("turn_lock.guard", "the heartbeat guard needs a [heartbeat] section", repair)
     for key, name in (("takeover", "heartbeat"), ("recovery", "turn_lock")):
-        if getattr(file.require, key) is not None and name not in protocols:
+        checked = any(key in section.requirements for section in protocols.values())
+        if getattr(file.require, key) is not None and not checked:
             problem = f"without [{name}], this requirement would go unchecked"
             yield Problem(f"require.{key}", problem, f"add [{name}], or remove it")

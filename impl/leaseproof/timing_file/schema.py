@@ -3,9 +3,9 @@
 import dataclasses
 import math
 from fractions import Fraction
-from typing import Annotated, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic import Field, PlainValidator, create_model
 
 from leaseproof.supervisor.timing import (
     DEFAULT_TICK_PERIOD_MS,
@@ -21,19 +21,18 @@ from leaseproof.timing import (
     whole_ms,
 )
 from leaseproof.timing_file import quantities
+from leaseproof.timing_file.keys import (
+    WORD,
+    Assumed,
+    Count,
+    Duration,
+    ProtocolSection,
+    Rate,
+    Section,
+    YesOrNo,
+)
+from leaseproof.timing_file.sections import other_systems
 from leaseproof.turn_lock.timing import TurnLockTiming
-
-
-def _word(value: object) -> object:
-    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
-
-
-Duration = Annotated[int, PlainValidator(quantities.duration_ms)]
-Assumed = Annotated[float, PlainValidator(quantities.assumed_duration_ms)]
-Rate = Annotated[Fraction, PlainValidator(quantities.rate)]
-YesOrNo = Annotated[bool, PlainValidator(quantities.yes_or_no)]
-_WORD = BeforeValidator(_word)
-_ALWAYS_NEEDED = ("pause", "stop", "clock_drift", "store_latency")
 
 HeartbeatFlaw = Literal[
     "no-watchdog",
@@ -63,10 +62,6 @@ TurnLockFlaw = Literal[
     "fence-tie",
     "age-overrides-live",
 ]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class Assume(Section):
@@ -111,14 +106,16 @@ class Assume(Section):
     )
 
 
-class Heartbeat(Section):
+class Heartbeat(ProtocolSection):
+    requirements = ("takeover",)
+
     lease: Duration = Field(examples=["30s"], description="how long the store keeps a lease")
     interval: Duration | None = None
     margin: Duration | None = None
     retry_interval: Duration | None = None
     attempt_timeout: Duration | None = None
-    pace: Annotated[Pace, _WORD] = "sent"
-    flaws: tuple[Annotated[HeartbeatFlaw, _WORD], ...] = ()
+    pace: Annotated[Pace, WORD] = "sent"
+    flaws: tuple[Annotated[HeartbeatFlaw, WORD], ...] = ()
 
     def timing(self) -> ResolvedHeartbeatTiming:
         return resolve_heartbeat_timing(
@@ -130,12 +127,21 @@ class Heartbeat(Section):
             pace=self.pace,
         )
 
+    def in_force(self) -> dict[str, Any]:
+        timing = self.timing()
+        return dict(self) | {
+            "interval": timing.heartbeat_interval_ms,
+            "margin": timing.renewal_safety_margin_ms,
+            "retry_interval": timing.retry_interval_ms,
+            "attempt_timeout": timing.attempt_timeout_ms,
+        }
+
     def assumptions_needed(self) -> list[str]:
         skew = ["clock_skew"] if "client-clock-expiry" in self.flaws else []
-        return [*_ALWAYS_NEEDED, "store_outage", *skew]
+        return [*super().assumptions_needed(), "store_outage", *skew]
 
 
-class Supervisor(Section):
+class Supervisor(ProtocolSection):
     interval: Duration | None = None
     lease: Duration | None = None
     tick_timeout: Duration | None = None
@@ -143,9 +149,9 @@ class Supervisor(Section):
     unattended_ticks: Annotated[Fraction, PlainValidator(quantities.positive_number)] = Fraction(
         DEFAULT_UNATTENDED_TICKS
     )
-    loops: Annotated[int, PlainValidator(quantities.count)] = 2
+    loops: Count = 2
     """Loops tick at once, so all that matters is whether there are others."""
-    flaws: tuple[Annotated[SupervisorFlaw, _WORD], ...] = ()
+    flaws: tuple[Annotated[SupervisorFlaw, WORD], ...] = ()
 
     def timing(self) -> SupervisorTimingInput:
         whole_ms("tick_period", self.tick_period)
@@ -161,17 +167,23 @@ class Supervisor(Section):
         )
         return cast(SupervisorTimingInput, dataclasses.asdict(timing))
 
+    def in_force(self) -> dict[str, Any]:
+        timing = dict(self.timing())
+        return dict(self) | {k: timing[f"{k}_ms"] for k in ("interval", "lease", "tick_timeout")}
+
     def assumptions_needed(self) -> list[str]:
-        return [*_ALWAYS_NEEDED, "clock_skew"]
+        return [*super().assumptions_needed(), "clock_skew"]
 
 
-class TurnLock(Section):
+class TurnLock(ProtocolSection):
+    requirements = ("recovery",)
+
     ttl: Duration = TurnLockTiming.ttl_ms
     grace: Duration = TurnLockTiming.grace_ms
     terminal_grace: Duration = TurnLockTiming.terminal_grace_ms
-    guard: Annotated[Literal["heartbeat", "none"], _WORD] = "heartbeat"
-    fence: Annotated[Literal["token", "timestamp"], _WORD] = "token"
-    flaws: tuple[Annotated[TurnLockFlaw, _WORD], ...] = ()
+    guard: Annotated[Literal["heartbeat", "none"], WORD] = "heartbeat"
+    fence: Annotated[Literal["token", "timestamp"], WORD] = "token"
+    flaws: tuple[Annotated[TurnLockFlaw, WORD], ...] = ()
 
     def timing(self, guard: ResolvedHeartbeatTiming | None = None) -> TurnLockTiming:
         return TurnLockTiming(
@@ -180,7 +192,13 @@ class TurnLock(Section):
 
     def assumptions_needed(self) -> list[str]:
         turns = ["cold_start", "registration", "longest_turn"]
-        return [*_ALWAYS_NEEDED, "clock_skew", *turns, "probes_can_fail", "turn_outlives_holder"]
+        return [
+            *super().assumptions_needed(),
+            "clock_skew",
+            *turns,
+            "probes_can_fail",
+            "turn_outlives_holder",
+        ]
 
 
 class Require(Section):
@@ -188,16 +206,29 @@ class Require(Section):
     recovery: Duration | None = None
 
 
-class TimingFile(Section):
+OTHER_SYSTEMS = other_systems()
+
+if TYPE_CHECKING:
+    _OtherSystems = Section
+else:
+    _OtherSystems = create_model(
+        "_OtherSystems",
+        __base__=Section,
+        **{name: (kind | None, None) for name, kind in OTHER_SYSTEMS.items()},
+    )
+
+
+class TimingFile(_OtherSystems):
     assume: Assume = Assume()
     heartbeat: Heartbeat | None = None
     supervisor: Supervisor | None = None
     turn_lock: TurnLock | None = None
     require: Require = Require()
 
-    def protocols(self) -> dict[str, Heartbeat | Supervisor | TurnLock]:
+    def protocols(self) -> dict[str, ProtocolSection]:
         """The sections that are present and describe one."""
-        return {n: s for n, s in self if isinstance(s, Heartbeat | Supervisor | TurnLock)}
+        sections = ((name, getattr(self, name)) for name in SECTIONS)
+        return {name: each for name, each in sections if isinstance(each, ProtocolSection)}
 
     def heartbeat_timing(self) -> ResolvedHeartbeatTiming:
         assert self.heartbeat
@@ -223,5 +254,6 @@ SECTIONS: dict[str, type[Section]] = {
     "heartbeat": Heartbeat,
     "supervisor": Supervisor,
     "turn_lock": TurnLock,
+    **OTHER_SYSTEMS,
     "require": Require,
 }

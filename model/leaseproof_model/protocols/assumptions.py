@@ -4,8 +4,7 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from leaseproof_model import Span, Term, drifting
-from leaseproof_model.claims import seconds
+from leaseproof_model import Span, Term, drifting, seconds
 
 
 class Assumptions(NamedTuple):

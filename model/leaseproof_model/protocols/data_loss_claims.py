@@ -4,8 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from leaseproof_model import Claim, Inequality, Premises, Span, Term, Theorem, drifting
-from leaseproof_model.claims import symbols, well_formed
+from leaseproof_model import (
+    Claim,
+    Inequality,
+    Premises,
+    Span,
+    Term,
+    Theorem,
+    drifting,
+    symbols,
+    well_formed,
+)
 from leaseproof_model.protocols.data_loss import DataLoss, Defence, Lapse
 from leaseproof_model.protocols.heartbeat import Bounds
 from leaseproof_model.protocols.heartbeat_claims import PROGRESS_LEMMAS, UNTIMED, HeartbeatDesign

@@ -5,8 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from leaseproof_model import ANY_TIME, Claim, Inequality, Premises, Term, Theorem
-from leaseproof_model.claims import remedies, seconds, symbols, well_formed
+from leaseproof_model import (
+    ANY_TIME,
+    Claim,
+    Inequality,
+    Premises,
+    Term,
+    Theorem,
+    remedies,
+    seconds,
+    symbols,
+    well_formed,
+)
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.heartbeat import Bounds, Flaw, Heartbeat, Network
 from leaseproof_model.protocols.lease import DURABLE, HOSTILE, STEADY

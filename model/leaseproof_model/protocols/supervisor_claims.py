@@ -6,8 +6,19 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import ClassVar
 
-from leaseproof_model import ANY_TIME, Claim, Inequality, Premises, Span, Term, Theorem
-from leaseproof_model.claims import remedies, seconds, symbols, well_formed
+from leaseproof_model import (
+    ANY_TIME,
+    Claim,
+    Inequality,
+    Premises,
+    Span,
+    Term,
+    Theorem,
+    remedies,
+    seconds,
+    symbols,
+    well_formed,
+)
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.lease import DURABLE, HOSTILE
 from leaseproof_model.protocols.supervisor import Bounds, Flaw, Supervisor

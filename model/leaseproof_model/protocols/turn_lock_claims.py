@@ -6,8 +6,18 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import ClassVar
 
-from leaseproof_model import Claim, Inequality, Premises, Span, Term, Theorem
-from leaseproof_model.claims import remedies, seconds, symbols, well_formed
+from leaseproof_model import (
+    Claim,
+    Inequality,
+    Premises,
+    Span,
+    Term,
+    Theorem,
+    remedies,
+    seconds,
+    symbols,
+    well_formed,
+)
 from leaseproof_model.protocols import heartbeat, heartbeat_claims
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.guarded_turn_lock import GuardedTurnLock

@@ -14,6 +14,7 @@ from leaseproof_proofs.reports.findings import (
     headline,
     settings_named_in,
 )
+from leaseproof_proofs.reports.notes import figures_json, notes_json, notes_text
 from leaseproof_proofs.source import Source, every_source
 from leaseproof_proofs.tuning.settings import as_tables, as_written, sections_behind
 from leaseproof_proofs.verify import Finding, never_fired, overall
@@ -39,6 +40,7 @@ class Checked:
 
     def text(self) -> list[str]:
         lines = [line for each in self.findings for line in [*finding_text(each), ""]]
+        lines += notes_text(self.source.file)
         if idle := never_fired(self.findings):
             lines.append(f"actions that never fire at these timings: {', '.join(idle)}")
         counts = Counter(finding.verdict for finding in self.findings)
@@ -70,6 +72,13 @@ def check(source: Source, checker: Checker) -> Checked:
     return Checked(source, findings, repair)
 
 
+def beside_verdicts(sources: list[Source]) -> dict[str, object]:
+    return {
+        "figures": [x for each in sources for x in figures_json(each.file, each.profile)],
+        "notes": [x for each in sources for x in notes_json(each.file, each.profile)],
+    }
+
+
 def run(options: Namespace) -> Output:
     sources = every_source(options.file, options.profile)
     with checker_for(options) as checker:
@@ -99,4 +108,5 @@ def run(options: Namespace) -> Output:
         properties=[finding_json(finding, source.profile) for source, finding in pairs],
         never_fired=never_fired([finding for _, finding in pairs]),
         repair=repairs,
+        **beside_verdicts(sources),
     )._replace(entries=lambda: [entry for each in results for entry in each.entries()])

@@ -6,8 +6,9 @@ from argparse import Namespace
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.checker import checker_for
 from leaseproof_proofs.commands.output import Output
-from leaseproof_proofs.designs import designs
-from leaseproof_proofs.reports.limits import TIMES, limit_json, limit_line, matters
+from leaseproof_proofs.designs import designs, figures
+from leaseproof_proofs.reports.limits import limit_json, limit_line, matters
+from leaseproof_proofs.reports.notes import figures_json, notes_json, notes_text
 from leaseproof_proofs.source import one_source
 from leaseproof_proofs.tuning.limits import Limit, contains, limits, worst_times
 
@@ -25,7 +26,8 @@ def run(options: Namespace) -> Output:
         lines = [limit_line(limit) for limit in own if matters(limit)]
         text += [f"{claim.id}: {_heading(holds, bool(lines), claim.vacuous)}", *lines, ""]
     times = worst_times(source.file)
-    text += [f"{TIMES[name]}: {seconds(ms)}" for name, ms in times.items()]
+    text += notes_text(source.file, with_figures=False)
+    text += [f"{each.meaning}: {seconds(each.ms)}" for each in figures(source.file)]
     verdict = min(verdicts, key=["violated", "unknown", "safe"].index)
     confirmed = all(limit.confirmed for limit in found)
     text.append(
@@ -42,7 +44,9 @@ def run(options: Namespace) -> Output:
         no_value_helps=[
             {"property": x.property, "setting": x.setting} for x in found if not x.range
         ],
-        worst_ms={name: ms if ms < math.inf else None for name, ms in times.items()},
+        worst_ms={name: ms if math.isfinite(ms) else None for name, ms in times.items()},
+        figures=figures_json(source.file, source.profile),
+        notes=notes_json(source.file, source.profile),
     )
 
 

@@ -4,14 +4,14 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from leaseproof.timing_file.schema import TimingFile
 from leaseproof_model import Claim
 from leaseproof_model.claims import seconds
-from leaseproof_model.protocols.data_loss_claims import ASSUMED, DataLossDesign
+from leaseproof_model.protocols.data_loss_claims import ASSUMED
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.commands.output import Output
-from leaseproof_proofs.designs import designs, example_file, heartbeat_design, optional_file
+from leaseproof_proofs.designs import every_claim, example_file, optional_file
 from leaseproof_proofs.reports.findings import formula, with_numbers, wrapped
+from leaseproof_proofs.reports.notes import notes_text
 from leaseproof_proofs.smt.outcomes import Proof
 from leaseproof_proofs.trace import Trace
 from leaseproof_proofs.verify import overall, prove_theorem, search_claim, theorem_covers
@@ -24,7 +24,7 @@ def run(options: Namespace) -> Output:
     budget = Budget(options.timeout, options.max_memory)
     text: list[str] = []
     theorems = []
-    for claim in _claims(file or example_file()):
+    for claim in every_claim(file or example_file()):
         if not claim.theorem:
             continue
         proof = prove_theorem(claim, budget)
@@ -46,16 +46,10 @@ def run(options: Namespace) -> Output:
                 "obligations": [asdict(outcome) for outcome in proof.outcomes],
             }
         )
+    text += notes_text(file, with_figures=False) if file else ()
     summary = overall(str(theorem["verdict"]) for theorem in theorems)
     text.append(summary if file else "no timing file was given, so no timings were judged")
     return Output.of_verdict(summary, text, properties=theorems)
-
-
-def _claims(file: TimingFile) -> Iterator[Claim]:
-    for design in designs(file).values():
-        yield from design.claims()
-    if file.heartbeat and not file.heartbeat.flaws:
-        yield from DataLossDesign(heartbeat_design(file)).claims()
 
 
 def _is_checked(claim: Claim) -> bool:

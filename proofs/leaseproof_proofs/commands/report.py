@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 
 from leaseproof_proofs.checker import checker_for
-from leaseproof_proofs.commands.check import check
+from leaseproof_proofs.commands.check import beside_verdicts, check
 from leaseproof_proofs.commands.output import Output, write_file
 from leaseproof_proofs.reports.findings import finding_json
 from leaseproof_proofs.reports.page import MARK, page
@@ -35,4 +35,5 @@ def run(options: Namespace) -> Output:
         [content] if target is None else [f"wrote {target}: {verdict}"],
         file=str(sources[0].path),
         properties=[finding_json(finding, profile) for profile, finding in pairs],
+        **beside_verdicts(sources),
     )

@@ -8,15 +8,16 @@ from leaseproof.timing_file.schema import TimingFile
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.checker import checker_for
 from leaseproof_proofs.commands.output import Output
-from leaseproof_proofs.designs import designs
+from leaseproof_proofs.designs import design_of
+from leaseproof_proofs.protocol import Margins
 from leaseproof_proofs.reports.findings import finding_json, finding_text, headline
+from leaseproof_proofs.reports.notes import time_label
 from leaseproof_proofs.source import NOTHING, counterpart, earlier_profiles, one_source
 from leaseproof_proofs.tuning.diff import with_old_assumptions
 from leaseproof_proofs.tuning.limits import worst_times
 from leaseproof_proofs.tuning.settings import as_tables, as_written, changed, values
 from leaseproof_proofs.tuning.suggest import (
     ConflictError,
-    Margins,
     margins_of,
     suggest,
     todays_bounds,
@@ -24,6 +25,7 @@ from leaseproof_proofs.tuning.suggest import (
 from leaseproof_proofs.verify import overall
 
 _HOUR_MS = 3_600_000
+_NO_SUGGESTION = "`limits` shows its room, and a failed `check` its smallest repair."
 _NO_HEADROOM = (
     "It has only the slack that rounding leaves, so build your headroom into [assume], or keep "
     "the committed file's safety margins with --base HEAD."
@@ -47,28 +49,46 @@ def run(options: Namespace) -> Output:
         found = {"requirements": list(conflict.requirements), "explanation": str(conflict)}
         return Output.of_verdict("violated", _comments(*text), settings=None, conflict=found)
     file = changed(required, changes)
+    touched = {setting.partition(".")[0] for setting in changes}
+    left_alone = [name for name in file.protocols() if name not in touched]
+    asides = [f"[{name}] is left as it is: {_NO_SUGGESTION}" for name in left_alone]
     with checker_for(options) as checker:
-        findings = checker.verify(designs(file).values())
+        findings = checker.verify(
+            design_of(source.file if name in left_alone else file, name)
+            for name in file.protocols()
+        )
     verdict = overall(finding.verdict for finding in findings)
     properties = [finding_json(finding, source.profile) for finding in findings]
     if verdict != "safe":  # timings that were not shown to be safe are not offered
         doubts = (f for f in findings if f.verdict not in ("proved", "holds"))
         text = ["no timing was shown to be safe", *(x for f in doubts for x in finding_text(f))]
-        lines = [f"# {line}" for line in text]
+        lines = [*(f"# {line}" for line in text), *_comments(*asides)]
         return Output.of_verdict(
-            "unknown", lines, settings=None, conflict=None, properties=properties
+            "unknown",
+            lines,
+            settings=None,
+            conflict=None,
+            properties=properties,
+            left_alone=left_alone,
         )
     whole = {**_stated(source.file), **changes}
     text = _comments(
         "Checked safe. Put this in place of the same sections.",
         "It keeps the earlier file's safety margins." if old.protocols() else _NO_HEADROOM,
+        *asides,
         *(f"{f.claim.id}: {headline(f)}" for f in findings if f.slack_ms),
-        *(f"worst {n}: {seconds(ms)}" for n, ms in worst_times(file).items() if ms < math.inf),
+        *(
+            f"{time_label(n)}: {seconds(ms)}"
+            for n, ms in worst_times(file).items()
+            if ms < math.inf
+        ),
         *_traffic(source.file, file),
     )
     text += ["", *as_tables(whole, source.table_for)]
     settings = {setting: as_written(setting, value) for setting, value in whole.items()}
-    return Output.of_verdict("safe", text, settings=settings, conflict=None, properties=properties)
+    return Output.of_verdict(
+        "safe", text, settings=settings, conflict=None, properties=properties, left_alone=left_alone
+    )
 
 
 def _margins_to_keep(old: TimingFile, new: TimingFile) -> Margins:

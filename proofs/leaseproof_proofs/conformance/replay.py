@@ -5,7 +5,7 @@ import contextlib
 from leaseproof_model import Claim
 from leaseproof_proofs.conformance.bindings import scratch
 from leaseproof_proofs.conformance.world import MismatchError
-from leaseproof_proofs.designs import Design
+from leaseproof_proofs.designs import NO_RUNTIME, Design, has_runtime
 from leaseproof_proofs.trace import Trace
 
 
@@ -15,6 +15,8 @@ def replays(design: Design, claim: Claim, owners: int, trace: Trace) -> bool:
 
 def departure(design: Design, claim: Claim, owners: int, trace: Trace) -> str | None:
     """Why the real runtime did not show it; None if it did."""
+    if not has_runtime(design, claim):
+        return NO_RUNTIME
     with scratch() as place:
         binding = place.bind(design, claim.model(owners), exact=False)
         with contextlib.closing(binding.world):

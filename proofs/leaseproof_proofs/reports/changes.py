@@ -8,6 +8,7 @@ from leaseproof_model.claims import seconds
 from leaseproof_proofs.commands.output import Entry, Status
 from leaseproof_proofs.reports.findings import finding_json, finding_text, settings_named_in
 from leaseproof_proofs.reports.limits import limit_json, span
+from leaseproof_proofs.reports.notes import time_label
 from leaseproof_proofs.source import Source
 from leaseproof_proofs.tuning.diff import Change, Diff, PropertyChange
 from leaseproof_proofs.tuning.settings import (
@@ -43,7 +44,7 @@ def diff_entries(diff: Diff, source: Source) -> Iterator[Entry]:
         yield entry(f"limit of {new.property}", "note", summary, [])
     for name, old_ms, new_ms in diff.times:
         times = ("none" if ms is None else seconds(ms) for ms in (old_ms, new_ms))
-        yield entry(f"worst {name}", "note", " -> ".join(times), [])
+        yield entry(time_label(name), "note", " -> ".join(times), [])
     for name in diff.exposed:
         summary = "the old settings break it under the new assumptions, until they are replaced"
         yield entry(f"rollout of {name}", "warning", summary, changed)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from leaseproof.timing_file.schema import SECTIONS, TimingFile
 from leaseproof_model import Inequality, Term
 from leaseproof_model.claims import seconds
+from leaseproof_proofs.designs import NO_RUNTIME, flaws_of
 from leaseproof_proofs.reports.timeline import timeline
 from leaseproof_proofs.tuning.settings import sections_behind
 from leaseproof_proofs.verify import Finding
@@ -54,6 +55,7 @@ def finding_text(finding: Finding) -> list[str]:
     claim = finding.claim
     lines = [f"{claim.id}: {headline(finding)}", *wrapped("claim", claim.statement)]
     lines += wrapped("assumes", "; ".join(claim.assumptions))
+    lines += [line for each in claim.notes for line in wrapped(*each)]
     lines += wrapped("basis", basis(finding))
     if trace := finding.search.counterexample:
         lines += ["", *timeline(trace), ""]
@@ -63,7 +65,7 @@ def finding_text(finding: Finding) -> list[str]:
 
 def explanation(finding: Finding) -> Iterator[tuple[str, str]]:
     """Of a violation, each part with its label."""
-    flaws = sorted(flaw.value for flaw in finding.design.flaws)
+    flaws = flaws_of(finding.design)
     for broken in finding.broken:
         yield from (("needs", formula(broken)), ("but", with_numbers(broken)))
         yield "repair", _repair(broken)
@@ -114,6 +116,8 @@ def _repair(broken: Inequality) -> str:
 def _replay(finding: Finding, flaws: Sequence[str]) -> str:
     if finding.replayed:
         return "replayed: the real runtime and SQLite store, on virtual time, show this violation"
+    if finding.replayed is None:
+        return f"not replayed: {NO_RUNTIME}"
     if flaws:
         return "not replayed: the real runtime does not have these flaws"
     return "not replayed: the real runtime did not show it, though the model allows it"
@@ -129,6 +133,7 @@ def finding_json(finding: Finding, profile: str | None = None) -> dict[str, obje
         "reason": finding.reason,
         "slack_ms": slack_ms if slack_ms is not None and math.isfinite(slack_ms) else None,
         "assumptions": list(finding.claim.assumptions),
+        "notes": [{"label": label, "text": text} for label, text in finding.claim.notes],
         "owners": finding.owners,
         "states": finding.search.stored,
         "never_fired": list(finding.search.never_fired),

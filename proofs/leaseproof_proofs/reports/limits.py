@@ -3,11 +3,6 @@
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.tuning.limits import Limit, contains
 
-TIMES = {
-    "takeover": "the worst takeover, from the end of the work until its lease is free",
-    "notice": "the longest that a loop which nobody ticks can read attended",
-    "recovery": "the worst recovery, from a turn's death until its lock can be released",
-}
 _SURVIVED = {
     "assume.pause": "a pause",
     "assume.store_outage": "an outage",

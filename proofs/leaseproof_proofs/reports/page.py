@@ -8,30 +8,16 @@ from leaseproof.timing_file.schema import Assume, TimingFile
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.commands.check import Checked
-from leaseproof_proofs.designs import designs
+from leaseproof_proofs.designs import designs, figures
+from leaseproof_proofs.protocols import protocol_of
 from leaseproof_proofs.reports import findings, regions, swimlanes
 from leaseproof_proofs.reports.diagrams import Diagram, diagrams
-from leaseproof_proofs.reports.limits import TIMES
 from leaseproof_proofs.reports.rendering import render
 from leaseproof_proofs.reports.timeline import timeline
-from leaseproof_proofs.tuning.limits import worst_times
 from leaseproof_proofs.tuning.settings import as_written, values
 from leaseproof_proofs.verify import Finding, overall
 
 MARK = "<!-- leaseproof report -->"
-
-# For each section: the claim whose model is drawn, and the fields to draw.
-_DRAWN = {
-    "heartbeat": (
-        "heartbeat.no-two-live-owners",
-        {"An owner's hold": "owner.hold", "Its work": "owner.work"},
-    ),
-    "supervisor": ("supervisor.no-double-tick", {"A supervisor at one loop": "owner.phase"}),
-    "turn_lock": (
-        "turn_lock.live-verdict-holds",
-        {"The turn that holds the lock": "stage", "A reconciler's next step": "reconciler.step"},
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -54,7 +40,12 @@ def page(results: Sequence[Checked], budget: Budget, *, as_markdown: bool) -> st
             "checked": each,
             "assumptions": _written(each.source.file, "assume"),
             "requirements": _written(each.source.file, "require"),
-            "times": {TIMES[n]: seconds(ms) for n, ms in worst_times(each.source.file).items()},
+            "times": {x.meaning: seconds(x.ms) for x in figures(each.source.file)},
+            "notes": [
+                f"[{name}] {note}"
+                for name in each.source.file.protocols()
+                for note in protocol_of(name).notes(each.source.file)
+            ],
             "sections": _sections(each, budget, with_region=not as_markdown),
         }
         for each in results
@@ -79,9 +70,10 @@ def _sections(checked: Checked, budget: Budget, *, with_region: bool) -> list[_S
     file, sections = checked.source.file, []
     for name, design in designs(file).items():
         own = [finding for finding in checked.findings if finding.section == name]
-        claim_id, fields = _DRAWN[name]
+        protocol = protocol_of(name)
+        claim_id, fields = protocol.drawn_claim or protocol.exclusions[0], dict(protocol.diagrams)
         model = next(each.claim for each in own if each.claim.id == claim_id).model(2)
-        drawn = list(diagrams(model, fields, budget))
+        drawn = list(diagrams(model, fields, budget)) if fields else []
         region = regions.region(file, name) if with_region else None
         sections.append(_Section(name, _written(file, name), own, design.left_out, drawn, region))
     return sections

@@ -1,15 +1,15 @@
 """Where in the plane of two settings a section's conditions are met, and where the file is."""
 
 import itertools
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from leaseproof.timing_file.schema import TimingFile
 from leaseproof_model.claims import seconds
+from leaseproof_proofs.protocols import protocol_of
 from leaseproof_proofs.tuning.ranges import claims_with, meets_conditions
-from leaseproof_proofs.tuning.settings import changed, is_exclusion, sections_behind, values
+from leaseproof_proofs.tuning.settings import changed, finite, is_exclusion, values
 
 WIDTH, HEIGHT = 420, 240
 _COLUMNS, _ROWS, _STRIDE = 60, 40, 5
@@ -34,10 +34,9 @@ class Region(NamedTuple):
 
 def region(file: TimingFile, section: str) -> Region:
     now = values(file)
-    (across, widest), (up, highest) = _plane(file, section)
+    (across, widest), (up, highest) = protocol_of(section).plane(file)
     widest, highest = (
-        _round_up(max(most, 1.15 * _finite(now[s])))
-        for s, most in ((across, widest), (up, highest))
+        _round_up(max(most, 1.15 * finite(now[s]))) for s, most in ((across, widest), (up, highest))
     )
 
     def kind(column: int, row: int) -> str:
@@ -79,27 +78,6 @@ def _sampled(kind: Callable[[int], str]) -> list[str]:
             column: known[left] if same else kind(column) for column in range(left + 1, right)
         }
     return [known[column] for column in range(_COLUMNS)]
-
-
-def _plane(file: TimingFile, section: str) -> tuple[tuple[str, float], tuple[str, float]]:
-    """The two settings that decide most, each with how far to show it."""
-    now = values(file)
-    if section == "heartbeat":
-        needed = _finite(now["assume.pause"] + now["assume.stop"])
-        widest = max(2 * now["heartbeat.lease"], 10 * needed)
-        return ("heartbeat.lease", widest), ("heartbeat.margin", widest / 3)
-    if section == "supervisor":
-        window = float(now["supervisor.tick_period"] * now["supervisor.unattended_ticks"])
-        return ("supervisor.tick_timeout", now["supervisor.lease"]), ("supervisor.interval", window)
-    if "heartbeat" in sections_behind(file, section) and not file.assume.turn_outlives_holder:
-        return ("assume.pause", now["heartbeat.margin"]), ("assume.stop", now["heartbeat.margin"])
-    start = _finite(now["assume.cold_start"] + now["assume.registration"])
-    turn = _finite(now["assume.longest_turn"]) if file.assume.probes_can_fail else 0
-    return ("turn_lock.terminal_grace", 2 * start), ("turn_lock.grace", max(2 * start, 1.3 * turn))
-
-
-def _finite(ms: float) -> float:
-    return ms if ms < math.inf else 0
 
 
 def _round_up(ms: float) -> int:

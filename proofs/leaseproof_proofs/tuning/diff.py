@@ -10,8 +10,9 @@ from leaseproof_model.claims import seconds
 from leaseproof_proofs.background import in_background
 from leaseproof_proofs.checker import Checker
 from leaseproof_proofs.designs import claim_of, design_of, designs
+from leaseproof_proofs.protocol import Mix
 from leaseproof_proofs.tuning.limits import Limit, section_limits, worst_times
-from leaseproof_proofs.tuning.rollout import Mix, in_the_world_of, mixes
+from leaseproof_proofs.tuning.rollout import in_the_world_of, mixes
 from leaseproof_proofs.tuning.settings import changed, is_exclusion, margin_ms, values
 from leaseproof_proofs.verify import Finding
 
@@ -148,7 +149,7 @@ def _exposed(
         design_of(stale, section) for section in stale.protocols() if section in new.protocols()
     ]
     broken = [f.claim.id for f in checker.verify(kept) if f.verdict == "violated"]
-    return [name for name in broken if after[name].verdict != "violated"]
+    return [name for name in broken if name in after and after[name].verdict != "violated"]
 
 
 def _moved_limits(

@@ -16,11 +16,10 @@ from typing import Literal
 from leaseproof.timing_file.quantities import LONGEST_MS
 from leaseproof.timing_file.schema import TimingFile
 from leaseproof_model import Claim
-from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
-from leaseproof_model.protocols.supervisor_claims import SupervisorDesign
 from leaseproof_proofs.background import in_background
 from leaseproof_proofs.checker import Checker
-from leaseproof_proofs.designs import design_of, designs
+from leaseproof_proofs.designs import design_of, figures, flaws_of
+from leaseproof_proofs.protocols import protocol_of
 from leaseproof_proofs.tuning.ranges import Line, Range, claims_with, meets_conditions
 from leaseproof_proofs.tuning.settings import (
     DRIFT,
@@ -36,7 +35,6 @@ Unit = Literal["ms", "ppm", "ticks"]
 
 _STRIDE_GROWTH = 16
 _LONGEST_WALK = 12
-_MONOTONIC = ("assume.", "heartbeat.margin", "supervisor.tick_period", TICKS)
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ _TICKS = _Axis(TICKS, "ticks", 0, 10**9, lambda ticks: Fraction(ticks) or Fracti
 
 
 def limits(file: TimingFile, checker: Checker) -> list[Limit]:
-    """The turn lock's are the slowest to find, so they get a core of their own."""
+    """The last section, often the slow turn lock, gets a core of their own."""
     *others, last = file.protocols()
     if not others:
         return list(section_limits(file, last, checker))
@@ -83,16 +81,7 @@ def limits(file: TimingFile, checker: Checker) -> list[Limit]:
 
 def worst_times(file: TimingFile) -> dict[str, float]:
     """The designs' own bounds, whatever the file requires."""
-    unrequired = changed(file, {"require.takeover": None, "require.recovery": None})
-    times = {}
-    for design in designs(unrequired).values():
-        if isinstance(design, HeartbeatDesign):
-            times["takeover"] = design.bounds().takeover
-        elif isinstance(design, SupervisorDesign):
-            times["notice"] = design.bounds().notice
-        else:
-            times["recovery"] = design.policy().recovery
-    return times
+    return {figure.name: figure.ms for figure in figures(file)}
 
 
 def section_limits(file: TimingFile, section: str, checker: Checker | None) -> Iterator[Limit]:
@@ -100,7 +89,7 @@ def section_limits(file: TimingFile, section: str, checker: Checker | None) -> I
     durations = [*assumed_durations(file, section), *chosen_durations(file, section)]
     lines = {setting: Line(file, setting, [section]) for setting in durations}
     axes = [_Axis(setting, "ms", 0, LONGEST_MS, int) for setting in durations]
-    axes += [_DRIFT, *[_TICKS] * (section == "supervisor")]
+    axes += [_DRIFT, *[_TICKS] * TICKS.startswith(f"{section}.")]
     for claim in design_of(file, section).claims():
         for axis in axes:
             probe = _Probe(file, section, claim, axis)
@@ -123,7 +112,7 @@ class _Probe:
         self._section = section
         self.claim = claim
         self.axis = axis
-        self.is_flawed = bool(design_of(file, section).flaws)
+        self.is_flawed = bool(flaws_of(design_of(file, section)))
         self.now = float(values(file)[axis.setting] * (10**6 if axis.unit == "ppm" else 1))
 
     def by_z3(self, line: Line) -> Range | None:
@@ -173,6 +162,8 @@ class _Confirmation:
                 return Range(self._edge(here, -1), self._edge(here, 1))
         if derived is None:
             return None
+        if derived == (None, None) and self._probe.axis is _DRIFT:
+            self._require_conditions_suffice()
         least, most = derived
         for edge in (each for each in derived if each is not None):
             if not self._holds_at(edge):
@@ -187,9 +178,18 @@ class _Confirmation:
             None if most is None else self._edge(most, 1),
         )
 
+    def _require_conditions_suffice(self) -> None:
+        """A claim with no edge anywhere would otherwise pass unsearched."""
+        claim = self._probe.claim
+        if meets_conditions(claim) and not claim.vacuous and not self._holds(claim):
+            if self._probe.is_flawed:
+                raise _UnconfirmedError
+            raise DisagreementError(f"{claim.id} meets its conditions, and fails")
+
     def _edge(self, good: int, way: int) -> int | None:
         """The last value that holds; None if that is the last valid one."""
-        if self._probe.axis.setting.startswith(_MONOTONIC):
+        section, _, key = self._probe.axis.setting.partition(".")
+        if section == "assume" or key in protocol_of(section).monotonic:
             stride = 1
             while self._holds_at(good + way * stride):
                 good, stride = good + way * stride, stride * _STRIDE_GROWTH

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from leaseproof.timing_file.schema import TimingFile
 from leaseproof_proofs.checker import Checker
 from leaseproof_proofs.designs import designs
-from leaseproof_proofs.tuning.ranges import Line, UndecidedError, claims_with
+from leaseproof_proofs.protocol import Changes
+from leaseproof_proofs.protocols import protocol_of
+from leaseproof_proofs.tuning.ranges import Line, UndecidedError, claims_with, meets_conditions
 from leaseproof_proofs.tuning.settings import changed, chosen_durations, sections_behind, values
-from leaseproof_proofs.tuning.suggest import Changes, ConflictError, suggest
+from leaseproof_proofs.tuning.suggest import ConflictError, suggest
 from leaseproof_proofs.verify import Finding, overall
 
 
@@ -23,14 +25,14 @@ def smallest_repair(
     try:
         for group in _groups(file):
             if broken.intersection(group):
-                changes |= _one_setting(file, group) or suggest(file, group, {})
+                changes |= _repair(file, group)
     except (ConflictError, UndecidedError):
         return None
     repaired = changed(file, changes)
     if overall(each.verdict for each in checker.verify(designs(repaired).values())) != "safe":
         return None
     before = values(file)
-    fewer = {setting: value for setting, value in changes.items() if before[setting] != value}
+    fewer = {setting: value for setting, value in changes.items() if before.get(setting) != value}
     # A default that follows another setting must be pinned, even at the value that it has now.
     return fewer if values(changed(file, fewer)) == values(repaired) else changes
 
@@ -41,10 +43,26 @@ def _groups(file: TimingFile) -> list[list[str]]:
     return [each for each in groups if not any(set(each) < set(other) for other in groups)]
 
 
+def _repair(file: TimingFile, group: Sequence[str]) -> Changes:
+    switches = protocol_of(group[-1]).switches_to_repair(file)
+    file = changed(file, switches)
+    if switches and _meets_all(file, group):
+        return switches
+    return switches | (_one_setting(file, group) or suggest(file, group, {}))
+
+
+def _meets_all(file: TimingFile, group: Sequence[str]) -> bool:
+    claims = claims_with(file, group)
+    return claims is not None and all(map(meets_conditions, claims.values()))
+
+
 def _one_setting(file: TimingFile, group: Sequence[str]) -> Changes | None:
     ids, found = list(claims_with(file, group) or ()), []
     for setting in chosen_durations(file, group[-1]):
         line = Line(file, setting, group)
         if (value := line.nearest_holding(ids)) is not None:
-            found.append((abs(value - line.start), setting, value))
+            step = protocol_of(setting.partition(".")[0]).step_ms
+            value = (value + (step - 1) * (value > line.start)) // step * step
+            if step == 1 or _meets_all(changed(file, {setting: value}), group):
+                found.append((abs(value - line.start), setting, value))
     return {min(found)[1]: min(found)[2]} if found else None

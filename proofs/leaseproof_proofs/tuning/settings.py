@@ -11,59 +11,55 @@ from typing import Any
 
 from leaseproof.timing_file.schema import SECTIONS, TimingFile
 from leaseproof_model import Claim
+from leaseproof_proofs.protocols import protocol_of
 
-DURATIONS = {
-    "heartbeat": ("lease", "interval", "margin", "retry_interval", "attempt_timeout"),
-    "supervisor": ("interval", "lease", "tick_timeout", "tick_period"),
-    "turn_lock": ("ttl", "grace", "terminal_grace"),
-}
 DRIFT, TICKS = "assume.clock_drift", "supervisor.unattended_ticks"
 _NOT_DURATIONS = ("clock_drift", "probes_can_fail", "turn_outlives_holder")
-_EXCLUSIONS = (
-    "heartbeat.no-two-live-owners",
-    "supervisor.no-double-tick",
-    "turn_lock.no-two-turns",
-)
 _UNITS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000))
 
 
 def is_exclusion(claim: Claim) -> bool:
-    return claim.id in _EXCLUSIONS
+    return claim.id in protocol_of(claim.id.partition(".")[0]).exclusions
 
 
 def margin_ms(claim: Claim) -> float:
-    return min(condition.slack_ms for condition in claim.conditions)
+    return min((condition.slack_ms for condition in claim.conditions), default=-math.inf)
+
+
+def finite(ms: float) -> float:
+    return ms if ms < math.inf else 0
+
+
+def or_unbounded(required_ms: int | None) -> float:
+    return math.inf if required_ms is None else required_ms
 
 
 def sections_behind(file: TimingFile, section: str) -> list[str]:
     """Those whose settings its claims depend on."""
-    guarded = section == "turn_lock" and file.turn_lock and file.turn_lock.guard == "heartbeat"
-    return [section, "heartbeat"] if guarded else [section]
+    return [section, *protocol_of(section).builds_on(file)]
 
 
 def chosen_durations(file: TimingFile, section: str) -> list[str]:
-    return [f"{each}.{key}" for each in sections_behind(file, section) for key in DURATIONS[each]]
+    """A key that is unset, or holds a word in place of a duration, cannot be moved."""
+    behind, now = sections_behind(file, section), values(file)
+    settings = (f"{each}.{key}" for each in behind for key in protocol_of(each).tunable)
+    return [setting for setting in settings if isinstance(now.get(setting), int | float)]
 
 
 def assumed_durations(file: TimingFile, section: str) -> list[str]:
-    needed = [*file.protocols()[section].assumptions_needed(), "store_clock_step"]
+    keys = file.protocols()[section]
+    stated = (key for key in keys.optional_assumptions if getattr(file.assume, key) is not None)
+    needed = [*keys.assumptions_needed(), *stated, "store_clock_step"]
     needed += ["store_slack"] * bool(file.assume.store_slack)
-    return [f"assume.{key}" for key in needed if key not in _NOT_DURATIONS]
+    return [f"assume.{key}" for key in dict.fromkeys(needed) if key not in _NOT_DURATIONS]
 
 
 def values(file: TimingFile) -> dict[str, Any]:
     """Every setting in force, with the defaults filled in."""
-    found = {f"{name}.{key}": value for name, keys in file if keys for key, value in keys}
-    if file.heartbeat:
-        timing = file.heartbeat.timing()
-        found["heartbeat.interval"] = timing.heartbeat_interval_ms
-        found["heartbeat.margin"] = timing.renewal_safety_margin_ms
-        found["heartbeat.retry_interval"] = timing.retry_interval_ms
-        found["heartbeat.attempt_timeout"] = timing.attempt_timeout_ms
-    if file.supervisor:
-        resolved: Mapping[str, object] = file.supervisor.timing()
-        for key in ("interval", "lease", "tick_timeout"):
-            found[f"supervisor.{key}"] = resolved[f"{key}_ms"]
+    sections = {"assume": dict(file.assume)}
+    sections |= {name: section.in_force() for name, section in file.protocols().items()}
+    sections["require"] = dict(file.require)
+    found = {f"{name}.{key}": v for name, keys in sections.items() for key, v in keys.items()}
     return {setting: value for setting, value in found.items() if value is not None}
 
 
@@ -83,7 +79,8 @@ def as_written(setting: str, value: Any) -> object:
         return int(value) if value.denominator == 1 else str(float(value))
     if isinstance(value, tuple):
         return list(value)
-    if isinstance(value, bool | str) or setting == "supervisor.loops":
+    section, _, key = setting.partition(".")
+    if isinstance(value, bool | str) or (section in SECTIONS and SECTIONS[section].is_count(key)):
         return value
     if value == math.inf:
         return "unbounded"

@@ -2,13 +2,15 @@
 
 import bisect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from leaseproof.timing_file.quantities import LONGEST_MS
 from leaseproof.timing_file.schema import TimingFile
 from leaseproof_model import Inequality
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.designs import design_of, designs
+from leaseproof_proofs.protocol import Changes, Margins
+from leaseproof_proofs.protocols import protocol_of
 from leaseproof_proofs.tuning.limits import worst_times
 from leaseproof_proofs.tuning.ranges import claims_with, meets_conditions
 from leaseproof_proofs.tuning.settings import (
@@ -20,10 +22,7 @@ from leaseproof_proofs.tuning.settings import (
     values,
 )
 
-Changes = dict[str, object]
 Grid = Sequence[int]
-Margins = Mapping[str, float]
-"""By property: the safety margin to keep."""
 
 _S, _M, _H, _D = 1000, 60_000, 3_600_000, 86_400_000
 _ROUND = [
@@ -73,14 +72,19 @@ def suggest(file: TimingFile, sections: Sequence[str], margins: Margins) -> Chan
             if claim.beyond_timing:
                 problem = f"no timing can repair {claim.id}. What would: {claim.beyond_timing}"
                 raise ConflictError([claim.id], problem)
-    choosers = {"heartbeat": _heartbeat, "supervisor": _supervisor, "turn_lock": _turn_lock}
     changes: Changes = {}
     for section in sections:
-        try:
-            changes |= choosers[section](changed(file, changes), _ROUND, margins)
-        except ConflictError:
-            changes |= choosers[section](changed(file, changes), _EXACT, margins)
+        changes |= protocol_of(section).suggest(changed(file, changes), margins) or {}
     return changes
+
+
+def round_if_possible(
+    choose: Callable[[TimingFile, Grid, Margins], Changes], file: TimingFile, margins: Margins
+) -> Changes:
+    try:
+        return choose(file, _ROUND, margins)
+    except ConflictError:
+        return choose(file, _EXACT, margins)
 
 
 def _least(grid: Grid, is_enough: Callable[[int], object]) -> int | None:
@@ -171,7 +175,7 @@ def _around_lease(file: TimingFile, grid: Grid, margins: Margins, lease: int) ->
     return found | {"heartbeat.interval": interval}
 
 
-def _heartbeat(file: TimingFile, grid: Grid, margins: Margins) -> Changes:
+def for_heartbeat(file: TimingFile, grid: Grid, margins: Margins) -> Changes:
     shortest = _least(grid, lambda lease: _around_lease(file, grid, margins, lease))
     least = _around_lease(file, grid, margins, shortest) if shortest else None
     if shortest is None or least is None:
@@ -197,7 +201,7 @@ def _heartbeat(file: TimingFile, grid: Grid, margins: Margins) -> Changes:
 # ---- The supervisor: the tick's timeout and period say what the user needs, so they stay
 
 
-def _supervisor(file: TimingFile, grid: Grid, margins: Margins) -> Changes:
+def for_supervisor(file: TimingFile, grid: Grid, margins: Margins) -> Changes:
     now = values(file)
     period = now["supervisor.tick_period"]
 
@@ -249,7 +253,7 @@ def _halvings(grid: Grid) -> list[int]:
 # ---- The turn lock: it makes no traffic of its own, so each setting moves only if it must
 
 
-def _turn_lock(file: TimingFile, grid: Grid, margins: Margins) -> Changes:
+def for_turn_lock(file: TimingFile, grid: Grid, margins: Margins) -> Changes:
     settings = ("turn_lock.terminal_grace", "turn_lock.grace", "turn_lock.ttl")
     now, roomy = values(file), dict.fromkeys(settings, LONGEST_MS)
     if not _meets(file, dict(roomy), _TURNS):

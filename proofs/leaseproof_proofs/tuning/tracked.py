@@ -76,6 +76,12 @@ class Tracked(int):
             return _Ratio(_multiply(self, factor.numerator), factor.denominator)
         return _multiply(self, factor)
 
+    __rmul__ = __mul__
+    __mod__ = _arithmetic("mod", operator.mod)
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
     def __bool__(self) -> bool:
         return bool(self != 0)
 

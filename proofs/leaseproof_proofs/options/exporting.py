@@ -1,0 +1,28 @@
+"""The options of `leaseproof export`."""
+
+from leaseproof_proofs.options.common import (
+    Commands,
+    add_owners,
+    add_set,
+    command,
+    milliseconds,
+)
+
+
+def add_commands(commands: Commands) -> None:
+    summary = "write the models as TLA+ and the proof obligations as SMT-LIB"
+    parser = command(commands, "export", summary, budgeted=True)
+    parser.add_argument("--to", choices=["tla", "smt-lib"], help="default: both")
+    parser.add_argument("-o", "--output", metavar="FOLDER", help="where to write the files")
+    parser.add_argument(
+        "--property",
+        action="append",
+        default=[],
+        metavar="ID",
+        help="export only this property; may be repeated",
+    )
+    add_owners(parser)
+    parser.add_argument(
+        "--tick", type=milliseconds, metavar="DURATION", help="the unit of time in TLA+"
+    )
+    add_set(parser)
