@@ -64,10 +64,14 @@ class Hold:
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if trail := self._tenure.trail:
-            trail.stop()
-        loss = self._unseen_loss()
-        self._host.drive(functools.partial(self._tenure.end, self._may_release(error)))
+        try:
+            if trail := self._tenure.trail:
+                trail.stop()
+            loss = self._unseen_loss()
+            self._host.drive(functools.partial(self._tenure.end, self._may_release(error)))
+        finally:
+            if not self._tenure.has_ended:  # interrupted, and renewal must not outlive the block
+                self._tenure.end(self._may_release(error))
         if loss and error is None:
             raise loss
 

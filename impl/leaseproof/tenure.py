@@ -29,6 +29,7 @@ _LONGEST_RELEASE_WAIT_MS = 5000
 
 class Tenure(Beating):
     _has_said_why = False
+    has_ended = False
 
     def __init__(
         self,
@@ -72,6 +73,7 @@ class Tenure(Beating):
             self._beat.stop()
             self._deadline_alarm.clear()
             self._wake_alarm.clear()
+            self.has_ended = True
         if self._awaited:
             self._withdraw(self._beat)
         releases = release and self._bid.unanswered

@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 
+import psycopg
 import pytest
+import redis
 
 import leaseproof
 from leaseproof import ExecutionOwnershipError, LeaseHeldError, LeaseInDoubtError, StoreError
@@ -142,6 +144,54 @@ def test_an_etcd_snapshot_restored_under_the_same_cluster_id_is_noticed(start_se
     subprocess.run(["etcdctl", "snapshot", "restore", tmp_path / "db", *flags], check=True)
     server.start("kept")
     assert world.waits_then_grants("job") > token
+
+
+def test_a_copy_of_the_database_is_noticed(start_server):
+    server = start_server("postgresql")
+    url = server.url.rpartition("/")[0] + "/app"
+    with psycopg.connect(server.url, autocommit=True) as admin:
+        admin.execute("CREATE DATABASE app")
+        with leaseproof.connect(url) as store:
+            store.declare_new()
+        admin.execute("CREATE DATABASE snapshot TEMPLATE app")
+        leaseproof.connect(url).acquire("job", "owner", LEASE)
+        admin.execute("DROP DATABASE app WITH (FORCE)")
+        admin.execute("CREATE DATABASE app TEMPLATE snapshot")
+    with pytest.raises(LeaseInDoubtError):
+        leaseproof.connect(url).acquire("job", "rival", LEASE)
+
+
+def test_a_spell_as_a_replica_is_noticed(start_server):
+    world, nobody = World(start_server("redis")), start_server("redis")
+    nobody.kill()
+    admin = redis.Redis.from_url(world.server.url)
+    admin.replicaof("127.0.0.1", nobody.port)
+    admin.replicaof("NO", "ONE")
+    assert world.waits_then_grants("job")
+
+
+def test_on_etcd_short_lived_clients_see_a_lost_turn_lock_age(start_server):
+    world = World(start_server("etcd"))
+    world.restart("kept")
+    first, look = world.client(), Read("turn:chat", 10 * WAIT)
+    for _ in range(2):
+        first.submit(look).result()
+        world.now += WAIT
+    newcomer = world.client()
+    seen = newcomer.submit(look).result()
+    assert seen.age_ms == 2 * WAIT
+    assert newcomer.submit(Break("turn:chat", seen.token)).result()
+
+
+def test_max_lease_is_not_lowered_under_a_longer_lease(redis_server, client):
+    store = client(redis_server)
+    store.acquire("job", "owner", LEASE)
+    shorter = leaseproof.connect(store.url.replace("=30s", "=1s"), lazy=True)
+    with pytest.raises(StoreError, match="longer leases"):
+        shorter.prepare()
+    store.release("job", "owner")
+    shorter.prepare()
+    assert shorter.limits() == (1000, 0)
 
 
 def test_the_first_hold_on_a_new_store_waits_and_says_why(redis_server, client, caplog):

@@ -20,7 +20,12 @@ from support import ROOT, cli, eventually
 def test_a_password_reaches_no_output(server, login, capsys):
     scheme, place = server.url.split("://")
     url = f"{scheme}://{login}@{place.split('@')[-1]}"
-    for wrong in (url, f"{url}?nonsense=hunter2&password=hunter2", f"{scheme}://me:hunter2"):
+    for wrong in (
+        url,
+        f"{url}?nonsense=hunter2&password=hunter2",
+        f"{scheme}://me:hunter2",
+        f"{server.url}&password=hunter2",
+    ):
         assert main(["status", "--store", wrong]) == 2
     with pytest.raises(SystemExit):
         main(["status", "--store", "memory://", url])
@@ -58,6 +63,18 @@ def test_a_postgres_with_an_asynchronous_standby_is_refused(start_server):
         with pytest.raises(UnsafeStoreError, match="asynchronous failover"):
             leaseproof.connect(server.url)
         assert leaseproof.connect(server.url + "?failover=fenced").read("job").token == 0
+
+
+def test_a_role_with_a_schema_of_its_own_gets_no_second_store(start_server):
+    server = start_server("postgresql")
+    with psycopg.connect(server.url) as admin:
+        for role in ("web", "cron"):
+            admin.execute(f"CREATE ROLE {role} LOGIN; CREATE SCHEMA AUTHORIZATION {role}")
+    web, cron = (server.url.replace("postgres@", f"{role}@") for role in ("web", "cron"))
+    leaseproof.connect(web)
+    with pytest.raises(UnsafeStoreError, match="the schema web"):
+        leaseproof.connect(cron)
+    assert leaseproof.connect(f"{cron}?options=-csearch_path%3Dcron").read("job").token == 0
 
 
 def test_status_makes_no_store(server, capsys):

@@ -52,9 +52,10 @@ class Batcher:
             raise StoreError("a signal handler or callback cannot wait for the store it interrupts")
         batch: _Batch = []
         try:
-            with self._lock:
-                if self._turn is None and not self._queue and self._is_ready():
-                    self._turn = me
+            if self._turn is None and self._is_ready():
+                with self._lock:
+                    if self._turn is None and not self._queue:
+                        self._turn = me
             future = start()
             if self._turn == me:
                 with self._lock:

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from leaseproof import LeaseStore, now_ms
+from leaseproof import LeaseStore, StoreError, now_ms
 from leaseproof.stores.remote.connect import open_remote
 from leaseproof.stores.remote.store import RemoteStore
 from leaseproof.stores.requests import new_lease_id
-from leaseproof.timers import TIMERS
+from leaseproof.timers import TIMERS, log
 
 _TIMER_MS = 5
 _REST_S = 0.01
@@ -37,7 +37,10 @@ def place_to_measure(store: LeaseStore) -> Iterator[LeaseStore]:
         try:
             yield scratch
         finally:
-            scratch.erase()
+            try:
+                scratch.erase()
+            except StoreError as error:
+                log.warning("could not remove the namespace %s: %s", address.namespace, error)
 
 
 def measure(store: LeaseStore, duration_ms: int) -> Samples:

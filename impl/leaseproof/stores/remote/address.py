@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 DEFAULT_MAX_LEASE_MS = 120_000  # the supervisor's default lease
 _URL = re.compile(
     r"(?P<scheme>[^:]+)://(?:(?P<user>[^/?#@:]*)(?::(?P<password>[^/?#@]*))?@)?"
-    r"(?P<hosts>[^/?#@]*)(?P<path>[^?#@]*)(?:\?(?P<query>[^#@]*))?"
+    r"(?P<hosts>[^/?#@&=]*)(?P<path>(?:/[^?#@&=]*)?)(?:\?(?P<query>[^#@]*))?"
 )
 
 

@@ -75,21 +75,22 @@ class EtcdServer(Server):
         ]
 
     def survey(self, timeout_s: float) -> Setting:
-        found = self._gateway.call("kv/range", {"key": self._key("l", MARKER)}, timeout_s)
-        self.now_ms = self._own_clock()
-        status = self._gateway.call("maintenance/status", {}, timeout_s)
-        self._header, self._has_new_leader = found["header"], False
+        marker = {"key": self._key("l", MARKER)}
+        before = self._gateway.call("kv/range", marker, timeout_s)["header"]
+        logged = int(self._gateway.call("maintenance/status", {}, timeout_s)["raftIndex"])
+        found = self._gateway.call("kv/range", marker, timeout_s)
+        self.now_ms, self._has_new_leader = self._own_clock(), False
+        after = self._header = found["header"]
         # A revision takes at least one entry of the log, and `snapshot restore` begins a new log.
-        spare_entries = int(status["raftIndex"]) - int(status["header"]["revision"])
-        identity = f"{self._header['cluster_id']}:{self._header['raft_term']}:{spare_entries}"
+        # Others write meanwhile, so the entries to spare are known only between two bounds.
+        least, most = (logged - int(header["revision"]) for header in (after, before))
+        identity = f"{after['cluster_id']}:{after['raft_term']}:{least}:{most}"
         return Setting(identity, self._entries([(found, {})], timeout_s)[0])
 
     def continues(self, identity: str, earlier: str) -> bool:
         """An election cannot be told from a restart on an old copy of the data."""
-        (term, _, spare), (old_term, _, old_spare) = (
-            i.rpartition(":") for i in (identity, earlier)
-        )
-        return term == old_term and int(spare) >= int(old_spare)
+        (term, _, most), (old_term, least, _) = identity.rsplit(":", 2), earlier.rsplit(":", 2)
+        return term == old_term and int(most) >= int(least)
 
     def exchange(
         self, setting: Setting, steps: Sequence[Look | Swap], timeout_s: float

@@ -15,7 +15,7 @@ from leaseproof.stores.remote.address import Address
 
 _DEFAULT_PORT = 2379
 _TLS_OPTIONS = ("cacert", "cert", "key")
-_INVALID_ARGUMENT = 3
+_INVALID_ARGUMENT, _UNAUTHENTICATED = 3, 16
 
 
 class RefusedError(StoreError):
@@ -55,7 +55,7 @@ class Gateway:
     def fileno(self) -> int:
         return self._line().sock.fileno()
 
-    def call(self, method: str, request: object, timeout_s: float) -> Any:
+    def call(self, method: str, request: object, timeout_s: float, is_retry: bool = False) -> Any:
         connection = self._line()
         connection.sock.settimeout(timeout_s)
         connection.request("POST", f"/v3/{method}", json.dumps(request).encode(), self._headers)
@@ -65,8 +65,11 @@ class Gateway:
             self.disconnect()
             raise StoreError("the server does not keep connections open; is it etcd 3.4 or later?")
         if "json" not in response.getheader("Content-Type", ""):
-            raise StoreError(f"it answers with HTTP {response.status}, and not as etcd 3.4 does")
+            raise StoreError(f"it answers with HTTP {response.status}: {body[:200]!r}")
         reply = json.loads(body)
+        if reply.get("code") == _UNAUTHENTICATED and not is_retry:  # the token has expired
+            self._log_in(timeout_s)
+            return self.call(method, request, timeout_s, is_retry=True)
         if response.status != http.client.OK:
             kind = RefusedError if reply.get("code") == _INVALID_ARGUMENT else StoreError
             raise kind(reply.get("message") or f"HTTP {response.status}")
@@ -88,12 +91,15 @@ class Gateway:
         else:
             self._connection = http.client.HTTPConnection(*place, timeout=timeout_s)
         self._connection.connect()
+        self._log_in(timeout_s)
+        self.call("maintenance/status", {}, timeout_s)  # a frozen member still accepts connections
+
+    def _log_in(self, timeout_s: float) -> None:
         self._headers = {"Content-Type": "application/json"}
         if self._address.user:
             login = {"name": self._address.user, "password": self._address.password or ""}
-            reply = self.call("auth/authenticate", login, timeout_s)
+            reply = self.call("auth/authenticate", login, timeout_s, is_retry=True)
             self._headers["Authorization"] = reply["token"]
-        self.call("maintenance/status", {}, timeout_s)  # a frozen member still accepts connections
 
 
 def _tls_context(options: dict[str, str]) -> ssl.SSLContext:

@@ -11,6 +11,7 @@ import math
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from leaseproof.errors import (
     ExecutionOwnershipError,
@@ -71,6 +72,9 @@ def decide(request: Request[Any], known: Known, moment: Moment) -> Decision:
         and not (isinstance(request, Acquire) and request.breakable)  # keep_ms covers that one
     ):
         return Decision(_too_long(request.lease_ms, moment.marker.max_lease_ms))
+    if known.entry.is_quiet and isinstance(request, Write | Transact):
+        # A newcomer has not watched the lease run out, and refusing is always safe.
+        known = Known(known.entry, replace(record, lease_ms=0), known.ours_until_ms)
     if record.epoch == epoch:
         return _by_ledger(request, known, moment, epoch, record.token)
     if _is_still_ours(request, known, moment):
@@ -119,7 +123,9 @@ def _in_doubt(request: Request[Any], known: Known, moment: Moment) -> Decision:
             message = f"the store may have lost a lock on {name!r}, whose turn may still run"
             return Decision(LeaseHeldError("MISSION_OWNED", message))
         case Read() if request.keep_ms and not is_over:
-            return Decision(LeaseStatus(None, lost_turn, 0, known.entry.value, moment.epoch_age_ms))
+            dated_ms = moment.dating_ms - marker.began_ms if marker.began_ms else 0
+            age_ms = max(moment.epoch_age_ms, dated_ms)
+            return Decision(LeaseStatus(None, lost_turn, 0, known.entry.value, age_ms))
         case Break() if request.token == lost_turn and leases_left_ms <= 0:
             freed = Record(marker.epoch, _floor(known, moment), stamp=known.record.stamp)
             return Decision(True, Swap(name, known.entry, freed.text(), True, freed))

@@ -12,7 +12,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
-from leaseproof.errors import ExecutionOwnershipError, StoreError
+from leaseproof.errors import ExecutionOwnershipError, StoreError, UnsafeStoreError
 from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.server import (
     ABSENT,
@@ -34,6 +34,9 @@ _IS_INSTALLED = """SELECT pg_is_in_recovery()
     OR to_regclass('leaseproof_leases') IS NOT NULL
     AND to_regproc('leaseproof_guard') IS NOT NULL"""
 _INSTALL = f"SELECT pg_advisory_xact_lock(hashtext('leaseproof')); {_SCHEMA}"
+_ELSEWHERE = """SELECT relnamespace::regnamespace::text FROM pg_class
+    WHERE relname = 'leaseproof_leases' AND oid IS DISTINCT FROM to_regclass('leaseproof_leases')"""
+_MOST_TRIES = 20
 _EXCHANGE = "SELECT leaseproof_exchange(%s, %s, %s, %s, %s, %s)"
 _GUARD = "SELECT leaseproof_guard(%s, %s, %s)"
 _REFUSED = "LP001"
@@ -72,9 +75,20 @@ class PostgresServer(Server):
         )
         self._socket = socket.socket(fileno=socket.dup(self._connection.fileno()))
         if not self._rows(timeout_s, _IS_INSTALLED)[0][0]:
+            self._require_no_twin(timeout_s)
             if not create:
                 raise StoreError("there is no lease store in it")
             self._rows(timeout_s, _INSTALL)
+        self._require_no_twin(timeout_s)
+
+    def _require_no_twin(self, timeout_s: float) -> None:
+        """Two roles with schemas of their own would each find a store, and exclude nobody."""
+        if "search_path" not in self._options.get("options", ""):
+            for (schema,) in self._rows(timeout_s, _ELSEWHERE):
+                raise UnsafeStoreError(
+                    f"the schema {schema} has a lease store that this role does not use. Name "
+                    "the schema that you mean in the URL, as in ?options=-csearch_path%3DSCHEMA"
+                )
 
     def disconnect(self) -> None:
         if self._connection:
@@ -131,9 +145,13 @@ class PostgresServer(Server):
     def _exchange(self, setting: Setting, steps: list[Any], timeout_s: float) -> list[Any]:
         (identity, marker), now_ms = setting, float(self._clock()) if self._clock else None
         arguments = identity, marker.record, float(marker.written_ms), json.dumps(steps), now_ms
-        rows = self._rows(timeout_s, _EXCHANGE, self._address.namespace, *arguments)
-        self.now_ms, *reply = rows[0][0]
-        return list(reply)
+        for _ in range(_MOST_TRIES):
+            # Above READ COMMITTED, a conflict undoes the whole statement.
+            with contextlib.suppress(psycopg.errors.SerializationFailure):
+                rows = self._rows(timeout_s, _EXCHANGE, self._address.namespace, *arguments)
+                self.now_ms, *reply = rows[0][0]
+                return list(reply)
+        raise StoreError("its transactions keep failing to serialize")
 
     def _rows(self, timeout_s: float, query: Any, *arguments: object) -> list[Any]:
         assert self._connection

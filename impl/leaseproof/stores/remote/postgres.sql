@@ -13,10 +13,10 @@ CREATE TABLE IF NOT EXISTS leaseproof_leases (
     UNIQUE (namespace, name, token)
 ) WITH (fillfactor = 50);
 
--- A restart changes the first part, and a restore or TRUNCATE the second.
+-- A restart changes the first part, and a restore, a copy of the database or TRUNCATE the second.
 CREATE OR REPLACE FUNCTION leaseproof_server() RETURNS text LANGUAGE sql STABLE AS $$
     SELECT extract(epoch FROM pg_postmaster_start_time()) || ':'
-        || pg_relation_filenode('leaseproof_leases')
+        || pg_relation_filepath('leaseproof_leases')
 $$;
 
 -- One statement, so that no client can stall while it holds a lock. Steps are locked in order.

@@ -40,6 +40,8 @@ class Marker(Struct):
     max_lease_ms: int
     has_a_past: bool
     """Whoever began the epoch knew of an earlier one."""
+    began_ms: float = 0
+    """On the wall clock of whoever began it, for a server with no clock."""
     aged_ms: float = 0
     """How old the epoch was, at least, when this was written."""
     first_token: int | None = None

@@ -1,6 +1,6 @@
 -- Takes a batch of steps on the hash KEYS[1]. A lease's field is "l" and its name, and holds the
 -- microsecond at which its span began, a space and its record. Its value's field starts with "v".
--- ARGV: run id, marker, time or "", count of steps, five words a step, then the user's commands,
+-- ARGV: identity, marker, time or "", count of steps, five words a step, then the user's commands,
 -- each after its length.
 local key, count = KEYS[1], tonumber(ARGV[4])
 local now = ARGV[3]
@@ -11,11 +11,15 @@ end
 local fields = {'l'}
 for n = 1, count do fields[n + 1] = ARGV[5 * n + 1] end
 local stored = redis.call('HMGET', key, unpack(fields))
-local info = redis.call('INFO', 'server')
-local at = string.find(info, 'run_id:', 1, true)
-local run_id = string.sub(info, at + 7, at + 46)
-if run_id ~= ARGV[1] or (stored[1] or '') ~= ARGV[2] then
-  return {now, 0, run_id, stored[1] or ''}
+local function id(section, label)
+  local info = redis.call('INFO', section)
+  local _, last = string.find(info, label, 1, true)
+  return string.sub(info, last + 1, last + 40)
+end
+-- A restart changes the first, and a spell as a replica the second.
+local identity = id('server', 'run_id:') .. id('replication', 'master_replid:')
+if identity ~= ARGV[1] or (stored[1] or '') ~= ARGV[2] then
+  return {now, 0, identity, stored[1] or ''}
 end
 
 -- The reply has the time, 1 (or 2 if any step swapped), and the steps that did not swap.

@@ -98,14 +98,19 @@ class RedisServer(Server):
         ]
 
     def survey(self, timeout_s: float) -> Setting:
-        _, _, run_id, marker = self._run(["", "", self._time(), 0], timeout_s)
+        _, _, identity, marker = self._run(["", "", self._time(), "0"], timeout_s)
         self._stored_marker = marker
-        return Setting(run_id.decode(), _entry(marker))
+        return Setting(identity.decode(), _entry(marker))
 
     def exchange(
         self, setting: Setting, steps: Sequence[Look | Swap], timeout_s: float
     ) -> Sequence[Entry | Swapped]:
-        words: list[object] = [setting.identity, self._stored_marker, self._time(), len(steps)]
+        words: list[str | bytes] = [
+            setting.identity,
+            self._stored_marker,
+            self._time(),
+            str(len(steps)),
+        ]
         commands = None
         for step in steps:
             if isinstance(step, Look):
@@ -118,7 +123,7 @@ class RedisServer(Server):
                 kind, record = "keep", _stored(Entry(record, expected.written_ms))
                 if step.value is not None:
                     kind, record = "write", f"{record}\n{step.value}"
-            not_after = "" if not_after_ms == math.inf else round(not_after_ms * 1000)
+            not_after = "" if not_after_ms == math.inf else str(round(not_after_ms * 1000))
             words += (kind, "l" + step.name, _stored(expected), not_after, record)
         _, outcome, *rest = self._run([*words, *commands] if commands else words, timeout_s)
         if outcome == _SETTING_CHANGED:
@@ -136,7 +141,7 @@ class RedisServer(Server):
         fields: dict[bytes, bytes] = {}
         cursor = None
         while cursor != b"0":
-            cursor, page = self._call(timeout_s, "HSCAN", self._key, cursor or 0, "COUNT", 1000)
+            cursor, page = self._call(timeout_s, "HSCAN", self._key, cursor or "0", "COUNT", "1000")
             fields.update(zip(page[::2], page[1::2], strict=True))
         return {
             field[1:].decode(): _entry(stored, fields.get(b"v" + field[1:]))
@@ -148,37 +153,38 @@ class RedisServer(Server):
         self._call(timeout_s, "UNLINK", self._key)
 
     def prepare(self, operations: Any) -> object:
-        words: list[object] = []
+        words: list[str | bytes] = []
         for command in operations:
             if not (isinstance(command, tuple | list) and 0 < len(command) <= _MOST_WORDS):
                 raise TypeError(
                     f'give commands such as [("SET", "key", "value")], up to {_MOST_WORDS} words'
                 )
             try:
-                words += (len(command), *map(self._connection.encoder.encode, command))
+                words += (str(len(command)), *map(self._connection.encoder.encode, command))
             except redis.DataError as error:
                 raise TypeError(str(error)) from None
         return words
 
-    def _time(self) -> object:
-        return round(self._clock() * 1000) if self._clock else ""
+    def _time(self) -> str:
+        return str(round(self._clock() * 1000)) if self._clock else ""
 
-    def _run(self, words: list[object], timeout_s: float) -> Any:
+    def _run(self, words: list[str | bytes], timeout_s: float) -> Any:
         try:
-            reply = self._call(timeout_s, "EVALSHA", _DIGEST, 1, self._key, *words)
+            reply = self._call(timeout_s, "EVALSHA", _DIGEST, "1", self._key, *words)
         except redis.ResponseError as error:
             if not str(error).startswith("NOSCRIPT"):
                 raise
-            reply = self._call(timeout_s, "EVAL", _SCRIPT, 1, self._key, *words)
+            reply = self._call(timeout_s, "EVAL", _SCRIPT, "1", self._key, *words)
         self.now_ms = int(reply[0]) / 1000
         return reply
 
-    def _call(self, timeout_s: float, *words: Any) -> Any:
+    def _call(self, timeout_s: float, *words: str | bytes) -> Any:
+        """No numbers: hiredis crashes if Ctrl-C arrives while it formats one."""
         if abs(timeout_s - self._timeout_s) > 0.001:
             self._socket.settimeout(timeout_s)
             self._timeout_s = timeout_s
         # The driver's own path costs as much again as the round trip.
-        self._socket.sendall(hiredis.pack_command(words))
+        self._socket.sendall(hiredis.pack_command(words))  # type: ignore[arg-type]
         while (reply := self._reader.gets()) is False:
             if not (received := self._socket.recv(_READ_BYTES)):
                 raise ConnectionError("the server closed the connection")

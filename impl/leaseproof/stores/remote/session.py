@@ -157,12 +157,9 @@ class Session:
             if marker and self.server.continues(setting.identity, marker.server):
                 return self._adopt(setting, marker, sets_max_lease)
             longest_ms = marker.max_lease_ms if marker else self._address.max_lease_ms
-            new = Marker(
-                1 + secrets.randbelow(2**52),
-                setting.identity,
-                longest_ms,
-                bool(marker or self._epoch),
-            )
+            epoch, has_a_past = 1 + secrets.randbelow(2**52), bool(marker or self._epoch)
+            began_ms = 0 if self.server.has_clock else self.server.dating_ms()
+            new = Marker(epoch, setting.identity, longest_ms, has_a_past, began_ms)
             self._replace_marker(setting, new)
         raise StoreError("its epoch keeps changing")
 
@@ -170,9 +167,13 @@ class Session:
         with self.connected():
             self.open(sets_max_lease=True)
             marker, moment = self.marker, self._moment()
+            entries = self.server.entries(self._timeout_s)
             is_new = is_new and marker.first_token is None
-            if is_new and (marker.has_a_past or len(self.server.entries(self._timeout_s)) > 1):
+            if is_new and (marker.has_a_past or len(entries) > 1):
                 raise StoreError("it has been used before, so it is not new")
+            records = (Record.parse(e.record) for name, e in entries.items() if name != MARKER)
+            if any(r.lease_ms > self._address.max_lease_ms and not r.breakable for r in records):
+                raise StoreError("max_lease cannot be lowered until longer leases are released")
             is_waiting = not is_new and moment.epoch_age_ms < marker.max_lease_ms
             if is_waiting and self._address.max_lease_ms < marker.max_lease_ms:
                 raise StoreError("max_lease cannot be lowered while grants are waiting")
@@ -245,6 +246,8 @@ class Session:
                 later.append(errand)
                 continue
             known = known_names.get(name, _UNKNOWN)
+            if not self.server.has_clock and known.record.epoch != self._epoch:
+                self._record_age(request, moment)
             decision = decide(request, known, moment)
             errand.reply, swap = decision.reply, decision.swap
             if not swap:
@@ -262,8 +265,6 @@ class Session:
                         put_off.add(name)
                         continue
                     room = 1
-                if not self.server.has_clock and known.record.epoch != swap.parsed.epoch:
-                    self._record_age(request, moment)
                 steps.append(swap)
             if isinstance(request, OF_A_HOLDER) and request.lease_id == known.record.lease_id:
                 until_ms = moment.own_ms + _surely_ours_ms(request)  # it may land unanswered
@@ -291,7 +292,8 @@ class Session:
 
     def _record_age(self, request: Request[Any], moment: Moment) -> None:
         """With no clock on the server, each new client would otherwise wait all over again."""
-        if self.marker.aged_ms < wait_ms(request, moment) <= moment.epoch_age_ms:
+        waits_ms = moment.max_lease_ms, wait_ms(request, moment)
+        if any(self.marker.aged_ms < each <= moment.epoch_age_ms for each in waits_ms):
             self._replace_marker(self._setting, replace(self.marker, aged_ms=moment.epoch_age_ms))
             raise SettingChangedError
 

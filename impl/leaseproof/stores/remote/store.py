@@ -64,9 +64,9 @@ class RemoteStore(LeaseStore):
 
     def close(self) -> None:
         self._closed = True
-        if self._lock.acquire(blocking=False):  # else the batch that is running disconnects
-            self._session.disconnect()
-            self._lock.release()
+        if not self._lock.locked():  # else the batch that is running disconnects
+            with self._lock:
+                self._session.disconnect()
 
     def open(self) -> None:
         """Connect now, and refuse a server that cannot keep the promise."""
@@ -92,8 +92,12 @@ class RemoteStore(LeaseStore):
             self._session.disconnect()
 
     def holders(self) -> dict[str, LeaseStatus]:
-        with self._lock:
-            return self._open_session().holders()
+        self._open_session()
+        session = self._new_session()  # a long listing must hold up no renewal
+        try:
+            return session.holders()
+        finally:
+            session.disconnect()
 
     def remarks(self) -> list[Remark]:
         with self._lock, self._open_session().connected() as timeout_s:
@@ -113,12 +117,10 @@ class RemoteStore(LeaseStore):
         return self._session
 
     def _is_ready(self) -> bool:
-        if not self._lock.acquire(blocking=False):
+        if self._lock.locked():
             return False
-        try:
+        with self._lock:
             return self._session.is_ready()
-        finally:
-            self._lock.release()
 
     def _execute(self, requests: Sequence[Request[Any]]) -> list[object]:
         try:
