@@ -9,8 +9,9 @@ from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_r
 from leaseproof_proofs.conformance.run import Effort, Suite, conform
 from leaseproof_proofs.conformance.store_suite.clients import clients_of
 from leaseproof_proofs.conformance.store_suite.run import check_store
-from leaseproof_proofs.designs import example_file, heartbeat_design, optional_file
+from leaseproof_proofs.designs import NO_RUNTIME, example_file, heartbeat_design, optional_file
 from leaseproof_proofs.flaws import known_flaws
+from leaseproof_proofs.protocols import protocol_of
 from leaseproof_proofs.verify import overall
 
 
@@ -18,11 +19,13 @@ def run(options: Namespace) -> Output:
     if options.store is not None:
         return _run_on_store(options)
     file = optional_file(options.file)
-    sections = list((file or example_file()).protocols())
+    sections = [s for s in (file or example_file()).protocols() if protocol_of(s).has_runtime]
     if options.flaw:
         if options.flaw not in RUNTIME_FLAWS:
             raise BadInputError(f"--flaw must be one of {', '.join(RUNTIME_FLAWS)}")
         sections = [known_flaws()[options.flaw].section]
+    if not sections:
+        raise BadInputError(f"there is nothing to test: {NO_RUNTIME}")
     design = heartbeat_design(file) if file and file.heartbeat else None
     effort, suites = Effort(options.runs, options.seed, shrink=not options.flaw), []
     with flawed_runtime(options.flaw) if options.flaw else contextlib.nullcontext():

@@ -13,7 +13,9 @@ def add_commands(commands: Commands) -> None:
     summary = "write the models as TLA+ and the proof obligations as SMT-LIB"
     parser = command(commands, "export", summary, budgeted=True)
     parser.add_argument("--to", choices=["tla", "smt-lib"], help="default: both")
-    parser.add_argument("-o", "--output", metavar="FOLDER", help="where to write the files")
+    parser.add_argument(
+        "-o", "--output", default="leaseproof-export", metavar="FOLDER", help="default: %(default)s"
+    )
     parser.add_argument(
         "--property",
         action="append",
@@ -23,6 +25,9 @@ def add_commands(commands: Commands) -> None:
     )
     add_owners(parser)
     parser.add_argument(
-        "--tick", type=milliseconds, metavar="DURATION", help="the unit of time in TLA+"
+        "--tick",
+        type=milliseconds,
+        metavar="DURATION",
+        help="the unit of time in TLA+ (default: one that divides every timing)",
     )
     add_set(parser)

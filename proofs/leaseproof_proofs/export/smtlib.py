@@ -1,0 +1,84 @@
+"""Each proof obligation of a claim as an SMT-LIB script that stands alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from leaseproof_model import Claim, Model, Premises
+from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.export.folder import MARK
+from leaseproof_proofs.export.vocabulary import plain
+from leaseproof_proofs.smt.obligations import Group, Obligations
+from leaseproof_proofs.smt.outcomes import Outcome, Status
+from leaseproof_proofs.smt.prover import prove
+from leaseproof_proofs.verify import theorem_covers
+
+PROOFS = ("theorem", "progress")
+
+_HEADER = f"""; {MARK}
+; A finite field is an index into its type's values, a token an integer, and a clock or timing a
+; real. A primed name is the value after the step. The obligation itself is at the end.
+; To check it: cvc5 FILE, or z3 FILE
+(set-logic QF_LIRA)
+"""
+
+
+class Script(NamedTuple):
+    name: str
+    text: str
+    met_if: Literal["sat", "unsat"]
+    status: Status
+    """What Z3 made of it."""
+
+
+def proofs_as_smtlib(claim: Claim, budget: Budget) -> dict[str, list[Script]]:
+    """Its theorem, if it has one. Unless that covers these timings, also that time can pass."""
+    proofs = {}
+    if theorem := claim.theorem:
+        goals = [theorem.invariant or claim.invariant, *theorem.lemmas]
+        proofs["theorem"] = to_smtlib(theorem.model, goals, theorem.premises, budget)
+    if not theorem_covers(claim) or any(x.status != "discharged" for x in proofs["theorem"]):
+        proofs["progress"] = to_smtlib(claim.model, claim.progress_lemmas, budget=budget)
+    return proofs
+
+
+def to_smtlib(
+    build: Callable[[int], Model],
+    claims: Sequence[str] = (),
+    premises: Premises | None = None,
+    budget: Budget | None = None,
+) -> list[Script]:
+    """One script for each outcome of `prove` with the same arguments, in the same order."""
+    satisfiable, *outcomes = prove(build, claims, premises, budget).outcomes
+    obligations = Obligations(build, claims, premises or Premises())
+    steps = [
+        (group.given, goal) for group in obligations.induction for goal in group.goals.values()
+    ]
+    for group in _time_passes(obligations, outcomes[len(steps) :]):
+        steps += [(group.given, goal) for goal in group.goals.values()]
+    context = _HEADER + obligations.context()
+
+    def script(outcome: Outcome, met_if: Literal["sat", "unsat"], *formulas: str) -> Script:
+        title = f"; Obligation: {plain(outcome.name)}\n; It is met if the answer is {met_if}.\n"
+        asserted = "".join(f"(assert {formula})\n" for formula in formulas)
+        text = f"{context}\n{title}{asserted}(check-sat)\n"
+        return Script(outcome.name, text, met_if, outcome.status)
+
+    return [
+        script(satisfiable, "sat", "|before|"),
+        *(
+            script(outcome, "unsat", given, f"(not {goal})")
+            for outcome, (given, goal) in zip(outcomes, steps, strict=True)
+        ),
+    ]
+
+
+def _time_passes(obligations: Obligations, outcomes: Sequence[Outcome]) -> Iterator[Group]:
+    """In the order that Z3 found. Any order makes a proof, if each of its obligations is met."""
+    waiting, unwritten = list(obligations.deadlines), list(obligations.deadlines)
+    for outcome in outcomes:
+        groups = ((each, obligations.time_passes(each, waiting)) for each in reversed(unwritten))
+        deadline, group = next(pair for pair in groups if outcome.name in pair[1].goals)
+        yield group
+        unwritten.remove(deadline)
+        if outcome.status == "discharged":
+            waiting.remove(deadline)
