@@ -1,12 +1,26 @@
 """Fischer's mutual exclusion. It is safe exactly when a process waits as long as a write can take.
 
+leaseproof check examples/fischer.py --set processes=5 --set write=12ms
 python examples/fischer.py PROCESSES [WRITE_MS WAIT_MS]
 """
 
 import sys
 from enum import Enum, auto
 
-from leaseproof_model import Clock, Due, Model, Record, action, deadline, invariant, lemma, require
+from leaseproof_model import (
+    Clock,
+    Count,
+    Due,
+    Duration,
+    Model,
+    Record,
+    action,
+    condition,
+    deadline,
+    invariant,
+    lemma,
+    require,
+)
 
 
 class Phase(Enum):
@@ -24,7 +38,9 @@ class Process(Record):
 class Fischer(Model):
     lock: Process | None = None
 
-    def __init__(self, processes: int, write_ms: float = 10, wait_ms: float = 10) -> None:
+    def __init__(
+        self, processes: Count = 3, write_ms: Duration = 10, wait_ms: Duration = 10
+    ) -> None:
         self.processes = Process.named(f"process {n + 1}" for n in range(processes))
         self.write_ms = write_ms
         self.wait_ms = wait_ms
@@ -55,7 +71,12 @@ class Fischer(Model):
 
     @invariant
     def exclusion(self, p: Process, q: Process) -> bool:
+        """Two processes are never critical at once."""
         return not (p.phase is Phase.CRITICAL and q.phase is Phase.CRITICAL)
+
+    @condition
+    def waits_out_a_write(self) -> bool:
+        return self.write_ms <= self.wait_ms
 
     @lemma
     def writers_began_before_the_last_write(self, p: Process, q: Process) -> bool:

@@ -1,12 +1,13 @@
 """Two-phase commit, as Gray and Lamport describe it. It has no clocks.
 
+leaseproof check examples/two_phase_commit.py --set managers=5
 python examples/two_phase_commit.py MANAGERS
 """
 
 import sys
 from enum import Enum, auto
 
-from leaseproof_model import Model, Record, action, invariant, require, witness
+from leaseproof_model import Count, Model, Record, action, invariant, require, witness
 
 
 class Status(Enum):
@@ -25,7 +26,7 @@ class Manager(Record):
 class TwoPhaseCommit(Model):
     decision: Status | None = None
 
-    def __init__(self, managers: int) -> None:
+    def __init__(self, managers: Count = 3) -> None:
         self.managers = Manager.named(f"manager {n + 1}" for n in range(managers))
 
     @action

@@ -65,6 +65,7 @@ class Theorem:
     """The claim's name in this model, if it is another."""
     expected: bool = True
     """False for a flawed design, whose proof may fail without anything being wrong with it."""
+    scope: str = "any number of owners"
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,8 @@ class Claim:
     """Why the claim says nothing at these timings, if so."""
     beyond_timing: str | None = None
     """What would repair it, if the design breaks it in a way that no timing can."""
+    as_built: bool = False
+    """Its proofs are about the model's own members, with no cut-off argument for other numbers."""
     notes: Sequence[tuple[str, str]] = ()
     """Lines to print with any verdict, each with a label of at most 8 letters."""
 

@@ -8,6 +8,7 @@ runs once for each choice of distinct members for its parameters. Timings are pl
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, TypeVar, overload
 
 Clock = Annotated[float, "clock"]
@@ -16,15 +17,30 @@ Clock = Annotated[float, "clock"]
 Token = Annotated[int, "token"]
 """A number of which only the order matters. It can be compared, copied, raised by 1, or be 0."""
 
+Duration = Annotated[float, "duration"]
+"""A setting in whole milliseconds, or infinity for "unbounded"."""
+
+Count = Annotated[int, "count"]
+"""A setting that says how many members a family has."""
+
+Rate = Annotated[Fraction, "rate"]
+"""A setting for a clock's rate error, as `drifting` takes it."""
+
 Due = tuple[float, float] | None
 """What a deadline returns: a clock and the value that it cannot pass, or None if not running."""
 
-Role = Literal["action", "deadline", "invariant", "witness", "lemma", "close_call"]
+Role = Literal["action", "deadline", "invariant", "witness", "lemma", "condition", "close_call"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 class ModelError(Exception):
     """A model does something that the language cannot express."""
+
+    def __init__(self, problem: str, owner: type | None = None, name: str | None = None) -> None:
+        super().__init__(problem)
+        self.owner = owner
+        self.name = name
+        """The field or method of `owner` that is at fault, where no traceback would show it."""
 
 
 class Disabled(BaseException):
@@ -61,7 +77,7 @@ class Record:
 
     def __init_subclass__(cls) -> None:
         for name, hint in inspect.get_annotations(cls).items():
-            if name in vars(cls) and not str(hint).startswith("typing.ClassVar"):
+            if name in vars(cls) and not str(hint).startswith(("typing.ClassVar", "ClassVar")):
                 setattr(cls, name, Field(name, vars(cls)[name]))
 
     @classmethod
@@ -74,11 +90,17 @@ class Record:
     def _assign(self, name: str, value: object) -> None:
         slots = self.__dict__.get("_slots")
         if slots is None:
+            if isinstance(getattr(type(self), name, None), Field):  # it would hide the field
+                raise ModelError(
+                    f"{name} is a field: its class gives its start, and only an action assigns it"
+                )
             vars(self)[name] = value
         elif name in slots:
             self._model._frame.write(slots[name], value)
         else:
-            raise ModelError(f"{type(self).__name__} has no field {name!r}")
+            raise ModelError(
+                f"{type(self).__name__} has no field {name!r}; declare one with a type and a value"
+            )
 
     # Set this way, so that type checkers still reject an assignment to a misspelt field.
     locals()["__setattr__"] = _assign
@@ -120,6 +142,12 @@ class Marking:
 
 def _mark(marking: Marking) -> Callable[[F], F]:
     def decorate(method: F) -> F:
+        if not inspect.isfunction(method) or "marking" in vars(method):
+            raise ModelError(f"@{marking.role} must be the only decorator of a plain method")
+        if inspect.isgeneratorfunction(method) or inspect.iscoroutinefunction(method):
+            raise ModelError(
+                f"{method.__name__} is one atomic step, so it can neither yield nor be async"
+            )
         vars(method)["marking"] = marking
         return method
 
@@ -149,6 +177,8 @@ def action(
 
 def deadline(*met_by: str) -> Callable[[F], F]:
     """Time cannot pass the returned `Due`. One of the actions `met_by` must then be possible."""
+    if not all(isinstance(name, str) for name in met_by):
+        raise ModelError('@deadline takes the names of the actions that meet it: @deadline("name")')
     return _mark(Marking("deadline", met_by=met_by))
 
 
@@ -165,6 +195,11 @@ def witness(method: F) -> F:
 def lemma(method: F) -> F:
     """An invariant that only serves a proof. It may add and subtract clocks."""
     return _mark(Marking("lemma"))(method)
+
+
+def condition(method: F) -> F:
+    """A comparison of timings. The theorem is about all timings for which it is true."""
+    return _mark(Marking("condition"))(method)
 
 
 def close_call(method: F) -> F:

@@ -12,11 +12,14 @@ from typing import Any, Literal
 
 from leaseproof_model.language import (
     Clock,
+    Count,
+    Duration,
     Field,
     Frame,
     Marking,
     Model,
     ModelError,
+    Rate,
     Record,
     Role,
     Token,
@@ -64,11 +67,14 @@ class Layout:
             for name, field, hint in _fields(type(record)):
                 numbers[name] = len(self.slots)
                 label = name if record is model else f"{record!r}.{name}"
-                self.slots.append(self._slot(label, record, field.initial, hint))
+                try:
+                    self.slots.append(self._slot(label, record, field.initial, hint))
+                except ModelError as error:
+                    raise ModelError(str(error), type(record), name) from None
             vars(record).update(_model=model, _slots=numbers)
         self.slot_numbers = {slot.name: number for number, slot in enumerate(self.slots)}
         if len(self.slot_numbers) < len(self.slots):
-            raise ModelError("two members have the same name")
+            raise ModelError("two members have the same name", type(model), "__init__")
         self._calls = list(self._bind())
 
     def use(self, frame: Frame) -> None:
@@ -80,7 +86,8 @@ class Layout:
     def named(self, name: str) -> list[Call]:
         calls = [call for call in self._calls if call.name == name]
         if not calls:
-            raise ModelError(f"{type(self.model).__name__} has no {name!r}, or no members for it")
+            kind = type(self.model)
+            raise ModelError(f"{kind.__name__} has no {name!r}, or no members for it", kind, name)
         return calls
 
     def _slot(self, name: str, record: Record, initial: object, hint: object) -> Slot:
@@ -109,10 +116,18 @@ class Layout:
         elif isinstance(hint, type) and issubclass(hint, Record):
             yield from (member for member in self.members if isinstance(member, hint))
         else:
-            raise ModelError(f"{name} has type {hint}; use Clock, Token or a finite type")
+            kind = (
+                "a setting's type"
+                if hint in (Duration, Count, Rate)
+                else f"type {getattr(hint, '__name__', hint)}"
+            )
+            raise ModelError(
+                f"{name} has {kind}; use Clock, Token or a finite type (bool, Enum, Literal, a "
+                "Record, None), or make it a parameter of __init__"
+            )
 
     def _bind(self) -> Iterator[Call]:
-        for name, marking, kinds in _methods(type(self.model)):
+        for name, marking, kinds in methods(type(self.model)):
             if marking.when and not marking.when(self.model):
                 continue
             choices = [[m for m in self.members if isinstance(m, kind)] for kind in kinds]
@@ -122,13 +137,20 @@ class Layout:
                     yield Call(name, members, marking, run)
 
 
+def type_hints(kind: type, name: str | None = None, method: object = None) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(method or kind, include_extras=True)
+    except (NameError, TypeError, SyntaxError, AttributeError) as error:
+        raise ModelError(f"a type cannot be read: {error}", kind, name) from None
+
+
 def _fields(kind: type) -> list[tuple[str, Field, object]]:
-    hints = typing.get_type_hints(kind, include_extras=True)
+    hints = type_hints(kind)
     found = {name: getattr(kind, name, None) for name in hints}
     return [(name, field, hints[name]) for name, field in found.items() if isinstance(field, Field)]
 
 
-def _methods(kind: type) -> Iterator[tuple[str, Marking, list[type]]]:
+def methods(kind: type) -> Iterator[tuple[str, Marking, list[type]]]:
     """In the order of definition, a subclass's first. An override keeps its method's marking."""
     marked: dict[str, Any] = {}
     for base in kind.__mro__:
@@ -136,9 +158,11 @@ def _methods(kind: type) -> Iterator[tuple[str, Marking, list[type]]]:
             if inspect.isfunction(method) and "marking" in vars(method):
                 marked.setdefault(name, method)
     for name, method in marked.items():
-        hints = typing.get_type_hints(method)
+        hints = type_hints(kind, name, method)
         kinds = [hints.get(each) for each in list(inspect.signature(method).parameters)[1:]]
         records = [each for each in kinds if isinstance(each, type) and issubclass(each, Record)]
         if len(records) < len(kinds):
-            raise ModelError(f"each parameter of {name} needs a Record class as its type")
+            raise ModelError(
+                f"each parameter of {name} needs a Record class as its type", kind, name
+            )
         yield name, vars(method)["marking"], list(records)

@@ -2,9 +2,10 @@
 
 import math
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from leaseproof_model.language import Model, require
+from leaseproof_model.terms import Quotient, Symbol
 
 
 class Span(NamedTuple):
@@ -18,8 +19,26 @@ ANY_TIME = Span(0, math.inf)
 def drifting(duration_ms: float, drift: Fraction) -> Span:
     """The only rounding there is: once, outwards, to whole milliseconds."""
     whole, error = drift.denominator, drift.numerator
+    if isinstance(duration_ms, Symbol):
+        return _symbolic_span(duration_ms, drift)
+    if isinstance(duration_ms, float) and math.isinf(duration_ms):
+        return Span(duration_ms, duration_ms)
     scaled = (int(duration_ms) if isinstance(duration_ms, float) else duration_ms) * whole
     return Span(scaled // (whole + error), (scaled + (whole - error - 1)) // (whole - error))
+
+
+def _symbolic_span(duration: Any, drift: Fraction) -> Span:
+    if not drift:
+        return Span(duration, duration)
+    whole, error = drift.denominator, drift.numerator
+    name = f"{duration} on a clock {float(drift * 10**6):.15g} ppm"
+    ends: Any = (
+        Symbol(Quotient(f"{name} fast", (duration * whole).linear, whole + error)),
+        Symbol(
+            Quotient(f"{name} slow", (duration * whole + whole - error - 1).linear, whole - error)
+        ),
+    )
+    return Span(*ends)
 
 
 def has_passed(model: Model, clock: float, span: Span) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from leaseproof_model.language import ModelError
 
@@ -32,6 +32,18 @@ class Atom(NamedTuple):
 
     difference: Linear
     signs: int
+
+
+class Quotient(str):
+    """The name of a sum of timings, divided by a whole number and rounded down."""
+
+    dividend: Linear
+    divisor: int
+
+    def __new__(cls, name: str, dividend: Linear, divisor: int) -> "Quotient":
+        made = super().__new__(cls, name)
+        made.dividend, made.divisor = dividend, divisor
+        return made
 
 
 DECIDE: ContextVar[Callable[[Atom], bool]] = ContextVar("decide")
@@ -83,6 +95,23 @@ class Symbol:
         return Symbol(Linear().plus(self.linear, factor))
 
     __rmul__ = __mul__
+
+    def __floordiv__(self, divisor: object) -> "Symbol":
+        if not isinstance(divisor, int) or divisor < 1:
+            raise ModelError("a timing can be divided only by a positive whole number")
+        return Symbol(Quotient(f"({self} // {divisor})", self.linear, divisor))
+
+    def __truediv__(self, _: object) -> NoReturn:
+        raise ModelError(
+            "time is in whole milliseconds: divide a timing with //, and a clock never"
+        )
+
+    def __str__(self) -> str:
+        terms, constant = self.linear
+        parts = [name if factor == 1 else f"{factor} * {name}" for name, factor in terms]
+        parts += [f"{constant} ms"] * bool(constant or not terms)
+        text = " + ".join(parts).replace("+ -1 * ", "- ").replace("+ -", "- ")
+        return f"({text})" if len(parts) > 1 else text
 
     def _compare(self, other: object, signs: int) -> bool:
         if isinstance(other, float) and math.isinf(other):

@@ -6,6 +6,7 @@ a real value, so `is`, `in` and `match` work on it. Answers that lead to the sam
 
 import math
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from leaseproof_model.language import Disabled, ModelError
@@ -39,6 +40,11 @@ class Limit(NamedTuple):
     slot: int
     bound: Linear
 
+
+ON_USE: ContextVar[Callable[[Guard, dict[int, int | Linear]], object] | None] = ContextVar(
+    "on_use", default=None
+)
+"""Sees each comparison and assignment of a symbol. If it raises, the traceback shows the line."""
 
 _Question = int | Atom | None
 """The value of a finite slot, the truth of an atom, or a free choice."""
@@ -79,6 +85,8 @@ class _Recorder:
         about = self._slots[slot]
         if about.kind != "finite":
             self.updates[slot] = _ZERO if value.__class__ is int and not value else linear(value)
+            if on_use := ON_USE.get():
+                on_use(Guard(), {slot: self.updates[slot]})
         elif not isinstance(value, Symbol) and value in about.domain:
             self.updates[slot] = about.domain.index(value)
         else:
@@ -91,6 +99,8 @@ class _Recorder:
 
     def decide(self, atom: Atom) -> bool:
         if atom not in self._decided:
+            if on_use := ON_USE.get():
+                on_use(Guard((), (atom,)), {})
             self._decided[atom] = bool(self._ask(atom))
         return self._decided[atom]
 
@@ -153,7 +163,12 @@ def _narrowed(guard: Guard, question: _Question, answers: list[int]) -> Guard:
 
 
 def rules(layout: Layout, action: Call) -> list[Rule]:
-    paths = _explore(layout, action, lambda run, _: tuple(sorted(run.updates.items())))
+    def conclude(run: _Recorder, phrase: object) -> Hashable:
+        if not isinstance(phrase, str | None):
+            raise ModelError(f"{action.name} may return only a phrase; use require() for a guard")
+        return tuple(sorted(run.updates.items()))
+
+    paths = _explore(layout, action, conclude)
     return [Rule(action, guard, dict(updates)) for guard, updates in paths]
 
 
@@ -170,6 +185,8 @@ def cases(layout: Layout, predicate: Call, answer: bool) -> list[Guard]:
 
 def limits(layout: Layout, deadline: Call) -> list[Limit]:
     def conclude(_: _Recorder, due: Any) -> tuple[int, Linear] | None:
+        if due is not None and not (isinstance(due, tuple) and len(due) == 2):
+            raise ModelError(f"{deadline.name} must return a clock and then its bound, or None")
         if due is None or (isinstance(due[1], float) and due[1] == math.inf):
             return None
         clock, bound = linear(due[0]), linear(due[1])

@@ -9,27 +9,48 @@ import os
 import sys
 import traceback
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from leaseproof import StoreError, TimingFileError, UnsafeTimingError
 from leaseproof_proofs.commands.output import BAD_INPUT, BadInputError, Entry, Output
 from leaseproof_proofs.options import CI_FORMATS, parse
+from leaseproof_proofs.own_models import MistakeError, is_model_file
 
 _INTERRUPTED = 130
+_TAKE_A_MODEL = ("check", "limits", "prove", "report")
+
+
+def _command(options: Namespace) -> Callable[[Namespace], Output]:
+    name, function = options.command + "_" * keyword.iskeyword(options.command), "run"
+    if not is_model_file(getattr(options, "file", None)):
+        if getattr(options, "set", None):
+            raise BadInputError("--set is for a model in a .py file; edit a timing file instead")
+    elif name in _TAKE_A_MODEL:
+        name, function = "own_model", name
+    elif name in ("suggest", "conform"):
+        raise BadInputError(f"it takes a timing file; for a model, use {', '.join(_TAKE_A_MODEL)}")
+    module = importlib.import_module(f"leaseproof_proofs.commands.{name}")
+    command: Callable[[Namespace], Output] = getattr(module, function)
+    return command
 
 
 def _run(options: Namespace) -> Output:
-    module = options.command + "_" * keyword.iskeyword(options.command)
     try:
-        command = importlib.import_module(f"leaseproof_proofs.commands.{module}")
-        output: Output = command.run(options)
+        output = _command(options)(options)
         return _formatted(output, options)
     except TimingFileError as error:
         print(error, file=sys.stderr)
         problems = [{"file": str(error.path), **problem._asdict()} for problem in error.problems]
         output = Output([], {"errors": problems}, BAD_INPUT, partial(_problem_entries, error))
+    except MistakeError as error:
+        print(error, file=sys.stderr)
+        problems = [{"file": str(error.path), "line": error.line, "problem": error.problem}]
+        entry = Entry(
+            str(error.path), "the model", "unknown", error.problem, [], error.path, error.line
+        )
+        output = Output([], {"errors": problems}, BAD_INPUT, lambda: [entry])
     except (BadInputError, StoreError, UnsafeTimingError) as error:
         print(f"leaseproof {options.command}: {error}", file=sys.stderr)
         problems = [{"problem": str(error)}]

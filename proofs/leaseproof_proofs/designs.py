@@ -67,7 +67,8 @@ def figures(file: TimingFile) -> list[Figure]:
 
 def has_runtime(design: Design, claim: Claim) -> bool:
     section = claim.id.partition(".")[0]
-    return section in SECTIONS and protocol_of(section).has_runtime
+    is_section = section in SECTIONS and hasattr(design, "assume")
+    return is_section and protocol_of(section).has_runtime
 
 
 def flaws_of(design: Design) -> list[str]:

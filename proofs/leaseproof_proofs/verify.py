@@ -65,7 +65,7 @@ def prove_theorem(claim: Claim, budget: Budget) -> Proof:
     theorem = claim.theorem
     assert theorem
     claims = [theorem.invariant or claim.invariant, *theorem.lemmas]
-    proof = prove(theorem.model, claims, theorem.premises, budget)
+    proof = prove(theorem.model, claims, theorem.premises, budget, as_built=claim.as_built)
     for outcome in proof.outcomes:
         if outcome.status == "failed" and theorem.expected:
             raise DisagreementError(f"the proof of {claim.id} fails at: {outcome.name}")
@@ -75,7 +75,7 @@ def prove_theorem(claim: Claim, budget: Budget) -> Proof:
 def _prove_progress(claim: Claim, budget: Budget) -> Proof:
     from leaseproof_proofs.smt.prover import prove
 
-    return prove(claim.model, claim.progress_lemmas, budget=budget)
+    return prove(claim.model, claim.progress_lemmas, budget=budget, as_built=claim.as_built)
 
 
 def theorem_covers(claim: Claim) -> bool:

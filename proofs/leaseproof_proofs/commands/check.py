@@ -19,7 +19,12 @@ from leaseproof_proofs.source import Source, every_source
 from leaseproof_proofs.tuning.settings import as_tables, as_written, sections_behind
 from leaseproof_proofs.verify import Finding, never_fired, overall
 
-_STATUSES: dict[str, Status] = {"violated": "failed", "unknown": "unknown"}
+STATUSES: dict[str, Status] = {"violated": "failed", "unknown": "unknown"}
+
+
+def tally(findings: list[Finding]) -> str:
+    counts = Counter(finding.verdict for finding in findings)
+    return f"{overall(counts)} ({', '.join(f'{n} {each}' for each, n in counts.items())})"
 
 
 @dataclass(frozen=True)
@@ -43,14 +48,12 @@ class Checked:
         lines += notes_text(self.source.file)
         if idle := never_fired(self.findings):
             lines.append(f"actions that never fire at these timings: {', '.join(idle)}")
-        counts = Counter(finding.verdict for finding in self.findings)
-        tally = ", ".join(f"{n} {each}" for each, n in counts.items())
-        return [*lines, *self.repair_text(), f"{self.source.label}: {self.verdict} ({tally})"]
+        return [*lines, *self.repair_text(), f"{self.source.label}: {tally(self.findings)}"]
 
     def entries(self) -> Iterator[Entry]:
         source = self.source
         for finding in self.findings:
-            status = _STATUSES.get(finding.verdict, "passed")
+            status = STATUSES.get(finding.verdict, "passed")
             detail = finding_text(finding) + self.repair_text() * (status == "failed")
             named = settings_named_in(finding, source.file)
             own = tuple(sections_behind(source.file, finding.section))

@@ -35,21 +35,24 @@ def run(options: Namespace) -> Output:
             verdict = "violated" if trace else "unknown"
             text += _conclusion(claim, verdict, trace)
         text.append("")
-        theorems.append(
-            {
-                "id": claim.id,
-                "verdict": verdict,
-                "theorem_proved": not proof.open,
-                "conditions": [formula(each) for each in claim.theorem.premises.conditions],
-                "covers_file": theorem_covers(claim) if file else None,
-                "cut_off": proof.cut_off,
-                "obligations": [asdict(outcome) for outcome in proof.outcomes],
-            }
-        )
+        theorems.append(theorem_json(claim, proof, verdict, has_file=file is not None))
     text += notes_text(file, with_figures=False) if file else ()
     summary = overall(str(theorem["verdict"]) for theorem in theorems)
     text.append(summary if file else "no timing file was given, so no timings were judged")
     return Output.of_verdict(summary, text, properties=theorems)
+
+
+def theorem_json(claim: Claim, proof: Proof, verdict: str, *, has_file: bool) -> dict[str, object]:
+    assert claim.theorem
+    return {
+        "id": claim.id,
+        "verdict": verdict,
+        "theorem_proved": not proof.open,
+        "conditions": [formula(each) for each in claim.theorem.premises.conditions],
+        "covers_file": theorem_covers(claim) if has_file else None,
+        "cut_off": proof.cut_off,
+        "obligations": [asdict(outcome) for outcome in proof.outcomes],
+    }
 
 
 def _is_checked(claim: Claim) -> bool:

@@ -34,7 +34,7 @@ def formula(inequality: Inequality) -> str:
 
 
 def with_numbers(inequality: Inequality) -> str:
-    left = " + ".join(seconds(term.ms) for term in inequality.left)
+    left = " + ".join(seconds(term.ms) for term in inequality.left) or "0"
     if len(inequality.left) > 1:
         left += f" = {seconds(inequality.left_ms)}"
     negation = "not " if inequality.slack_ms < 0 else ""
@@ -101,9 +101,9 @@ def basis(finding: Finding) -> str:
         return f"{finding.reason}; searched {zones}"
     if finding.verdict == "violated":
         return f"this run, found after {zones}"
-    if finding.verdict == "proved" and finding.proof:
+    if finding.verdict == "proved" and finding.proof and finding.claim.theorem:
         count = len(finding.proof.outcomes)
-        return f"a theorem for any number of owners ({count} obligations), and all {zones}"
+        return f"a theorem for {finding.claim.theorem.scope} ({count} obligations), and all {zones}"
     return f"all {zones}"
 
 

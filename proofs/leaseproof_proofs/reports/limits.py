@@ -31,12 +31,14 @@ def matters(limit: Limit) -> bool:
     return limit.range is not None and limit.range != (None, None)
 
 
-def limit_line(limit: Limit) -> str:
+def limit_line(limit: Limit, inexact: str = "and some values beyond") -> str:
     words = span(limit)
+    if limit.range is None and not limit.exact:
+        return f"  {limit.setting:<29}{amount(limit, limit.now):>10}   none of the values tried"
     if limit.setting in _SURVIVED and words.startswith("up to"):
         words = f"you survive {_SURVIVED[limit.setting]} of {words}"
     notes = ["OUTSIDE"] * (not contains(limit)) + ["not confirmed"] * (not limit.confirmed)
-    notes += ["and some values beyond"] * (not limit.exact)
+    notes += [inexact] * (not limit.exact)
     return f"  {limit.setting:<29}{amount(limit, limit.now):>10}   {', '.join([words, *notes])}"
 
 

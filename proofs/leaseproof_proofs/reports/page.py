@@ -1,8 +1,9 @@
 """Gathers what a review needs from a checked file, and fills in the page."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import metadata
+from pathlib import Path
 
 from leaseproof.timing_file.schema import Assume, TimingFile
 from leaseproof_model.claims import seconds
@@ -21,7 +22,7 @@ MARK = "<!-- leaseproof report -->"
 
 
 @dataclass(frozen=True)
-class _Section:
+class Section:
     name: str
     settings: dict[str, object]
     findings: list[Finding]
@@ -30,33 +31,46 @@ class _Section:
     region: regions.Region | None
 
 
-def page(results: Sequence[Checked], budget: Budget, *, as_markdown: bool) -> str:
+@dataclass(frozen=True)
+class Part:
+    """One profile of a timing file, or one model of a user's own."""
+
+    label: str
+    findings: Sequence[Finding]
+    sections: Sequence[Section]
+    repair: Sequence[str] = ()
+    assumptions: Mapping[str, object] = field(default_factory=dict)
+    requirements: Mapping[str, object] = field(default_factory=dict)
+    times: Mapping[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+def part_of(checked: Checked, budget: Budget, *, with_region: bool) -> Part:
+    file = checked.source.file
+    return Part(
+        checked.source.label,
+        checked.findings,
+        _sections(checked, budget, with_region=with_region),
+        checked.repair_text(),
+        assumptions=_written(file, "assume"),
+        requirements=_written(file, "require"),
+        times={each.meaning: seconds(each.ms) for each in figures(file)},
+        notes=[f"[{s}] {note}" for s in file.protocols() for note in protocol_of(s).notes(file)],
+    )
+
+
+def page(parts: Sequence[Part], path: Path, *, as_markdown: bool) -> str:
     def lanes(finding: Finding) -> swimlanes.Swimlanes | None:
         trace = finding.search.counterexample
         return swimlanes.swimlanes(finding.claim.model(finding.owners), trace) if trace else None
 
-    parts = [
-        {
-            "checked": each,
-            "assumptions": _written(each.source.file, "assume"),
-            "requirements": _written(each.source.file, "require"),
-            "times": {x.meaning: seconds(x.ms) for x in figures(each.source.file)},
-            "notes": [
-                f"[{name}] {note}"
-                for name in each.source.file.protocols()
-                for note in protocol_of(name).notes(each.source.file)
-            ],
-            "sections": _sections(each, budget, with_region=not as_markdown),
-        }
-        for each in results
-    ]
     return render(
         "report.md" if as_markdown else "report.html",
         parts=parts,
-        verdict=overall(finding.verdict for each in results for finding in each.findings),
-        path=str(results[0].source.path),
+        verdict=overall(finding.verdict for each in parts for finding in each.findings),
+        path=str(path),
         version=metadata.version("leaseproof"),
-        meanings={name: field.description for name, field in Assume.model_fields.items()},
+        meanings={name: key.description for name, key in Assume.model_fields.items()},
         words=findings,
         lanes=lanes,
         timeline=timeline,
@@ -66,7 +80,7 @@ def page(results: Sequence[Checked], budget: Budget, *, as_markdown: bool) -> st
     )
 
 
-def _sections(checked: Checked, budget: Budget, *, with_region: bool) -> list[_Section]:
+def _sections(checked: Checked, budget: Budget, *, with_region: bool) -> list[Section]:
     file, sections = checked.source.file, []
     for name, design in designs(file).items():
         own = [finding for finding in checked.findings if finding.section == name]
@@ -75,7 +89,7 @@ def _sections(checked: Checked, budget: Budget, *, with_region: bool) -> list[_S
         model = next(each.claim for each in own if each.claim.id == claim_id).model(2)
         drawn = list(diagrams(model, fields, budget)) if fields else []
         region = regions.region(file, name) if with_region else None
-        sections.append(_Section(name, _written(file, name), own, design.left_out, drawn, region))
+        sections.append(Section(name, _written(file, name), own, design.left_out, drawn, region))
     return sections
 
 

@@ -1,11 +1,11 @@
 """The named proof obligations of a model, generated from its source."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from leaseproof_model import Inequality, Model, Premises, tracing
-from leaseproof_model.layout import Call
-from leaseproof_model.terms import BELOW, EQUAL, Atom, linear
+from leaseproof_model.layout import Call, Layout
+from leaseproof_model.terms import BELOW, EQUAL, Atom, Linear, linear
 from leaseproof_model.tracing import Guard, Rule
 from leaseproof_proofs.smt.cutoff import cut_off, one_of_each, require_local
 from leaseproof_proofs.smt.smtlib import Values, Writer, every, implies, negation, quoted, some
@@ -24,16 +24,27 @@ class Obligations:
     """With no `claims`, what is left is the proof that time can always pass."""
 
     def __init__(
-        self, build: Callable[[int], Model], claims: Sequence[str], premises: Premises
+        self,
+        build: Callable[[int], Model],
+        claims: Sequence[str],
+        premises: Premises,
+        *,
+        as_built: bool = False,
     ) -> None:
-        self.owners, layout = cut_off(build)
+        """`as_built` takes each member on its own, and so needs no cut-off."""
+        self._as_built = as_built
+        if as_built:
+            layout = Layout(build(2))
+            self.owners = len(layout.members)
+        else:
+            self.owners, layout = cut_off(build)
         self.layout = layout
         self._write = write = Writer(layout)
         self._rules: dict[Call, list[Rule]] = {}
         self._limits = {call: tracing.limits(layout, call) for call in layout.calls("deadline")}
         for call, limits in self._limits.items():
             for limit in limits:
-                require_local(layout, call, limit.guard)
+                self._require_local(call, limit.guard)
         self._clocks = [n for n, slot in enumerate(layout.slots) if slot.kind == "clock"]
         broken = {name: self._ways_to_break(name) for name in claims}
 
@@ -60,7 +71,7 @@ class Obligations:
             f"(define-fun {name} () Bool {formula})\n" for name, formula in definitions.items()
         )
         self.induction = list(self._induction())
-        self.deadlines = [call for call in one_of_each(self._limits) if self._limits[call]]
+        self.deadlines = [call for call in self._distinct(self._limits) if self._limits[call]]
         for deadline in self.deadlines:
             self.time_passes(deadline, self.deadlines)  # so that all its timings get declared
 
@@ -81,14 +92,15 @@ class Obligations:
         ways = []
         for name in deadline.marking.met_by:
             for call in self.layout.calls("action"):
-                if call.name == name and set(call.members) <= set(deadline.members):
+                is_own = self._as_built or set(call.members) <= set(deadline.members)
+                if call.name == name and is_own:
                     for rule in self._rules_of(call):
                         after = self._write.updated(rule.updates)
                         calm = (implies(self._due(c, after), due) for c, due in others.items())
                         met = negation(self._due(deadline, after))
                         ways.append(every([self._write.guard(rule.guard, {}), met, *calm]))
         given = every(["|before|", self._due(deadline, {})])
-        return Group(given, {f"time can pass at {deadline.name}": some(ways)})
+        return Group(given, {f"time can pass at {self._label(deadline)}": some(ways)})
 
     def _induction(self) -> Iterator[Group]:
         write = self._write
@@ -98,7 +110,7 @@ class Obligations:
         }
         yield Group(self._becomes(initial, set(initial)), self._goals("the start meets"))
         everything = set(initial)
-        for call in one_of_each(self.layout.calls("action")):
+        for call in self._distinct(self.layout.calls("action")):
             rules = self._rules_of(call)
             touched = {slot for rule in rules for slot in rule.updates}
             step = some(
@@ -106,7 +118,7 @@ class Obligations:
                 for r in rules
             )
             given = every(["|before|", step, self._becomes({}, everything - touched)])
-            yield Group(given, self._goals(f"{call.name} keeps"))
+            yield Group(given, self._goals(f"{self._label(call)} keeps"))
         delayed = {slot: f"(+ {write.before[slot]} |delay|)" for slot in self._clocks}
         self._preamble += "(declare-const |delay| Real)\n"
         goals = self._goals("waiting keeps")
@@ -115,6 +127,18 @@ class Obligations:
             every(["|before|", "(>= |delay| 0)", self._becomes(delayed, everything), on_time]),
             goals,
         )
+
+    def _distinct(self, calls: Iterable[Call]) -> list[Call]:
+        return list(calls) if self._as_built else one_of_each(calls)
+
+    def _label(self, call: Call) -> str:
+        return repr(call) if self._as_built and call.members else call.name
+
+    def _require_local(
+        self, call: Call, guard: Guard, updates: dict[int, int | Linear] | None = None
+    ) -> None:
+        if not self._as_built:
+            require_local(self.layout, call, guard, updates)
 
     def _goals(self, subject: str) -> dict[str, str]:
         return {f"{subject} {name}": formula for name, formula in self._after.items()}
@@ -132,14 +156,14 @@ class Obligations:
         if call not in self._rules:
             self._rules[call] = tracing.rules(self.layout, call)
             for rule in self._rules[call]:
-                require_local(self.layout, call, rule.guard, rule.updates)
+                self._require_local(call, rule.guard, rule.updates)
         return self._rules[call]
 
     def _ways_to_break(self, name: str) -> list[Guard]:
         guards = []
         for call in self.layout.named(name):
             for guard in tracing.cases(self.layout, call, False):
-                require_local(self.layout, call, guard)
+                self._require_local(call, guard)
                 guards.append(guard)
         return guards
 

@@ -18,9 +18,11 @@ def prove(
     claims: Sequence[str] = (),
     premises: Premises | None = None,
     budget: Budget | None = None,
+    *,
+    as_built: bool = False,
 ) -> Proof:
     """That `claims` hold together in every run, and that time can always pass."""
-    obligations = Obligations(build, claims, premises or Premises())
+    obligations = Obligations(build, claims, premises or Premises(), as_built=as_built)
     solver = _Solver(obligations, budget or Budget())
     outcomes = [solver.premises_are_satisfiable()]
     for group in obligations.induction:

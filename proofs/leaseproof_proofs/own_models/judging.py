@@ -1,0 +1,104 @@
+"""The verdicts on a user's model. Unlike ours, its theorem and its lemmas may be wrong."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+
+from leaseproof_model import Claim
+from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.own_models.design import OwnModel
+from leaseproof_proofs.own_models.mistakes import place_of
+from leaseproof_proofs.smt.outcomes import Outcome, Proof
+from leaseproof_proofs.smt.prover import prove
+from leaseproof_proofs.verify import Finding, judge, prove_theorem, search_claim, theorem_covers
+
+
+def findings_of(own: OwnModel, budget: Budget) -> list[Finding]:
+    found, progress = [], None
+    for claim in own.claims():
+        result = search_claim(claim, 2, budget)
+        proof = attempt(own, claim, budget) if theorem_covers(claim) else None
+        if proof and not proof.open:
+            passes = proof
+        else:
+            passes = progress = progress or _progress(own, budget)
+        if not result.counterexample:
+            claim = _annotated(
+                own, claim, proof, passes, idle=not (result.fired or result.cut_short)
+            )
+        owners = max(map(len, own.families.values()), default=0)
+        found.append(judge(own, claim, owners, result, proof, passes))
+    return found
+
+
+def attempt(own: OwnModel, claim: Claim, budget: Budget) -> Proof:
+    """The cut-off speaks for larger families, so each smaller one gets a proof of its own."""
+    proof, theorem = prove_theorem(claim, budget), claim.theorem
+    assert theorem
+    for size in () if claim.as_built or proof.open else range(own.fewest_members, proof.cut_off):
+        goals = [claim.invariant, *theorem.lemmas]
+        model = theorem.model(size)
+        small = prove(lambda _: model, goals, theorem.premises, budget, as_built=True)  # noqa: B023
+        if small.open:
+            return Proof([*proof.outcomes, *small.open], proof.cut_off)
+    return proof
+
+
+def _progress(own: OwnModel, budget: Budget) -> Proof:
+    """That time can pass, with the help of whichever lemmas and invariants are inductive."""
+    helpers = [*own.marked("lemma"), *own.marked("invariant")] if own.marked("deadline") else []
+    while True:
+        proof = prove(lambda _: own.build(), helpers, budget=budget, as_built=True)
+        broken = {each.name.rpartition(" ")[2] for each in proof.open if not _is_about_time(each)}
+        if broken.isdisjoint(helpers):
+            return proof
+        helpers = [name for name in helpers if name not in broken]
+
+
+def _is_about_time(outcome: Outcome) -> bool:
+    return outcome.name.startswith("time can pass") or outcome.name.endswith(" every deadline")
+
+
+def _annotated(
+    own: OwnModel, claim: Claim, proof: Proof | None, passes: Proof, *, idle: bool
+) -> Claim:
+    notes: list[tuple[str, str]] = []
+    if passes.open:
+        notes = list(offending_step(own, passes.open[0]))
+    elif proof and proof.open and (own.marked("lemma") or own.marked("condition")):
+        notes = list(offending_step(own, proof.open[0]))
+    elif proof is None:
+        notes = [("theorem", "these settings do not meet its conditions")]
+    # Conditions that were not shown to suffice say nothing about slack.
+    conditions = claim.conditions if proof and not proof.open else ()
+    vacuous = "no action can ever happen" if idle else None
+    return dataclasses.replace(claim, notes=notes, conditions=conditions, vacuous=vacuous)
+
+
+def offending_step(own: OwnModel, outcome: Outcome) -> Iterator[tuple[str, str]]:
+    """Each part with its label."""
+
+    def at(name: str) -> str:
+        place = place_of(own.kind, name) if hasattr(own.kind, name) else None
+        return f" ({place[0]}:{place[1]})" if place else ""
+
+    if outcome.status == "unknown":
+        yield "proof", f"Z3 did not decide in time whether {outcome.name}"
+        return
+    step = re.fullmatch(r"((\w+).*) keeps (\w+|every deadline)", outcome.name)
+    goal = re.sub(r"\(.*", "", outcome.name).rpartition(" ")[2] if step is None else step[3]
+    yield "proof", f"it fails to show that {outcome.name}{at(goal)}"
+    parts = dict(line.split(" ", 1) for line in outcome.detail.splitlines())
+    if "with" in parts:
+        yield "with", f"{parts['with']} (in ms)"
+    if step or outcome.name.startswith("time can pass"):
+        yield (
+            "before",
+            f"{parts['from']}; all else as at the start" if "from" in parts else "the start",
+        )
+        if step:
+            yield "action", "time passes" if step[1] == "waiting" else f"{step[1]}{at(step[2])}"
+            yield "after", parts.get("to", "nothing changes")
+        else:
+            yield "action", "none that the deadline names can meet it, without making another due"
+        yield "repair", "if the state before cannot be reached, add a @lemma that rules it out"
