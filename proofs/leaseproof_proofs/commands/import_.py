@@ -16,8 +16,9 @@ def run(options: Namespace) -> Output:
         lines, result = imported(source, read_text(options.file))
     except UnimportableError as error:
         raise BadInputError(f"{printable(options.file)}: {printable(str(error))}") from None
-    for each in result.skipped:  # standard output is usually a file that nobody is watching
-        print(f"leaseproof import: skipped {printable(each)}", file=sys.stderr)
+    # Standard output is usually a file that nobody is watching.
+    for each in [*(f"skipped {each}" for each in result.skipped), *result.warnings]:
+        print(f"leaseproof import: {printable(each)}", file=sys.stderr)
     programs = [
         {
             "name": each.name,
@@ -28,4 +29,5 @@ def run(options: Namespace) -> Output:
         for each in result.found
     ]
     toml = "".join(f"{line}\n" for line in lines)
-    return Output(lines, {"toml": toml, "programs": programs, "skipped": list(result.skipped)})
+    asides = {"skipped": list(result.skipped), "warnings": list(result.warnings)}
+    return Output(lines, {"toml": toml, "programs": programs, **asides})

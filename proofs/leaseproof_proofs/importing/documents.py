@@ -16,11 +16,12 @@ MOST_VALUES = 1_000_000
 
 RENDER = "render it first, as with `helm template`, `kustomize build` or `envsubst`"
 _PLACEHOLDER = re.compile(r"\{\{|\{%|\$\{|<%")
+_NO_BREAK_SPACE = re.compile(r"^[ -]*+(?:\w++:)?\u00a0", re.MULTILINE)
 _Base = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class _Loader(_Base):  # type: ignore[misc, valid-type]
-    """What has a tag of its own, such as `!vault`, or looks like a date, is read as nothing."""
+    """A date, or a value with a tag of its own such as `!vault`, is read as its tag alone."""
 
 
 for _tag in (None, "tag:yaml.org,2002:timestamp"):
@@ -52,9 +53,14 @@ def read_text(file: str) -> str:
 
 def parse(text: str) -> list[object]:
     """The documents that are not empty."""
+    if space := _NO_BREAK_SPACE.search(text):  # it would turn a key or a flag into other text
+        line = text.count("\n", 0, space.end()) + 1
+        raise UnimportableError(f"line {line} has a no-break space (U+00A0); type a plain one")
     try:
         _require_modest(text)
         return [each for each in yaml.load_all(text, _Loader) if each is not None]
+    except RecursionError:
+        raise UnimportableError("its aliases are nested too deeply") from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
         # The library's message quotes the file, and a bad `!!int` or `!!bool` is no YAMLError.
         raise UnimportableError(_fault(text, error)) from None
@@ -70,6 +76,8 @@ def _fault(text: str, error: Exception) -> str:
         return f"it is an unrendered template (line {near[0]}); {RENDER}"
     if text.lstrip().startswith("```"):
         return "it is not YAML; remove the ``` lines around it"
+    if 0 < at <= len(lines) and lines[at - 1].lstrip(" ").startswith("\t"):
+        return f"line {at} is indented with a tab, which YAML does not allow; use spaces"
     place = f" (line {at}, column {mark.column + 1})" if mark else ""
     hint = f"; if it is a template, {RENDER}" if templated else ""
     return f"it is not valid YAML or JSON{place}{hint}"

@@ -30,6 +30,8 @@ class Import(NamedTuple):
     found: Sequence[Found] = ()
     skipped: Sequence[str] = ()
     """What was recognised but has no timings to check, and why."""
+    warnings: Sequence[str] = ()
+    """What had to be guessed."""
 
 
 Importer = Callable[[Sequence[object]], Import]

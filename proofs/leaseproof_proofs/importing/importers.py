@@ -2,11 +2,12 @@
 
 from leaseproof import TimingFileError
 from leaseproof.timing_file.reader import DEFAULT_PATH, read_profiles
-from leaseproof_proofs.importing import documents
+from leaseproof_proofs.importing import documents, patroni
 from leaseproof_proofs.importing.found import Import, Importer, UnimportableError
+from leaseproof_proofs.importing.kubernetes import importer as kubernetes
 from leaseproof_proofs.importing.writer import timing_file
 
-IMPORTERS: list[Importer] = []
+IMPORTERS: list[Importer] = [kubernetes.find, patroni.find]
 _NOTHING = (
     "it has no lease timings: no container with leader-election flags, no kube-scheduler or "
     "kube-controller-manager, no leaderElection block, and no Patroni configuration"
@@ -32,4 +33,4 @@ def imported(source: str, text: str) -> tuple[list[str], Import]:
     except TimingFileError as error:
         key, problem, repair = error.problems[0]
         raise UnimportableError(f"its timings are not valid: {key}: {problem}; {repair}") from None
-    return lines, Import(found, skipped)
+    return lines, Import(found, skipped, [each for result in results for each in result.warnings])

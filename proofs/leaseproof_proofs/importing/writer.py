@@ -17,8 +17,7 @@ _STARTING_VALUES = (
 def timing_file(source: str, found: Sequence[Found], skipped: Sequence[str] = ()) -> list[str]:
     """Several programs become a profile each, and `check` judges them all."""
     lines = _comment(f"Imported from {source} by `leaseproof import`.")
-    for each in skipped:
-        lines += _comment(f"Skipped: {each}")
+    lines += [line for each in skipped for line in _comment(f"Skipped: {each}")]
     shares_assumptions = all(each.assume == found[0].assume for each in found)
     if shares_assumptions:
         lines += _table("assume", found[0].assume, [_STARTING_VALUES])

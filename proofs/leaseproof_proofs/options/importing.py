@@ -10,4 +10,3 @@ def add_commands(commands: Commands) -> None:
     summary = "print a timing file for a Kubernetes manifest or a Patroni configuration"
     parser = command(commands, "import", summary, reads_file=False)
     parser.add_argument("file", metavar="FILE", help="YAML or JSON; - is standard input")
-    parser.add_argument("--container", metavar="NAME", help="read only this container")

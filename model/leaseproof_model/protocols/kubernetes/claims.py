@@ -144,10 +144,11 @@ class KubernetesDesign:
         )
 
     def _lean(self) -> str:
+        timeout = self.leader.request_timeout
+        beyond = ", which is more than this margin" * (0 < self.margin() <= timeout)
         return (
-            "store_latency: client-go counts from the reply, so a slower one eats the margin. So "
-            "does a lost one, if client-go's second try succeeds, up to "
-            f"{seconds(self.leader.request_timeout)} later"
+            "store_latency: client-go counts from the reply, so a slower one eats the margin. A "
+            f"lost reply whose retry succeeds counts as a latency of {seconds(timeout)}{beyond}"
         )
 
     def _premises(self, b: Bounds) -> Premises:

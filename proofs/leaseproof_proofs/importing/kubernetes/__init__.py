@@ -1,0 +1,1 @@
+"""Reads client-go's leader-election settings from Kubernetes manifests."""

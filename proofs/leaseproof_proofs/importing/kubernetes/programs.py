@@ -1,0 +1,59 @@
+"""The programs whose leader-election defaults are known, and how each is recognised."""
+
+import re
+from typing import NamedTuple
+
+from leaseproof_proofs.importing.kubernetes.resources import Block, Container, table, text
+
+
+class Program(NamedTuple):
+    name: str
+    seconds: tuple[int, int, int]
+    """Its lease duration, renew deadline and retry period."""
+    releases: bool
+    elects_unless_told: bool = True
+
+
+SCHEDULER = Program("kube-scheduler", (15, 10, 2), releases=True)
+CONTROLLER_MANAGER = Program("kube-controller-manager", (15, 10, 2), releases=False)
+FLUX = Program("Flux", (35, 30, 5), releases=True, elects_unless_told=False)
+OPENSHIFT = Program("OpenShift's library-go", (137, 107, 26), releases=True)
+CERT_MANAGER = Program("cert-manager", (60, 40, 15), releases=True)
+UNKNOWN = Program("controller-runtime", (15, 10, 2), releases=False, elects_unless_told=False)
+
+
+def of_container(container: Container, words: list[str]) -> Program:
+    image = text(container.spec.get("image"))
+    short = re.sub(r"(-(amd64|arm64))?([:@].*)?$", "", image.partition("@")[0].rpartition("/")[2])
+    executables = {short}
+    for before, word in zip(["", *words], words, strict=False):
+        may_be_a_value = re.fullmatch(r"--[\w-]+", before) and "bin/" not in word
+        if not (word.startswith("-") or may_be_a_value):
+            executables.add(word.rpartition("/")[2])
+    for program in (SCHEDULER, CONTROLLER_MANAGER):
+        by_hyperkube = "hyperkube" in executables and program.name[5:] in executables
+        if program.name in executables or by_hyperkube:
+            return program
+    labels = table(table(container.resource.get("metadata")).get("labels"))
+    if "fluxcd/" in image or labels.get("app.kubernetes.io/part-of") == "flux":
+        return FLUX
+    if short in ("cert-manager-controller", "cert-manager-cainjector"):
+        return CERT_MANAGER
+    return UNKNOWN
+
+
+def of_block(block: Block) -> Program:
+    kind, group = text(block.resource.get("kind")), text(block.resource.get("apiVersion"))
+    if kind == "KubeSchedulerConfiguration":
+        return SCHEDULER
+    if kind == "KubeControllerManagerConfiguration":
+        return CONTROLLER_MANAGER
+    if "config.cert-manager.io/" in group:
+        return CERT_MANAGER
+    return OPENSHIFT if "openshift.io/" in group else UNKNOWN
+
+
+def minor_version(container: Container, program: Program) -> int | None:
+    """Of Kubernetes, from the tag of one of its own images."""
+    tag = re.search(rf"{program.name}(-\w+)?:v1\.(\d{{1,3}})\.", text(container.spec.get("image")))
+    return int(tag[2]) if tag and program in (SCHEDULER, CONTROLLER_MANAGER) else None
