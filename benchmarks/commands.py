@@ -12,7 +12,7 @@ _CHANGES = [('lease = "30s"', 'lease = "24s"'), ('pause = "1s"', 'pause = "1.5s"
 def main() -> None:
     check = [*LEASEPROOF, "check", ROOT / "examples/slow-stop.toml"]
     with tempfile.TemporaryDirectory() as empty_cache:
-        first = once(check, {"NUMBA_CACHE_DIR": empty_cache}, exit_code=1)
+        first = once(check, {"LEASEPROOF_CACHE": empty_cache}, exit_code=1)
     run = warm(check, exit_code=1)
     show("check slow-stop.toml, first use", first.seconds, 10, "s")
     show("check slow-stop.toml, warm", run.seconds, 2, "s")

@@ -59,5 +59,5 @@ class Checker:
 
 @contextlib.contextmanager
 def checker_for(options: Namespace) -> Iterator[Checker]:
-    with progress(Budget(options.timeout, options.max_memory)) as (budget, announce):
+    with progress(Budget.of(options)) as (budget, announce):
         yield Checker(getattr(options, "owners", 2), budget, announce)

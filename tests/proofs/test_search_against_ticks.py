@@ -18,6 +18,7 @@ from leaseproof_model import (
     witness,
 )
 from leaseproof_model.concrete import Concrete
+from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.search.explore import search
 
 LARGEST = 4
@@ -156,6 +157,18 @@ def test_with_strict_guards_zones_find_all_that_ticks_find(spec):
     assert ticks <= zones
 
 
+@settings(max_examples=60)
+@given(automata(CLOSED + STRICT))
+def test_symmetry_changes_no_answer_for_three_walkers(spec):
+    def answers(symmetry):
+        budget = Budget(symmetry=symmetry)
+        whole = search(build(spec, 3), witnesses=["dawdles"], budget=budget)
+        run = search(build(spec, 3), "avoids_the_corner", budget=budget).counterexample
+        return whole.fired, whole.unreachable, bool(run)
+
+    assert answers(True) == answers(False)
+
+
 TOKENS = st.sampled_from("abc")
 TOKEN_STEPS = st.tuples(
     st.tuples(TOKENS, st.sampled_from(CLOSED + STRICT), TOKENS),
@@ -189,3 +202,39 @@ def test_ranks_find_all_that_whole_numbers_find(steps):
     result = search(generated(), witnesses=["ascending"])
     assert fired <= result.fired
     assert not (True in answers("ascending") and result.unreachable)
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from("bc"),
+            st.sampled_from(CLOSED + STRICT),
+            st.sampled_from(["a", "b", "c", None]),
+            st.sampled_from(["a", None]),
+        ),
+        min_size=2,
+        max_size=6,
+    )
+)
+def test_merging_the_ranks_below_a_counter_changes_no_answer(steps):
+    def copying(target, relation, source, against):
+        def step(self):
+            require(relation(getattr(self, target), self.a if against else 0))
+            setattr(self, target, getattr(self, source) if source else 0)
+
+        return action(step)
+
+    def count(self):
+        self.a += 1
+
+    def lags(self):
+        return 0 < self.b < self.a and self.c == self.a
+
+    actions = {f"step_{n}": copying(*each) for n, each in enumerate(steps)}
+    members = {**actions, "count": action(count), "lags": witness(lags)}
+    generated = type("Generated", (Counters,), members)
+    merged = search(generated(), witnesses=["lags"])
+    whole = search(generated(), witnesses=["lags", "ascending"])  # which compares b with c
+    assert merged.fired == whole.fired and merged.stored <= whole.stored
+    assert ("lags" in merged.unreachable) == ("lags" in whole.unreachable)

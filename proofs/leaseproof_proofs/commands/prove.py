@@ -21,7 +21,7 @@ _MOST_FAILURES_SHOWN = 3
 
 def run(options: Namespace) -> Output:
     file = optional_file(options.file, options.profile)
-    budget = Budget(options.timeout, options.max_memory)
+    budget = Budget.of(options)
     text: list[str] = []
     theorems = []
     for claim in every_claim(file or example_file()):

@@ -66,6 +66,26 @@ def command(
             metavar="MB",
             help='answer "unknown" if a search needs more (default: %(default)s)',
         )
+        sub.add_argument(
+            "--max-states",
+            type=between(1, 2**30),
+            default=Budget.states,
+            metavar="N",
+            help="the same for the states that a search stores (default: %(default)s)",
+        )
+        sub.add_argument(
+            "--threads",
+            type=between(1, 256),
+            default=Budget.threads,
+            metavar="N",
+            help="for each search; no result depends on it (default: %(default)s)",
+        )
+        sub.add_argument(
+            "--no-symmetry",
+            dest="symmetry",
+            action="store_false",
+            help="search every order of interchangeable members",
+        )
     return sub
 
 

@@ -13,7 +13,7 @@ from leaseproof_model.layout import Layout
 from leaseproof_model.tracing import Guard, Rule
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.search.explore import encode
-from leaseproof_proofs.search.graph import ZoneGraph, value_flags
+from leaseproof_proofs.search.graph import ZoneGraph
 
 Point = tuple[float, float]
 
@@ -48,7 +48,7 @@ def diagrams(model: Model, fields: dict[str, str], budget: Budget) -> Iterator[D
     states = np.unique(zones.tree()[2][1:], axis=0)
 
     def is_reached(guard: Guard) -> bool:
-        return not states[:, value_flags(encoding.forbidden(guard))].any(axis=1).all()
+        return bool(encoding.packing.passes(states, guard.tests).any())
 
     for title, name in fields.items():
         slot = layout.slot_numbers[name]

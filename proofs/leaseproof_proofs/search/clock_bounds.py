@@ -2,7 +2,7 @@
 
 For each clock, and each value of its record's finite fields, this finds the largest constant that
 the clock may yet be tested against from below (L) and from above (U) before it is reset. A clock
-that is copied inherits the bounds of the copy. -1 means none.
+that is copied inherits the bounds of the copy. -1 means none, and a clock with neither is inactive.
 """
 
 import functools
@@ -80,7 +80,9 @@ def clock_bounds(
     }
     for slot, signature, upper, constant in noted:
         rows, _ = views[record_of[slot]].edges(signature)
-        bounds[slot][rows, int(upper)] = np.maximum(bounds[slot][rows, int(upper)], constant)
+        bounds[slot][rows, int(upper)] = np.maximum(
+            bounds[slot][rows, int(upper)], max(0, constant)
+        )
     flows = set()
     for move in moves:
         signatures = [view.signature(move.tests, move.updates) for view in views]

@@ -7,8 +7,10 @@ from leaseproof_model import Model, ModelError, tracing
 from leaseproof_model.layout import Layout
 from leaseproof_model.tracing import Rule
 from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.search.frame import HALT, WATCH
 from leaseproof_proofs.search.graph import ZoneGraph
-from leaseproof_proofs.search.tables import HALT, WATCH, Encoding, Probe
+from leaseproof_proofs.search.symmetry import Symmetry
+from leaseproof_proofs.search.tables import Encoding, Probe
 from leaseproof_proofs.search.templates import Flatten, traced
 from leaseproof_proofs.trace import Trace
 
@@ -50,22 +52,23 @@ def search(
     def probes(name: str | None, answer: bool, kind: int) -> list[Probe]:
         calls = layout.named(name) if name else []
         guards = (guard for call in calls for guard in tracing.cases(layout, call, answer))
-        return [Probe(guard, kind) for guard in dict.fromkeys(guards)]
+        return [Probe(guard, kind, name or "") for guard in dict.fromkeys(guards)]
 
     violations = probes(invariant, False, HALT)
     sightings = {name: probes(name, True, WATCH) for name in witnesses}
     close_calls = probes(close_call, True, WATCH)
     watched = [probe for each in sightings.values() for probe in each]
     encoding = encode(layout, [*violations, *watched, *close_calls], flatten)
-    graph = ZoneGraph(encoding)
-    if cut_short := graph.explore(budget or Budget()):
+    budget = budget or Budget()
+    graph = ZoneGraph(encoding, Symmetry.of(encoding) if budget.symmetry else None)
+    if cut_short := graph.explore(budget):
         return SearchResult(graph.stored, graph.visited, cut_short=cut_short)
 
     reached = []
     for move, origin in enumerate(encoding.origins):
         if (node := graph.enabled_at(move)) is not None:
             if invariant and isinstance(origin, Probe) and origin.kind == HALT:
-                trace = _counterexample(encoding, graph.moves_to(node), move, invariant)
+                trace = _counterexample(encoding, graph.run_through(node, move), invariant)
                 return SearchResult(graph.stored, graph.visited, trace)
             reached.append(origin)
     if not reached:
@@ -88,10 +91,10 @@ def encode(layout: Layout, probes: Sequence[Probe] = (), flatten: Flatten = trac
     return Encoding(layout, *flatten(layout), probes)
 
 
-def _counterexample(encoding: Encoding, path: list[int], violation: int, invariant: str) -> Trace:
+def _counterexample(encoding: Encoding, run: list[int], invariant: str) -> Trace:
     from leaseproof_proofs.search.counterexample import confirm  # a safe run needs no networkx
 
-    return confirm(encoding, encoding.steps(path), encoding.moves[violation], invariant)
+    return confirm(encoding, encoding.steps(run[:-1]), encoding.moves[run[-1]], invariant)
 
 
 def _misses(encoding: Encoding, graph: ZoneGraph, close_calls: list[Probe]) -> Iterator[float]:
@@ -102,6 +105,6 @@ def _misses(encoding: Encoding, graph: ZoneGraph, close_calls: list[Probe]) -> I
             if len(limits) != 1 or move.token_tests:
                 raise ModelError("each case of a close call must be one clock reaching a limit")
             clock = encoding.clocks.index(limits[0].slot)
-            if highest := graph.highest(clock, encoding.forbidden(move)):
+            if highest := graph.highest(clock, move.tests):
                 value, attained = highest
                 yield limits[0].constant - value - (attained and not limits[0].strict)

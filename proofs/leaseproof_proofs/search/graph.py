@@ -1,137 +1,216 @@
-"""The zone graph in memory: gives the kernel room, keeps it within a budget, and reads it back."""
+"""The zone graph, searched breadth first: gives the kernel room, keeps it within a budget, and
+reads it back.
 
-import time
+A node is a discrete state and a zone; one that lies inside another of its state is dropped. In each
+round, threads work out the successors of the next nodes, and one thread then adds them in order.
+Rounds do not depend on the threads, so neither does any result.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from leaseproof_model import ModelError
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.search import kernel
-from leaseproof_proofs.search.kernel import COVERED, MOVE, NODES, PARENT, STATE, STATES, Space
+from leaseproof_proofs.search import native
+from leaseproof_proofs.search.frame import NODE_ROW, STATE, ZONE
+from leaseproof_proofs.search.packing import Ints, Tests
+from leaseproof_proofs.search.rounds import SHARED, Frame, Share
+from leaseproof_proofs.search.symmetry import Symmetry
 from leaseproof_proofs.search.tables import Encoding
 
 _FIRST_ROOM = 1 << 12
-_SECONDS_A_SHARE = 0.1
+_TIMED_ROUND, _UNTIMED_ROUND = 1 << 11, 1 << 15
+_LEAST_SHARE_OF_A_ROUND = 8
+_MOST_NODES = 2**30
+_FEWEST_CLOCKS_TO_NARROW = 9  # each width is compiled apart, which small zones do not repay
+
+
+class _SpentError(Exception):
+    pass
 
 
 class ZoneGraph:
-    def __init__(self, encoding: Encoding) -> None:
-        self._tables = encoding.tables()
-        self._dim = dim = len(encoding.clocks)
-        # A tightest bound is a sum along a path through the clocks, and two such are added.
-        largest = 4 * (dim + 1) * (encoding.largest_constant() + 1)
-        if largest >= 2**61:
-            raise ModelError("a timing is too large for the search")
-        entry, self._infinity = (np.int32, 2**30) if largest < 2**30 else (np.int64, 2**61)
-        self._space = Space(
-            counts=np.array([1, 1, 0, -1], np.int64),
-            states=np.append(self._tables.initial, -1).reshape(1, -1),
-            slots=np.empty(0, np.int32),
-            nodes=np.array([[0, -1, -1, 0, 0]], np.int32),
-            zones=np.ones((1, dim * dim), entry),
-            enabled_at=np.full(len(encoding.moves), -1, np.int64),
-            guarded=np.empty(dim * dim, entry),
-            scratch=np.empty(dim, np.int64),
+    def __init__(self, encoding: Encoding, symmetry: Symmetry | None = None) -> None:
+        self._encoding = encoding
+        self._symmetry = symmetry
+        clocks = len(encoding.clocks)
+        self._is_timed = clocks > 1
+        self._entry_type = _entry_type(clocks, encoding.largest_constant())
+        self._zones = np.ones(clocks * clocks, self._entry_type)
+        self._frame = frame = Frame()
+        frame.update(encoding.tables() | (symmetry.tables() if symmetry else {}))
+        frame.update(
+            {
+                "infinity": min(2**61, np.iinfo(self._entry_type).max),
+                "node_count": 1,
+                "state_count": 1,
+                "indexed": 1,
+                "zone_end": clocks * clocks,
+                "visited": -1,
+                "states": encoding.initial(),
+                "slots": np.zeros(1, np.uint32),
+                "heads": np.zeros(1, np.uint32),
+                "nodes": np.zeros((1, NODE_ROW), np.int64),
+                "steps": np.zeros((1, 2), np.int32),
+                "orders": np.zeros(1, np.int64),
+                "enabled_at": np.full(len(encoding.moves), -1, np.int64),
+            }
         )
+        self._shares: list[Share] = []
 
     def explore(self, budget: Budget) -> str | None:
         """Search until there is nothing more, or a halting probe fires. Else say what ran out."""
-        share = 1024
-        while True:
-            started = time.monotonic()
-            slots = self._space.slots
-            if not self._make_room(budget):
-                return f"the search needs more than {budget.memory_mb} MB"
-            reindex = slots is not self._space.slots
-            status = kernel.advance(self._tables, self._space, self._infinity, share, reindex)
-            if status != kernel.PAUSED:
-                return None
-            if budget.seconds_left() <= 0:
-                return f"the search ran out of its {budget.seconds:g} s"
-            # Short shares keep the time limit and Ctrl-C prompt.
-            slow = time.monotonic() - started > _SECONDS_A_SHARE
-            share = max(1, share // 2) if slow else min(2 * share, 1 << 16)
+        names = ["expand", *["arrange"] * bool(self._symmetry), "sift", "commit"]
+        *stages, commit = (native.stage(name, self._entry_type) for name in names)
+        try:
+            with ThreadPoolExecutor(budget.threads, "leaseproof-search") as pool:
+                while self._frame["cursor"] < self._frame["node_count"]:
+                    if budget.seconds_left() <= 0:
+                        raise _SpentError(f"the search ran out of its {budget.seconds:g} s")
+                    if self.stored > min(budget.states, _MOST_NODES):
+                        raise _SpentError(f"the search needs more than {budget.states:,} states")
+                    if self._commit(self._expand(stages, pool, budget.threads), commit, budget):
+                        break
+        except MemoryError:
+            return f"the search ran out of memory{self._covered()}"
+        except _SpentError as spent:
+            return f"{spent}{self._covered()}"
+        finally:
+            self._shares.clear()
+        return None
 
     @property
     def visited(self) -> int:
-        return max(0, int(self._space.counts[kernel.VISITED]))
+        return max(0, self._frame["visited"])
 
     @property
     def stored(self) -> int:
-        return len(self._kept_nodes())
+        return self._frame["node_count"] - 1 - self._frame["covered"]
 
     def enabled_at(self, move: int) -> int | None:
-        node = int(self._space.enabled_at[move])
+        node = int(self._frame.arrays["enabled_at"][move])
         return None if node < 0 else node
 
     def parent(self, node: int) -> tuple[int, int]:
         """The node that this one was found from, and the move that led here."""
-        return int(self._space.nodes[node, PARENT]), int(self._space.nodes[node, MOVE])
+        parent, move = self._frame.arrays["steps"][node].tolist()
+        return parent, move
 
-    def moves_to(self, node: int) -> list[int]:
-        path = []
+    def run_through(self, node: int, move: int) -> list[int]:
+        """The moves of a run of the model that reaches `node` and then takes `move`."""
+        moves, orders = [move], [0]
         while node:
+            orders.append(int(self._frame.arrays["orders"][node]) if self._symmetry else 0)
             node, move = self.parent(node)
-            path.append(move)
-        return path[-2::-1]  # the first move only made the initial state
+            moves.append(move)
+        moves, orders = moves[::-1], orders[::-1]
+        real = self._symmetry.real_moves(moves, orders) if self._symmetry else moves
+        return real[1:]  # the first move only made the initial state
 
-    def tree(self) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.bool_]]:
-        """For each node, in the order found: its parent, its move, and a flag for each value of
-        each finite field, set if the field has it there."""
-        nodes = self._space.nodes[: self._space.counts[NODES]]
-        words = self._space.states[nodes[:, STATE], : self._tables.keep.shape[1]]
-        return nodes[:, PARENT], nodes[:, MOVE], value_flags(words)
+    def tree(self) -> tuple[NDArray[np.int32], NDArray[np.int32], Ints]:
+        """For each node, in the order found: its parent, its move and its state."""
+        steps = self._frame.arrays["steps"][: self._frame["node_count"]]
+        return steps[:, 0], steps[:, 1], self._states_of(np.arange(len(steps)))
 
-    def highest(self, clock: int, forbidden: list[int]) -> tuple[float, bool] | None:
-        """A clock's supremum over the states that pass a finite test, and if it is attained."""
-        nodes = self._kept_nodes()
-        states = self._space.states[self._space.nodes[nodes, STATE], : len(forbidden)]
-        nodes = nodes[~(states & np.array(forbidden)).any(axis=1)]
-        if not len(nodes):
+    def highest(self, clock: int, tests: Tests) -> tuple[float, bool] | None:
+        """A clock's supremum where a move with these tests reads it, and if it is attained."""
+        starts = self._frame.arrays["nodes"][: self._frame["node_count"], ZONE]
+        nodes = np.flatnonzero(starts[1:] >= 0) + 1
+        states = self._states_of(nodes)
+        passing = self._encoding.packing.passes(states, tests)
+        if not passing.any():
             return None
-        bound = int(self._space.zones[nodes, clock * self._dim].max())
-        return (float("inf"), False) if bound >= self._infinity else (bound >> 1, bool(bound & 1))
+        active = self._encoding.active_clocks(states[passing])
+        rows = active[:, :clock].sum(axis=1) * active.sum(axis=1)
+        bound = int(self._zones[starts[nodes[passing]] + rows].max())
+        is_unbounded = bound >= self._frame["infinity"]
+        return (float("inf"), False) if is_unbounded else (bound >> 1, bool(bound & 1))
 
-    def _kept_nodes(self) -> NDArray[np.intp]:
-        return np.flatnonzero(self._space.nodes[1 : self._space.counts[NODES], COVERED] == 0) + 1
+    def _states_of(self, nodes: NDArray[Any]) -> Ints:
+        arrays = self._frame.arrays
+        states: Ints = arrays["states"][arrays["nodes"][nodes, STATE] if self._is_timed else nodes]
+        return states
 
-    def _make_room(self, budget: Budget) -> bool:
-        space, moves = self._space, len(self._tables.kind)
-        node_count, state_count = int(space.counts[NODES]), int(space.counts[STATES])
-        node_room = _room(len(space.nodes), node_count + moves)
-        state_room = _room(len(space.states), state_count + moves)
-        needed = node_room * (space.nodes[0].nbytes + space.zones[0].nbytes)
-        needed += state_room * (space.states[0].nbytes + 2 * space.slots.itemsize)
-        if needed > budget.memory_mb * 2**20 or node_room >= 2**31:
-            return False
-        if state_room > len(space.states):
-            space = space._replace(
-                states=_grown(space.states, state_count, state_room),
-                slots=np.full(2 * state_room, -1, np.int32),
-            )
-        if node_room > len(space.nodes):
-            space = space._replace(
-                nodes=_grown(space.nodes, node_count, node_room),
-                zones=_grown(space.zones, node_count, node_room),
-            )
-        self._space = space
-        return True
+    def _covered(self) -> str:
+        """The search is breadth first, so no node that is left is nearer than the next."""
+        steps, node = -1, min(self._frame["cursor"], self._frame["node_count"] - 1)
+        while node:
+            steps, node = steps + 1, self.parent(node)[0]
+        return f", after {self.stored:,} states up to {max(0, steps)} steps from the start"
+
+    def _expand(
+        self, stages: list[native.Stage], pool: ThreadPoolExecutor, threads: int
+    ) -> list[Share]:
+        frame, most = self._frame, _TIMED_ROUND if self._is_timed else _UNTIMED_ROUND
+        first, zones = frame["cursor"], self._zones.ctypes.data
+        count = min(most, frame["node_count"] - first)
+        threads = max(1, min(threads, count * _LEAST_SHARE_OF_A_ROUND // most))
+        while len(self._shares) < threads:
+            self._shares.append(Share(frame, self._entry_type))
+        shares, ends = (
+            self._shares[:threads],
+            [first + count * n // threads for n in range(threads + 1)],
+        )
+        for share in shares:
+            share.copy_from(frame, SHARED)
+            share.update({"round_began": frame["node_count"]})
+        others = [
+            pool.submit(shares[n].work, stages, zones, *ends[n : n + 2]) for n in range(1, threads)
+        ]
+        shares[0].work(stages, zones, *ends[:2])
+        for other in others:
+            other.result()
+        return shares
+
+    def _commit(self, shares: list[Share], commit: native.Stage, budget: Budget) -> bool:
+        """Whether a halting move was possible."""
+        for share in shares:
+            self._make_room(share["count"], share["candidate_end"], budget)
+            share.copy_from(self._frame, SHARED)
+            has_halted = commit(share.address, self._zones.ctypes.data)
+            self._frame.copy_from(share, SHARED)
+            if has_halted:
+                return True
+        return False
+
+    def _make_room(self, nodes: int, entries: int, budget: Budget) -> None:
+        frame, arrays = self._frame, self._frame.arrays
+        states, nodes = frame["state_count"] + nodes, frame["node_count"] + nodes
+        needs = {"states": states, "steps": nodes}
+        needs |= {"heads": states, "nodes": nodes} if self._is_timed else {}
+        needs |= {"orders": nodes} if self._symmetry else {}
+        for name, rows in needs.items():
+            if rows > len(arrays[name]):
+                self._grow(arrays[name], rows, budget)
+                frame.update({name: arrays[name]})
+        if frame["zone_end"] + entries > len(self._zones):
+            self._grow(self._zones, frame["zone_end"] + entries, budget)
+        if 3 * states > 2 * len(arrays["slots"]):
+            bits = (2 * max(states, _FIRST_ROOM)).bit_length()
+            frame.update({"slots": np.zeros(1, np.uint32)})  # the old ones go first
+            self._require_memory(4 << bits, budget)
+            frame.update({"slots": np.zeros(1 << bits, np.uint32), "slot_bits": bits, "indexed": 1})
+
+    def _grow(self, array: NDArray[Any], rows: int, budget: Budget) -> None:
+        """In place, so that the old and the new are not both held."""
+        rows = max(_FIRST_ROOM, rows + rows // 8)
+        self._require_memory(array.nbytes // len(array) * (rows - len(array)), budget)
+        array.resize((rows, *array.shape[1:]), refcheck=False)
+
+    def _require_memory(self, more_bytes: int, budget: Budget) -> None:
+        held: list[Any] = [self._zones, *self._frame.arrays.values(), *self._shares]
+        if sum(each.nbytes for each in held) + more_bytes > budget.memory_mb * 2**20:
+            raise _SpentError(f"the search needs more than {budget.memory_mb} MB")
 
 
-def value_flags(words: ArrayLike) -> NDArray[np.bool_]:
-    """The bits of a state's words, or of each row of them."""
-    return np.unpackbits(np.ascontiguousarray(words, np.int64).view(np.uint8), axis=-1).view(bool)
-
-
-def _room(room: int, needed: int) -> int:
-    while room < needed:
-        room = max(_FIRST_ROOM, 2 * room)
-    return room
-
-
-def _grown(array: NDArray[Any], used: int, room: int) -> NDArray[Any]:
-    grown = np.empty((room, array.shape[1]), array.dtype)
-    grown[:used] = array[:used]
-    return grown
+def _entry_type(clocks: int, largest_constant: int) -> str:
+    # A tightest bound is a sum along a path through the clocks, and two such are added.
+    largest = 4 * (clocks + 1) * (largest_constant + 1)
+    if largest >= 2**61:
+        raise ModelError("a timing is too large for the search")
+    if largest < 2**15 and clocks >= _FEWEST_CLOCKS_TO_NARROW:
+        return "int16"
+    return "int32" if largest < 2**31 else "int64"

@@ -1,12 +1,8 @@
-"""A model's rules as the flat arrays that the kernel runs on.
+"""A model's rules as the flat arrays that the kernel runs on. Clock 0 is the constant zero."""
 
-A discrete state is a row of words: each finite field one-hot, then each token's rank. Ranks are
-even, so that a token raised by 1 can fall between two others. A bound on a clock difference is
-`2 * constant + 1` for "at most" and `2 * constant` for "below". Clock 0 is the constant zero.
-"""
-
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,48 +12,17 @@ from leaseproof_model import ModelError
 from leaseproof_model.layout import Call, Layout
 from leaseproof_model.terms import Linear
 from leaseproof_model.tracing import Guard, Limit, Rule
-from leaseproof_proofs.search.clock_bounds import clock_bounds
-from leaseproof_proofs.search.constraints import Move, clock_source, moves, token_source
-
-Ints = NDArray[np.int64]
-
-_WORD_BITS = 56  # seven whole bytes, clear of the sign
-_MOST_TOKENS = 30
-STEP, WATCH, HALT = 0, 1, 2
-
-
-class Tables(NamedTuple):
-    initial: Ints
-    kind: Ints
-    """For each move: STEP for an action's, WATCH to note that it is enabled, HALT to stop there."""
-    allowed: Ints
-    """For each byte of a state and each value of it, a bit for each move that it allows."""
-    keep: Ints
-    put: Ints
-    token_test_start: Ints
-    token_tests: Ints
-    """Rows of (token, its increment, other token, its increment, allowed signs)."""
-    moves_tokens: Ints
-    token_source: Ints
-    token_increment: Ints
-    clock_test_start: Ints
-    clock_tests: Ints
-    """Rows of (i, j, bound on clock i - clock j)."""
-    clock_source: Ints
-    running: Ints
-    """The same as `allowed`, for deadlines."""
-    limits: Ints
-    """Rows of (clock, bound)."""
-    weights: Ints
-    """Rows of (word, bit, record, weight): how a state finds its row of `lower_upper`."""
-    clock_rows: Ints
-    """For each clock: its record, and its first row of `lower_upper`."""
-    lower_upper: Ints
+from leaseproof_proofs.search.clock_bounds import ClockBounds, clock_bounds
+from leaseproof_proofs.search.constraints import ClockTest, Move, clock_source, moves, token_source
+from leaseproof_proofs.search.counters import counters
+from leaseproof_proofs.search.frame import STEP
+from leaseproof_proofs.search.packing import Ints, Packing
 
 
 class Probe(NamedTuple):
     guard: Guard
     kind: int
+    name: str
 
 
 class Encoding:
@@ -78,17 +43,14 @@ class Encoding:
         for origin in origins:
             updates = origin.updates if isinstance(origin, Rule) else {}
             for move in moves(layout, origin.guard if origin else Guard(), updates):
-                self.moves.append(move)
+                if isinstance(origin, Rule) and any(map(_never_passes, move.clock_tests)):
+                    continue
+                self.moves.append(_without_idle_tests(move) if isinstance(origin, Rule) else move)
                 self.origins.append(origin)
         if any(limit.bound.terms for limit in limits):
             raise ModelError("the search needs numbers for timings")
-        self._bits = dict(self._place_bits())
-        self.words = max((word for word, _ in self._bits.values()), default=0) + 1
+        self.packing = Packing(layout)
         self.clocks = self._live_clocks()
-        tokens = [number for number, slot in enumerate(layout.slots) if slot.kind == "token"]
-        if len(tokens) > _MOST_TOKENS:
-            raise ModelError(f"the search can hold at most {_MOST_TOKENS} tokens")
-        self._tokens: list[int | None] = [None, *tokens] if tokens else []
 
     def steps(self, moves: Sequence[int]) -> list[tuple[Call, Move]]:
         pairs = ((self.origins[move], self.moves[move]) for move in moves)
@@ -99,134 +61,137 @@ class Encoding:
         limits = (limit.bound.constant for limit in self.limits)
         return max(map(abs, itertools.chain(tested, limits)), default=0)
 
-    def forbidden(self, guard: Guard | Move) -> list[int]:
-        """The words that share no bit with a state that passes the finite tests."""
-        return self._mask(
-            (slot, index)
-            for slot, allowed in guard.tests
-            for index in range(len(self.layout.slots[slot].domain))
-            if index not in allowed
-        )
+    def initial(self) -> Ints:
+        slots = self.layout.slots
+        values = [(n, slots[n].domain.index(slots[n].initial)) for n in self.packing.sizes]
+        return self.packing.packed([values]).copy()
 
-    def tables(self) -> Tables:
-        slots, clock, token = self.layout.slots, self.clocks.index, self._tokens.index
-        initial = self._mask(
-            (number, slot.domain.index(slot.initial))
-            for number, slot in enumerate(slots)
-            if slot.kind == "finite"
+    def active_clocks(self, states: Ints) -> NDArray[np.bool_]:
+        """For each state, which clocks its zones have."""
+        rows = np.zeros((len(states), len(self.clocks)), np.int64)
+        for (slot, index), record, weight in self._bounds.weights:
+            rows[:, record] += weight * (self.packing.values(states, slot) == index)
+        records, starts = np.array(self._bounds.clock_rows).T
+        active: NDArray[np.bool_] = (
+            self._bounds.lower_upper.max(axis=1)[rows[:, records] + starts] >= 0
         )
+        return active
+
+    def tables(self) -> dict[str, Any]:
+        """By their names in the kernel's frame."""
+        packing, moves = self.packing, self.moves
         assigned = [
-            [(slot, value) for slot, value in move.updates.items() if isinstance(value, int)]
-            for move in self.moves
+            [each for each in move.updates.items() if isinstance(each[1], int)] for move in moves
         ]
-        cleared = [
-            self._mask(
-                (slot, index) for slot, _ in each for index in range(len(slots[slot].domain))
-            )
-            for each in assigned
-        ]
-        sources = [[self._token_move(move, each) for each in self._tokens] for move in self.moves]
-        token_moves = np.array(sources, np.int64).reshape(len(self.moves), len(self._tokens), 2)
-        bounds = clock_bounds(self.layout, self.moves, self.limits, self.clocks)
-        return Tables(
-            initial=np.array(initial + [0] * len(self._tokens), np.int64),
-            kind=np.array(
-                [o.kind if isinstance(o, Probe) else STEP for o in self.origins], np.int64
+        allowed = packing.index([None, *(move.tests for move in moves[1:])])
+        kinds = [origin.kind if isinstance(origin, Probe) else STEP for origin in self.origins]
+        moves_tokens = [not move.updates.keys().isdisjoint(packing.tokens) for move in moves]
+        token_starts = _starts(move.token_tests for move in moves)
+        clock_starts = _starts(move.clock_tests for move in moves)
+        return {
+            "words": packing.words,
+            "finite_bytes": packing.finite_bytes,
+            "move_blocks": allowed.shape[2],
+            "allowed": allowed,
+            "moves": _ints([[*kinds, 0], token_starts, clock_starts, [*moves_tokens, 0]]).T,
+            "keep": ~packing.packed([(n, packing.mask[n]) for n, _ in each] for each in assigned),
+            "put": packing.packed(assigned),  # type: ignore[arg-type]
+            **self._token_tables(),
+            **self._clock_tables(),
+        }
+
+    def _token_tables(self) -> dict[str, Any]:
+        """A test is (byte, its increment, other byte, its increment, allowed signs)."""
+        byte, tokens = self.packing.byte, self.packing.tokens
+        tests = (test for move in self.moves for test in move.token_tests)
+        sources = np.tile(_ints([(byte(token), 0) for token in tokens]), (len(self.moves), 1, 1))
+        for number, move in enumerate(self.moves):
+            for slot, value in move.updates.items():
+                if isinstance(value, Linear) and slot in tokens:
+                    source, is_raised = token_source(self.layout, value)
+                    step = move.rank_steps[source] if is_raised else 0
+                    sources[number, tokens.index(slot)] = byte(source), step
+        return {
+            "tokens": len(tokens),
+            "counters": sum(
+                1 << tokens.index(n) for n in counters(self.layout, self.moves, tokens)
             ),
-            allowed=self._index([self.forbidden(move) for move in self.moves]),
-            keep=~_rows(cleared, self.words),
-            put=_rows([self._mask(iter(each)) for each in assigned], self.words),
-            token_test_start=_starts([move.token_tests for move in self.moves]),
-            token_tests=_rows(
+            "token_tests": _ints(
+                [(byte(t.left), t.left_step, byte(t.right), t.right_step, t.signs) for t in tests]
+            ),
+            "token_moves": sources,
+        }
+
+    def _clock_tables(self) -> dict[str, Any]:
+        """A test is (i, j, the bound on clock i - clock j), and a limit is (clock, bound)."""
+        clock, packing = {slot: n for n, slot in enumerate(self.clocks)}, self.packing
+        sources = np.tile(np.arange(len(clock), dtype=np.int64), (len(self.moves), 1))
+        for number, move in enumerate(self.moves):
+            for slot in move.updates.keys() & clock.keys():
+                sources[number, clock[slot]] = clock[clock_source(self.layout, move.updates, slot)]
+        # What each byte adds to a record's row of `lower_upper`.
+        weights: dict[tuple[int, int], Any] = {}
+        for (slot, index), record, weight in self._bounds.weights:
+            place = packing.byte(slot), record
+            weights[place] = weights.get(place, 0) + weight * (packing.in_each_byte(slot) == index)
+        running = packing.index([limit.guard.tests for limit in self.limits])
+        return {
+            "clocks": len(clock),
+            "clock_tests": _ints(
                 [
-                    (token(t.left), t.left_step, token(t.right), t.right_step, t.signs)
-                    for move in self.moves
-                    for t in move.token_tests
-                ],
-                5,
-            ),
-            moves_tokens=np.array(
-                [any(slot in move.updates for slot in self._tokens) for move in self.moves],
-                np.int64,
-            ),
-            token_source=token_moves[:, :, 0].copy(),
-            token_increment=token_moves[:, :, 1].copy(),
-            clock_test_start=_starts([move.clock_tests for move in self.moves]),
-            clock_tests=_rows(
-                [
-                    (clock(t.slot), 0, 2 * t.constant + (not t.strict))
+                    (clock[t.slot], 0, 2 * t.constant + (not t.strict))
                     if t.upper
-                    else (0, clock(t.slot), -2 * t.constant + (not t.strict))
+                    else (0, clock[t.slot], -2 * t.constant + (not t.strict))
                     for move in self.moves
                     for t in move.clock_tests
-                ],
-                3,
+                ]
             ),
-            clock_source=_rows(
-                [
-                    [clock(clock_source(self.layout, move.updates, each)) for each in self.clocks]
-                    for move in self.moves
-                ],
-                len(self.clocks),
-            ),
-            running=self._index([self.forbidden(limit.guard) for limit in self.limits]),
-            limits=_rows(
-                [(clock(each.slot), 2 * each.bound.constant + 1) for each in self.limits], 2
-            ),
-            weights=_rows(
-                [(*self._bits[value], record, weight) for value, record, weight in bounds.weights],
-                4,
-            ),
-            clock_rows=_rows(bounds.clock_rows, 2),
-            lower_upper=bounds.lower_upper,
-        )
+            "clock_source": sources,
+            "limit_blocks": running.shape[2],
+            "running": running,
+            "limits": _ints([(clock[x.slot], 2 * x.bound.constant + 1) for x in self.limits]),
+            "records": 1 + max((record for record, _ in self._bounds.clock_rows[1:]), default=0),
+            "weight_count": len(weights),
+            "weight_places": _ints(list(weights)),
+            "weights": _ints(list(weights.values())),
+            "clock_rows": _ints(self._bounds.clock_rows),
+            "lower_upper": self._bounds.lower_upper,
+        }
 
-    def _index(self, forbidden: list[list[int]]) -> Ints:
-        """Bit sets of guards, to be intersected over a state's bytes."""
-        masks = _rows(forbidden, self.words).T[:, None, :] >> np.arange(0, _WORD_BITS, 8)[:, None]
-        used = len(self._bits) // 8 + 1
-        per_byte = masks.reshape(self.words * _WORD_BITS // 8, 1, len(forbidden))[:used]
-        passes = (per_byte.astype(np.uint8) & np.arange(256, dtype=np.uint8)[:, None]) == 0
-        padded = np.pad(passes, ((0, 0), (0, 0), (0, 64 - len(forbidden) % 64)))
-        return np.packbits(padded, axis=2, bitorder="little").view("<i8").astype(np.int64)
-
-    def _token_move(self, move: Move, slot: int | None) -> tuple[int, int]:
-        value = None if slot is None else move.updates.get(slot)
-        if not isinstance(value, Linear):
-            return self._tokens.index(slot), 0
-        source, raised = token_source(self.layout, value)
-        return self._tokens.index(source), move.rank_steps[source] if raised else 0
-
-    def _place_bits(self) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
-        values = (
-            (number, index)
-            for number, slot in enumerate(self.layout.slots)
-            for index in range(len(slot.domain))
-        )
-        for position, value in enumerate(values):
-            yield value, divmod(position, _WORD_BITS)
-
-    def _mask(self, values: Iterator[tuple[int, int]]) -> list[int]:
-        words = [0] * self.words
-        for value in values:
-            word, bit = self._bits[value]
-            words[word] |= 1 << bit
-        return words
+    @functools.cached_property
+    def _bounds(self) -> ClockBounds:
+        return clock_bounds(self.layout, self.moves, self.limits, self.clocks)
 
     def _live_clocks(self) -> list[int | None]:
         """The clocks that are tested, or are copied into one that is."""
         live: set[int | None] = {limit.slot for limit in self.limits}
         live |= {test.slot for move in self.moves for test in move.clock_tests}
         while True:
-            copied = {clock_source(self.layout, m.updates, x) for m in self.moves for x in live}
+            copied = {
+                clock_source(self.layout, move.updates, slot)
+                for move in self.moves
+                for slot in move.updates.keys() & live
+            }
             if copied <= live:
                 return [None, *sorted(slot for slot in live if slot is not None)]
             live |= copied
 
 
-def _rows(rows: Sequence[Sequence[int]], width: int) -> Ints:
-    return np.array(rows, np.int64).reshape(len(rows), width)
+def _never_passes(test: ClockTest) -> bool:
+    return test.upper and test.constant < test.strict
 
 
-def _starts(groups: Sequence[Sequence[Any]]) -> Ints:
-    return np.array([0, *itertools.accumulate(map(len, groups))], np.int64)
+def _without_idle_tests(move: Move) -> Move:
+    """No clock is below 0. Without such tests, a model whose timings are unbounded has no zones."""
+    tests = tuple(
+        test for test in move.clock_tests if test.upper or test.constant + test.strict > 0
+    )
+    return move if len(tests) == len(move.clock_tests) else move._replace(clock_tests=tests)
+
+
+def _ints(rows: Sequence[Any]) -> Ints:
+    return np.array(rows, np.int64)
+
+
+def _starts(groups: Iterable[Sequence[Any]]) -> list[int]:
+    return [0, *itertools.accumulate(map(len, groups))]

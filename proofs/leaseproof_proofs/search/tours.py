@@ -14,11 +14,11 @@ import numpy as np
 
 from leaseproof_model import Model, Record
 from leaseproof_model.concrete import Concrete
-from leaseproof_model.tracing import Guard, Rule
+from leaseproof_model.tracing import Rule
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.search.counterexample import UnconfirmedError, earliest_run, latest_run
 from leaseproof_proofs.search.explore import encode
-from leaseproof_proofs.search.graph import ZoneGraph, value_flags
+from leaseproof_proofs.search.graph import ZoneGraph
 from leaseproof_proofs.search.tables import Encoding
 from leaseproof_proofs.trace import Event
 
@@ -65,7 +65,11 @@ class _Planner:
     def __init__(self, encoding: Encoding, zones: ZoneGraph) -> None:
         self._encoding = encoding
         self._zones = zones
-        self._parents, self._moves, self._values = zones.tree()
+        self._parents, self._moves, self._states = zones.tree()
+        packing = encoding.packing
+        self._columns = [(n, value) for n, size in packing.sizes.items() for value in range(size)]
+        # For each node, a flag for each value of each finite field.
+        self._values = np.array([packing.values(self._states, n) == v for n, v in self._columns]).T
         numbers: dict[int, int] = {}
         self._branch = [numbers.setdefault(id(each), len(numbers)) for each in encoding.origins]
         self._covered: set[Goal] = set()
@@ -108,8 +112,7 @@ class _Planner:
             reached = self._zones.enabled_at(number) is not None
             if not (isinstance(rule, Rule) and reached and self.leads(number)):
                 continue
-            fails = self._values[1:, value_flags(encoding.forbidden(move))].any(axis=1)
-            passing = np.flatnonzero(~fails) + 1
+            passing = np.flatnonzero(encoding.packing.passes(self._states[1:], move.tests)) + 1
             for value in values(rule.call.members):
                 nodes = passing[self._values[passing, value]]
                 for node in nodes[:_TRIES_A_PAIR].tolist():
@@ -123,12 +126,10 @@ class _Planner:
         for number, slot in enumerate(layout.slots):
             for index, value in enumerate(slot.domain):
                 if isinstance(value, Record) or slot.record in members:
-                    others = frozenset(range(len(slot.domain))) - {index}
-                    only = self._encoding.forbidden(Guard(tests=((number, others),)))
-                    yield int(value_flags(only).argmax())
+                    yield self._columns.index((number, index))
 
     def _is_possible(self, concrete: Concrete, edge: _Edge) -> bool:
-        path = self._encoding.steps([*self._zones.moves_to(edge.node), edge.move])
+        path = self._encoding.steps(self._zones.run_through(*edge))
         try:
             earliest_run(self._encoding, concrete, path)
         except UnconfirmedError:  # its clocks or tokens do not allow it there

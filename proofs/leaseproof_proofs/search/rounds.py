@@ -1,0 +1,83 @@
+"""One thread's share of a round: the stages that only read the graph, and their buffers."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaseproof_proofs.search.frame import CANDIDATE_ROW, FRAME
+from leaseproof_proofs.search.native import Stage
+
+_CACHE_BYTES = 256 * 1024
+
+
+class Frame:
+    """The kernel's record. It keeps the arrays that it points to alive."""
+
+    def __init__(self) -> None:
+        self.record = np.zeros(1, FRAME)
+        self.address: int = self.record.ctypes.data
+        self.arrays: dict[str, NDArray[Any]] = {}
+        self._fields = self.record.view(np.int64).data
+
+    def __getitem__(self, name: str) -> int:
+        return self._fields[_PLACES[name]]
+
+    def update(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if isinstance(value, np.ndarray):
+                array = self.arrays[name] = np.ascontiguousarray(value)
+                value = array.ctypes.data
+            self._fields[_PLACES[name]] = value
+
+    def copy_from(self, other: "Frame", fields: slice) -> None:
+        self._fields[fields] = other._fields[fields]
+
+
+_PLACES = {name: place for place, name in enumerate(FRAME.names or ())}
+SHARED = slice(0, _PLACES["first"])
+"""The fields of the tables and the graph."""
+
+
+class Share(Frame):
+    def __init__(self, graph: Frame, entry_type: str) -> None:
+        super().__init__()
+        self._width, clocks = CANDIDATE_ROW + graph["words"], graph["clocks"]
+        self._entry_type = entry_type
+        # Candidates are sifted while they are still in the cache.
+        most = max(64, _CACHE_BYTES // (8 * self._width + 2 * clocks * clocks))
+        scratch = np.zeros(13 * clocks + 3 * graph["members"] + graph["words"], np.int64)
+        self.update(
+            {"most": most, "scratch": scratch, "scratch_zone": np.empty(clocks**2, entry_type)}
+        )
+        self._make_room(2 * most, 2 * most * clocks**2)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays.values())
+
+    def work(self, stages: Sequence[Stage], zones: int, first: int, last: int) -> None:
+        self.update({"first": first, "last": last, "count": 0, "sifted": 0, "candidate_end": 0})
+        expand, *others = stages
+        while self["first"] < last:
+            had_room = expand(self.address, zones)
+            for stage in others:
+                stage(self.address, zones)
+            if not had_room:
+                self._make_room(3 * self["candidate_room"] // 2, 3 * self["zone_room"] // 2)
+
+    def _make_room(self, candidates: int, entries: int) -> None:
+        rows = np.empty((candidates, self._width), np.int64)
+        zones = np.empty(entries, self._entry_type)
+        if self.arrays.get("candidates") is not None:
+            rows[: self["count"]] = self.arrays["candidates"][: self["count"]]
+            zones[: self["candidate_end"]] = self.arrays["candidate_zones"][: self["candidate_end"]]
+        self.update(
+            {
+                "candidates": rows,
+                "candidate_zones": zones,
+                "candidate_room": candidates,
+                "zone_room": entries,
+            }
+        )
