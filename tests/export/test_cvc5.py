@@ -4,7 +4,8 @@ import cvc5
 
 from fischer import Fischer
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.export.smtlib import proofs_as_smtlib, to_smtlib
+from leaseproof_proofs.export.proofs import proofs_as_smtlib
+from leaseproof_proofs.export.smtlib import to_smtlib
 
 LEMMAS = ["writers_began_before_the_last_write", "nobody_writes_over_a_critical_process"]
 

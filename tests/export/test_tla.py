@@ -124,7 +124,7 @@ def test_each_model_and_its_text_offer_the_same_steps(claim):
     [
         ("lease_age >= ", "lease_age < "),
         ("lease_age' = 0", "lease_age' = lease_age"),
-        ("/\\ OnTime'", "/\\ TRUE"),
+        ("lease_age > ", "lease_age < "),
         ("token + gap", "token"),
         ('IF holder # "None"', 'IF holder = "None"'),
         ("a # b /\\ ", ""),
@@ -273,5 +273,7 @@ def test_any_names_make_a_module_with_the_same_states():
 def test_what_tlc_cannot_hold_is_refused():
     with pytest.raises(ModelError, match="give a longer tick"):
         to_tla(Fischer(2, 1, 2**31), "exclusion")
+    with pytest.raises(ModelError, match="no state"):
+        to_tla(type("Empty", (Model,), {"never": invariant(lambda self: False)})(), "never")
     with pytest.raises(ModelError, match="already missed a deadline"):
         to_tla(Maze([(0, 1, [], ("x", "y"))], {0: ("x", -1)}), "is_never_late_at_the_end")

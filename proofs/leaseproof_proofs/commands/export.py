@@ -11,10 +11,13 @@ from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.commands.output import EXIT_CODES, BadInputError, Output, printable
 from leaseproof_proofs.designs import every_claim
 from leaseproof_proofs.export.folder import write_export
-from leaseproof_proofs.export.smtlib import PROOFS, Script, proofs_as_smtlib
+from leaseproof_proofs.export.proofs import proofs_as_smtlib
+from leaseproof_proofs.export.smtlib import Script
 from leaseproof_proofs.export.ticks import TooManyTicksError
 from leaseproof_proofs.export.tla import Tla, to_tla
 from leaseproof_proofs.export.vocabulary import Names
+from leaseproof_proofs.own_models.loader import OwnModel, is_model_file, load_model
+from leaseproof_proofs.own_models.mistakes import located
 from leaseproof_proofs.reports.findings import wrapped
 from leaseproof_proofs.source import one_source
 
@@ -25,10 +28,14 @@ _LONGEST_SLUG = 100
 def run(options: Namespace) -> Output:
     if options.tick == 0:
         raise BadInputError("--tick must be at least 1ms")
+    if is_model_file(options.file):
+        own = load_model(options.file, options.set)
+        with located(own.path):
+            return _export(own.claims(), options, own)
     return _export(every_claim(one_source(options.file, options.profile).file), options)
 
 
-def _export(claims: Sequence[Claim], options: Namespace) -> Output:
+def _export(claims: Sequence[Claim], options: Namespace, own: OwnModel | None = None) -> Output:
     folder, budget = Path(options.output), Budget(options.timeout, options.max_memory)
     files: dict[Path, str] = {}
     replaced: list[Path] = []
@@ -42,9 +49,9 @@ def _export(claims: Sequence[Claim], options: Namespace) -> Output:
             entry |= {"tla": str(path), "tick_ms": tla.tick_ms, "caveats": tla.caveats}
             text += _tla_text(tla, path)
         if options.to != "tla":
-            replaced += [folder / name / proof for proof in PROOFS]
+            replaced.append(folder / name)
             entry["obligations"] = []
-            for proof, scripts in proofs_as_smtlib(claim, budget).items():
+            for proof, scripts in proofs_as_smtlib(claim, budget, own).items():
                 for path, script in _numbered(folder / name / proof, scripts):
                     files[path] = script.text
                     about = {"name": script.name, "met_if": script.met_if, "status": script.status}

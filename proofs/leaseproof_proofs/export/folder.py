@@ -19,7 +19,7 @@ def write_export(files: Mapping[Path, str], obligation_folders: list[Path]) -> N
         for folder in {path.parent for path in files}:
             folder.mkdir(parents=True, exist_ok=True)
         for folder in obligation_folders:
-            for path in folder.glob("*.smt2"):
+            for path in folder.glob("*/*.smt2"):
                 if path not in files and _is_ours(path):
                     path.unlink()
         for path, text in files.items():

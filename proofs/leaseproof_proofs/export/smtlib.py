@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from leaseproof_model import Claim, Model, Premises
+from leaseproof_model import Model, Premises
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.export.folder import MARK
 from leaseproof_proofs.export.vocabulary import plain
 from leaseproof_proofs.smt.obligations import Group, Obligations
 from leaseproof_proofs.smt.outcomes import Outcome, Status
 from leaseproof_proofs.smt.prover import prove
-from leaseproof_proofs.verify import theorem_covers
-
-PROOFS = ("theorem", "progress")
 
 _HEADER = f"""; {MARK}
 ; A finite field is an index into its type's values, a token an integer, and a clock or timing a
@@ -30,26 +27,17 @@ class Script(NamedTuple):
     """What Z3 made of it."""
 
 
-def proofs_as_smtlib(claim: Claim, budget: Budget) -> dict[str, list[Script]]:
-    """Its theorem, if it has one. Unless that covers these timings, also that time can pass."""
-    proofs = {}
-    if theorem := claim.theorem:
-        goals = [theorem.invariant or claim.invariant, *theorem.lemmas]
-        proofs["theorem"] = to_smtlib(theorem.model, goals, theorem.premises, budget)
-    if not theorem_covers(claim) or any(x.status != "discharged" for x in proofs["theorem"]):
-        proofs["progress"] = to_smtlib(claim.model, claim.progress_lemmas, budget=budget)
-    return proofs
-
-
 def to_smtlib(
     build: Callable[[int], Model],
     claims: Sequence[str] = (),
     premises: Premises | None = None,
     budget: Budget | None = None,
+    *,
+    as_built: bool = False,
 ) -> list[Script]:
     """One script for each outcome of `prove` with the same arguments, in the same order."""
-    satisfiable, *outcomes = prove(build, claims, premises, budget).outcomes
-    obligations = Obligations(build, claims, premises or Premises())
+    satisfiable, *outcomes = prove(build, claims, premises, budget, as_built=as_built).outcomes
+    obligations = Obligations(build, claims, premises or Premises(), as_built=as_built)
     steps = [
         (group.given, goal) for group in obligations.induction for goal in group.goals.values()
     ]

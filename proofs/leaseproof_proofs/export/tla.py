@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from leaseproof_model import Model
+from leaseproof_model import Model, ModelError
 from leaseproof_model.layout import Call
 from leaseproof_proofs.export.branches import BranchWriter, Variables
 from leaseproof_proofs.export.clocks import can_miss, clock_uses
@@ -37,7 +37,7 @@ class Tla(NamedTuple):
     longest: int
     """The longest timing, in ticks."""
     caveats: list[str]
-    """How TLC's verdict can differ from the one in real time. None: it cannot."""
+    """How TLC's verdict can differ from the one in real time. Empty if it cannot."""
 
 
 def to_tla(
@@ -87,7 +87,7 @@ def _how_to_run(name: str) -> Lines:
     java = "\\*   java -cp tla2tools.jar"
     return [
         "\\* On one machine:",
-        f"{java} tlc2.TLC -deadlock -workers auto {name}",
+        f"{java} tlc2.TLC -deadlock -workers 4 {name}",
         "\\* On several, with one server and any number of workers:",
         f"{java} tlc2.tool.distributed.TLCServer -deadlock {name}",
         f"{java} tlc2.tool.distributed.TLCWorker SERVER_HOST",
@@ -114,6 +114,8 @@ class _Module:
         self._ticked = ticked
         self._uses = clock_uses(ticked)
         self._variables = Variables(ticked.layout, self._uses)
+        if not self._variables.slots:  # TLC would find no state, and so no error
+            raise ModelError("the model has no state to export")
         self._words = self._variables.words
         self._misses = [move for each in ticked.misses.values() for move in each]
         self.invariant = self._words.names.identifier("invariant", invariant)
@@ -123,11 +125,10 @@ class _Module:
         variables, ticked, words = self._variables, self._ticked, self._words
         yield ["EXTENDS Integers, FiniteSets"]
         yield [f"{name} == {words.listed(members)}" for name, members in words.classes.items()]
-        if variables.slots:
-            yield ["VARIABLES", *self._declarations()]
+        yield ["VARIABLES", *self._declarations()]
         yield _defined("vars", sequence("", variables.slots))
         starts = [[self._initial(name)] for name in variables.slots]
-        yield _defined("Init", bulleted(AND, starts) or ["TRUE"])
+        yield _defined("Init", bulleted(AND, starts))
         if variables.caps:
             yield ["Min(x, y) == IF x < y THEN x ELSE y"]
         if variables.tokens:
