@@ -93,7 +93,7 @@ class Protocol(ABC):
         return {}
 
     def suggest(self, file: TimingFile, margins: Margins) -> Changes | None:
-        """Safe timings, or `ConflictError`. None leaves the section alone."""
+        """Safe timings, or `ConflictError`. With None, one setting moves, if it must."""
         return None
 
 

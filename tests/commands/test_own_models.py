@@ -130,6 +130,12 @@ def test_the_examples_are_checked_as_they_are():
     assert (commit[0], commit[2]["TwoPhaseCommit.consistent"]["states"]) == (0, 288)
 
 
+def test_the_model_in_the_reference_is_proved(tmp_path):
+    source = (ROOT / "docs/modelling.md").read_text().split("```python\n")[1].split("```")[0]
+    (tmp_path / "lock.py").write_text(source)
+    assert verdict("prove", tmp_path / "lock.py") == (0, "proved")
+
+
 def test_a_violation_has_a_timeline_and_names_the_broken_condition():
     code, report, properties = cli_json("check", FISCHER, "--set", "write=1s")
     found = properties["Fischer.exclusion"]
@@ -217,6 +223,16 @@ def test_a_model_in_which_nothing_happens_is_not_safe(model):
     assert verdict("check", path) == (3, "unknown")
 
 
+def test_a_model_may_log_and_print(model):
+    noisy = "        LOG.debug('x'); print('x'); c.working = False"
+    path = model("import logging\nLOG = logging.getLogger('mine')" + LOCK, FINISH, noisy)
+    assert verdict("check", path) == (0, "holds")
+
+
+def test_an_unbounded_setting_is_outside_the_theorem(model):
+    assert verdict("prove", model(LOCK + THEOREM), "--set", "work=unbounded") == (1, "violated")
+
+
 def test_a_spent_budget_is_unknown():
     assert [cli(each, FISCHER, "--timeout", "0s")[0] for each in ("check", "limits")] == [3, 3]
 
@@ -235,6 +251,7 @@ MEMBERS = '        self.clients = Client.named(f"client {n}" for n in range(clie
         ("working: bool = False", "working: bool = 3", "working: bool", "does not allow"),
         ("working: bool = False", "working: 'Bol' = False", "class Client", "Bol"),
         (FINISH, "        require(c.age < self.age)", "c.age < self", "only with a timing"),
+        (FINISH, "        require(round(c.age) > 5)", "round(", "stands for many numbers"),
         (FINISH, "        c.age = 5", "c.age = 5", "only to 0"),
         (FINISH, "        c.working = 'no'", "'no'", "does not allow"),
         (FINISH, "        c.wroking = False", "wroking", "no field 'wroking'"),
@@ -268,7 +285,7 @@ MEMBERS = '        self.clients = Client.named(f"client {n}" for n in range(clie
         ("ttl: Duration = 10_000", "ttl: Duration = 0.5", "def __init__", "whole number of milli"),
         ("class Client", "class Other(Model): ...\nclass Client", "class Lock", "MODEL = "),
     ],
-    ids=range(29),
+    ids=range(30),
 )
 def test_a_mistake_is_shown_at_its_line(model, old, new, culprit, problem):
     extras = "\nClient.log = []\nTURNS = itertools.cycle([True, False])\n"

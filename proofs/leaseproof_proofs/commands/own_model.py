@@ -129,6 +129,7 @@ def prove(options: Namespace) -> Output:
             verdicts.append(verdict := "unknown" if finding.verdict == "holds" else finding.verdict)
             text += _theorem_text(own, claim, proof, options.verbose)
             if verdict != "proved":
+                text += [""] * bool(proof.open)
                 why = finding.reason or f"the search says: {finding.verdict}"
                 text += wrapped(
                     "so", f"{verdict} at these settings ({why}); see `leaseproof check`"
@@ -146,7 +147,9 @@ def _theorem_text(own: OwnModel, claim: Claim, proof: Proof, verbose: bool) -> I
     yield from wrapped("claim", claim.statement)
     timings = "all durations above 0" if own.marked("condition") else "these durations"
     yield from wrapped("for", f"runs of any length, {theorem.scope}, and {timings}")
-    for condition in theorem.premises_here.conditions:
+    if len(claim.conditions) < len(theorem.premises_here.conditions):
+        yield from wrapped("if", "a condition that no duration can meet at these settings")
+    for condition in claim.conditions:
         yield from (*wrapped("if", formula(condition)), *wrapped("here", with_numbers(condition)))
     yield from wrapped("lemmas", ", ".join(theorem.lemmas) or "none")
     discharged = len(proof.outcomes) - len(proof.open)

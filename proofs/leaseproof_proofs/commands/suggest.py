@@ -10,11 +10,13 @@ from leaseproof_proofs.checker import checker_for
 from leaseproof_proofs.commands.output import Output
 from leaseproof_proofs.designs import design_of
 from leaseproof_proofs.protocol import Margins
+from leaseproof_proofs.protocols import protocol_of
 from leaseproof_proofs.reports.findings import finding_json, finding_text, headline
 from leaseproof_proofs.reports.notes import time_label
 from leaseproof_proofs.source import NOTHING, counterpart, earlier_profiles, one_source
 from leaseproof_proofs.tuning.diff import with_old_assumptions
 from leaseproof_proofs.tuning.limits import worst_times
+from leaseproof_proofs.tuning.nearest import meets_all
 from leaseproof_proofs.tuning.settings import as_tables, as_written, changed, values
 from leaseproof_proofs.tuning.suggest import (
     ConflictError,
@@ -25,7 +27,8 @@ from leaseproof_proofs.tuning.suggest import (
 from leaseproof_proofs.verify import overall
 
 _HOUR_MS = 3_600_000
-_NO_SUGGESTION = "`limits` shows its room, and a failed `check` its smallest repair."
+_FINE = "it meets its conditions. `leaseproof limits` shows its room."
+_STUCK = "no one setting is enough, and for this section only one is moved."
 _NO_HEADROOM = (
     "It has only the slack that rounding leaves, so build your headroom into [assume], or keep "
     "the committed file's safety margins with --base HEAD."
@@ -40,8 +43,12 @@ def run(options: Namespace) -> Output:
     before = todays_bounds(old)
     bounds = {key: max(ms, before.get(key, 0)) for key, ms in todays_bounds(source.file).items()}
     required = changed(source.file, bounds)
+    margins = _margins_to_keep(old, source.file)
+    ours = [name for name in required.protocols() if protocol_of(name).has_runtime]
+    others = [name for name in required.protocols() if name not in ours]
     try:
-        changes = suggest(required, list(required.protocols()), _margins_to_keep(old, source.file))
+        # Today's bounds are those of the runtime's sections, so they bind no other.
+        changes = suggest(required, ours, margins) | suggest(source.file, others, margins)
     except ConflictError as conflict:
         implied = [name for name in conflict.requirements if name in bounds]
         text = [f"no safe timing: {conflict}"]
@@ -50,16 +57,19 @@ def run(options: Namespace) -> Output:
         return Output.of_verdict("violated", _comments(*text), settings=None, conflict=found)
     file = changed(required, changes)
     touched = {setting.partition(".")[0] for setting in changes}
-    left_alone = [name for name in file.protocols() if name not in touched]
-    asides = [f"[{name}] is left as it is: {_NO_SUGGESTION}" for name in left_alone]
+    left_alone = [name for name in others if name not in touched]
+    stuck = [name for name in left_alone if not meets_all(source.file, [name], margins)]
+    asides = [
+        f"[{name}] is left as it is: {_STUCK if name in stuck else _FINE}" for name in left_alone
+    ]
     with checker_for(options) as checker:
-        findings = checker.verify(
-            design_of(source.file if name in left_alone else file, name)
-            for name in file.protocols()
-        )
+        bounded = dict.fromkeys(ours, file) | dict.fromkeys(others, changed(source.file, changes))
+        findings = checker.verify(design_of(each, name) for name, each in bounded.items())
     verdict = overall(finding.verdict for finding in findings)
     properties = [finding_json(finding, source.profile) for finding in findings]
-    if verdict != "safe":  # timings that were not shown to be safe are not offered
+    if verdict != "safe" or (
+        stuck and margins
+    ):  # timings that were not shown to be safe are not offered
         doubts = (f for f in findings if f.verdict not in ("proved", "holds"))
         text = ["no timing was shown to be safe", *(x for f in doubts for x in finding_text(f))]
         lines = [*(f"# {line}" for line in text), *_comments(*asides)]
@@ -73,8 +83,10 @@ def run(options: Namespace) -> Output:
         )
     whole = {**_stated(source.file), **changes}
     text = _comments(
-        "Checked safe. Put this in place of the same sections.",
-        "It keeps the earlier file's safety margins." if old.protocols() else _NO_HEADROOM,
+        "Checked safe." + " Put this in place of the same sections." * bool(changes),
+        "It keeps the earlier file's safety margins."
+        if old.protocols()
+        else _NO_HEADROOM * bool(changes),
         *asides,
         *(f"{f.claim.id}: {headline(f)}" for f in findings if f.slack_ms),
         *(

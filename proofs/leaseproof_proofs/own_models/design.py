@@ -82,7 +82,9 @@ class OwnModel:
             invariant=name,
             witnesses=self.marked("witness"),
             assumptions=[f"{k} = {text}" for k, text in self.written().items()] or ["no settings"],
-            conditions=theorem.premises_here.conditions,
+            conditions=[
+                each for each in theorem.premises_here.conditions if each.left or each.right
+            ],
             close_call=close_calls[0] if len(close_calls) == len(invariants) == 1 else None,
             theorem=theorem,
             scope=_census(families),

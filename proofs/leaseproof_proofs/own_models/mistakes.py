@@ -12,6 +12,10 @@ from leaseproof_model.language import Disabled
 from leaseproof_proofs.commands.output import BadInputError
 from leaseproof_proofs.own_models import MistakeError
 
+_SYMBOLS = (
+    "a clock, a token or a timing in a theorem stands for many numbers, so it can only be added, "
+    "compared, and multiplied by a whole number"
+)
 _NOT_THEIRS = {"leaseproof", "leaseproof_model", "leaseproof_proofs", "site-packages"}
 
 
@@ -40,6 +44,8 @@ def _problem(error: BaseException) -> str:
             return 'the model exits; put a script under `if __name__ == "__main__":`'
         case Disabled():
             return "require() belongs in an action"
+        case TypeError() | AttributeError() if "Symbol" in str(error):
+            return f"{_SYMBOLS} ({type(error).__name__}: {error})"
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 

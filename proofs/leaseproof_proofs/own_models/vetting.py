@@ -159,5 +159,7 @@ def _outside_fields(layout: Layout) -> dict[str, str]:
 
 
 def _contents(value: object) -> str:
-    is_plain_object = not isinstance(value, Record) and not inspect.ismodule(value)
-    return repr((value, getattr(value, "__dict__", None) if is_plain_object else None))
+    """The insides of a library's objects, such as a logger's cache, are not the model's state."""
+    is_library = type(value).__module__.partition(".")[0] in sys.stdlib_module_names
+    hidden = is_library or isinstance(value, Record)
+    return repr((value, None if hidden else getattr(value, "__dict__", None)))

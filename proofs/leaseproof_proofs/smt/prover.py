@@ -12,6 +12,8 @@ from leaseproof_proofs.smt.obligations import Group, Obligations
 from leaseproof_proofs.smt.outcomes import Outcome, Proof, Status
 from leaseproof_proofs.smt.smtlib import every
 
+_TIDYING_SECONDS = 0.25
+
 
 def prove(
     build: Callable[[int], Model],
@@ -62,18 +64,30 @@ class _Solver:
         return Outcome("the assumptions can be met", statuses.get(answer, "unknown"))
 
     def discharge(self, group: Group) -> list[Outcome]:
-        answer, values = self._check(f"(and {group.given} (not {every(group.goals.values())}))")
+        failing = f"(and {group.given} (not {every(group.goals.values())}))"
+        answer, values = self._check(failing)
         if answer == "unsat":
             return [Outcome(name, "discharged") for name in group.goals]
         if len(group.goals) > 1:
             singles = (Group(group.given, {name: goal}) for name, goal in group.goals.items())
             return [outcome for single in singles for outcome in self.discharge(single)]
         if answer == "sat":
-            return [Outcome(name, "failed", self._describe(values)) for name in group.goals]
+            detail = self._describe(self._in_whole_ms(failing, values))
+            return [Outcome(name, "failed", detail) for name in group.goals]
         return [Outcome(name, "unknown", "Z3 gave no answer in time") for name in group.goals]
 
-    def _check(self, formula: str) -> tuple[str, z3.ModelRef | None]:
-        left_ms = int(min(self._budget.seconds_left(), 24 * 3600) * 1000)
+    def _in_whole_ms(self, formula: str, found: z3.ModelRef) -> z3.ModelRef:
+        """An example that is easier to read, if one comes quickly."""
+        reals = [each for each in found.decls() if each.arity() == 0 and z3.is_real(found[each])]
+        if all(found[each].is_int_value() for each in reals):
+            return found
+        whole = (f"(is_int |{each.name()}|)" for each in reals)
+        return self._check(every([formula, *whole]), _TIDYING_SECONDS)[1] or found
+
+    def _check(
+        self, formula: str, most_seconds: float = 24 * 3600
+    ) -> tuple[str, z3.ModelRef | None]:
+        left_ms = int(min(self._budget.seconds_left(), most_seconds) * 1000)
         if left_ms <= 0:
             return "unknown", None
         self._z3.set(timeout=left_ms)

@@ -2,6 +2,8 @@
 
 import bisect
 import functools
+import math
+from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from leaseproof.timing_file.quantities import LONGEST_MS
 from leaseproof.timing_file.schema import TimingFile
 from leaseproof_model import Claim
 from leaseproof_proofs.designs import design_of
+from leaseproof_proofs.protocol import Margins
 from leaseproof_proofs.smt.smtlib import every, negation
 from leaseproof_proofs.tuning.settings import changed, values
 from leaseproof_proofs.tuning.tracked import Tracked
@@ -31,8 +34,8 @@ class Range(NamedTuple):
     most: int | None
 
 
-def meets_conditions(claim: Claim) -> bool:
-    return not claim.beyond_timing and all(each.slack_ms >= 0 for each in claim.conditions)
+def meets_conditions(claim: Claim, spare_ms: float = 0) -> bool:
+    return not claim.beyond_timing and all(each.slack_ms >= spare_ms for each in claim.conditions)
 
 
 def claims_with(file: TimingFile, sections: Collection[str]) -> dict[str, Claim] | None:
@@ -53,7 +56,16 @@ class _Piece(NamedTuple):
 class Line:
     """The file with one duration free, and the rest as they are."""
 
-    def __init__(self, file: TimingFile, setting: str, sections: Collection[str]) -> None:
+    def __init__(
+        self,
+        file: TimingFile,
+        setting: str,
+        sections: Collection[str],
+        margins: Margins | None = None,
+    ) -> None:
+        self._spare = defaultdict(
+            int, {k: int(ms) for k, ms in (margins or {}).items() if ms < math.inf}
+        )
         self.start = int(min(values(file)[setting], LONGEST_MS))
         self._file = file
         self._setting = setting
@@ -90,16 +102,21 @@ class Line:
             path = every(unknown.path)
             self._pieces[x] = claims and _Piece(  # type: ignore[assignment]
                 path,
-                {name: _formula(claim) for name, claim in claims.items()},
-                {name: meets_conditions(claim) for name, claim in claims.items()},
+                {name: _formula(claim, self._spare[name]) for name, claim in claims.items()},
+                {
+                    name: meets_conditions(claim, self._spare[name])
+                    for name, claim in claims.items()
+                },
             )
         return self._pieces[x]
 
 
-def _formula(claim: Claim) -> str:
+def _formula(claim: Claim, spare_ms: float) -> str:
     slacks = [-1] if claim.beyond_timing else [each.slack_ms for each in claim.conditions]
     return every(
-        f"(>= {slack.term} 0)" if isinstance(slack, Tracked) else str(slack >= 0).lower()
+        f"(>= {slack.term} {spare_ms})"
+        if isinstance(slack, Tracked)
+        else str(slack >= spare_ms).lower()
         for slack in slacks
     )
 

@@ -7,8 +7,9 @@ from leaseproof_proofs.checker import Checker
 from leaseproof_proofs.designs import designs
 from leaseproof_proofs.protocol import Changes
 from leaseproof_proofs.protocols import protocol_of
-from leaseproof_proofs.tuning.ranges import Line, UndecidedError, claims_with, meets_conditions
-from leaseproof_proofs.tuning.settings import changed, chosen_durations, sections_behind, values
+from leaseproof_proofs.tuning.nearest import meets_all, one_setting
+from leaseproof_proofs.tuning.ranges import UndecidedError
+from leaseproof_proofs.tuning.settings import changed, sections_behind, values
 from leaseproof_proofs.tuning.suggest import ConflictError, suggest
 from leaseproof_proofs.verify import Finding, overall
 
@@ -46,23 +47,6 @@ def _groups(file: TimingFile) -> list[list[str]]:
 def _repair(file: TimingFile, group: Sequence[str]) -> Changes:
     switches = protocol_of(group[-1]).switches_to_repair(file)
     file = changed(file, switches)
-    if switches and _meets_all(file, group):
+    if switches and meets_all(file, group, {}):
         return switches
-    return switches | (_one_setting(file, group) or suggest(file, group, {}))
-
-
-def _meets_all(file: TimingFile, group: Sequence[str]) -> bool:
-    claims = claims_with(file, group)
-    return claims is not None and all(map(meets_conditions, claims.values()))
-
-
-def _one_setting(file: TimingFile, group: Sequence[str]) -> Changes | None:
-    ids, found = list(claims_with(file, group) or ()), []
-    for setting in chosen_durations(file, group[-1]):
-        line = Line(file, setting, group)
-        if (value := line.nearest_holding(ids)) is not None:
-            step = protocol_of(setting.partition(".")[0]).step_ms
-            value = (value + (step - 1) * (value > line.start)) // step * step
-            if step == 1 or _meets_all(changed(file, {setting: value}), group):
-                found.append((abs(value - line.start), setting, value))
-    return {min(found)[1]: min(found)[2]} if found else None
+    return switches | (one_setting(file, group, {}) or suggest(file, group, {}))

@@ -12,6 +12,7 @@ from leaseproof_proofs.designs import design_of, designs
 from leaseproof_proofs.protocol import Changes, Margins
 from leaseproof_proofs.protocols import protocol_of
 from leaseproof_proofs.tuning.limits import worst_times
+from leaseproof_proofs.tuning.nearest import meets_all, one_setting
 from leaseproof_proofs.tuning.ranges import claims_with, meets_conditions
 from leaseproof_proofs.tuning.settings import (
     as_toml,
@@ -74,7 +75,11 @@ def suggest(file: TimingFile, sections: Sequence[str], margins: Margins) -> Chan
                 raise ConflictError([claim.id], problem)
     changes: Changes = {}
     for section in sections:
-        changes |= protocol_of(section).suggest(changed(file, changes), margins) or {}
+        so_far = changed(file, changes)
+        chosen = protocol_of(section).suggest(so_far, margins)
+        if chosen is None and not meets_all(so_far, [section], margins):
+            chosen = one_setting(so_far, [section], margins)
+        changes |= chosen or {}
     return changes
 
 

@@ -1,0 +1,61 @@
+"""What the engine does for a section that the runtime does not implement."""
+
+import pkgutil
+
+import pytest
+
+import leaseproof
+from leaseproof.timing_file.schema import OTHER_SYSTEMS, SECTIONS
+from leaseproof_proofs import protocols
+from support import SAFE, cli, cli_json, timing_text
+
+ASSUME = timing_text(assume={"pause": "100ms", "stop": "100ms"}).partition("[heartbeat]")[0]
+
+
+@pytest.fixture
+def kubernetes(tmp_path):
+    def write(name, keys=""):
+        path = tmp_path / name
+        path.write_text(ASSUME.replace('store_outage = "5s"', "") + f"[kubernetes]\n{keys}")
+        return path
+
+    return write
+
+
+def test_every_section_has_its_protocol():
+    found = {module.name for module in pkgutil.iter_modules(protocols.__path__)}
+    assert found == SECTIONS.keys() - {"assume", "require"}
+    assert {name for name in found if not protocols.protocol_of(name).has_runtime} == set(
+        OTHER_SYSTEMS
+    )
+
+
+@pytest.mark.parametrize("name", OTHER_SYSTEMS)
+def test_the_runtime_loads_it_and_rejects_a_misspelling(timing_file, name):
+    assert leaseproof.load_timing(timing_file(**{name: {}})).lease_duration_ms == 30_000
+    with pytest.raises(leaseproof.TimingFileError, match=rf"did you mean \[{name}\]"):
+        leaseproof.load_timing(timing_file(**{name[:-1]: SAFE["heartbeat"]}))
+    with pytest.raises(leaseproof.TimingFileError, match="unknown key"):
+        leaseproof.load_timing(timing_file(**{name: {"nonsense": "1s"}}))
+
+
+def test_a_violation_has_notes_figures_and_a_repair_but_no_replay(kubernetes, tmp_path):
+    path, trace = kubernetes("k.toml", "release_on_cancel = true"), tmp_path / "trace.json"
+    code, report, properties = cli_json("check", path, "--save-trace", trace)
+    assert (code, properties["kubernetes.no-two-leaders"]["replayed"]) == (1, False)
+    assert [(x["setting"], x["value"]) for x in report["repair"]] == [
+        ("kubernetes.release_on_cancel", False)
+    ]
+    assert "client-go" in report["notes"][0]["note"]
+    assert "kubernetes.takeover" in {each["name"] for each in report["figures"]}
+    code, out, _ = cli("replay", trace)
+    assert (code, "no code to run" in out) == (3, True)
+
+
+def test_suggest_moves_a_setting_only_to_keep_a_margin(kubernetes):
+    old, new = kubernetes("old.toml"), kubernetes("new.toml", 'lease_duration = "14s"')
+    code, report, _ = cli_json("suggest", new)
+    assert (code, report["left_alone"]) == (0, ["kubernetes"])
+    code, out, _ = cli("suggest", new, "--old", old)
+    new.write_text(new.read_text().partition("[kubernetes]")[0] + out)
+    assert (code, cli("diff", old, new)[0]) == (0, 0)
