@@ -115,13 +115,13 @@ def test_the_theorem_needs_its_condition_and_every_lemma():
 
 
 @pytest.mark.parametrize(
-    ("timing", "assume", "outage"),
-    [((15, 10, 2), IDEAL, 4999), ((137, 107, 26), IDEAL, 53_499), ((9, 8, 4), IDEAL, 999)],
+    ("timing", "outage"),
+    [((15, 10, 2), 4999), ((137, 107, 26), 53_499), ((9, 8, 4), 999), ((3600, 2400, 2), 1_199_999)],
 )
-def test_the_outage_is_ridden_out_and_no_longer_one_is(checker, timing, assume, outage):
-    assert design(*timing, assume=assume).outage_ridden_out() == outage
-    assert holds(checker, design(*timing, assume=assume), NO_FALSE_LOSS)
-    longer = design(*timing, assume=assume, required_outage=outage + 1)
+def test_the_outage_is_ridden_out_and_no_longer_one_is(checker, timing, outage):
+    assert design(*timing).outage_ridden_out() == outage
+    assert holds(checker, design(*timing), NO_FALSE_LOSS)
+    longer = design(*timing, required_outage=outage + 1)
     assert not holds(checker, longer, NO_FALSE_LOSS)
 
 
@@ -157,6 +157,11 @@ def test_the_conditions_suffice_in_random_mixed_fleets(checker):
             seen.add((number, holds(checker, fleet, number)))
             assert holds(checker, fleet, number) or not met, (claim.id, fleet)
     assert len(seen) == 5
+
+
+def test_time_passes_in_a_model_that_does_not_count_ticks(checker):
+    findings = checker.verify([design(3600, 2400, 2, assume=USUAL)])
+    assert [each.verdict for each in findings] == ["proved", "holds", "holds"]
 
 
 def test_three_pods_change_no_verdict():

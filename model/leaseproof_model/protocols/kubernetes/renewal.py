@@ -36,6 +36,7 @@ class Outage(Enum):
 
 
 _REQUESTS = (Step.WRITING, Step.READING, Step.REWRITING)
+_MOST_TICKS = 20
 
 
 class Renewal(Model):
@@ -58,6 +59,9 @@ class Renewal(Model):
         self.bounds = bounds
         self.longest_outage = longest_outage
         self.has_outage = longest_outage != 0
+        # Otherwise each attempt gets one tick, at any time within a period. That only adds
+        # behaviours, and makes the cost independent of the number of ticks.
+        self.counts_ticks = bounds.window.latest <= bounds.period.latest * _MOST_TICKS
 
     # ---- The leader
 
@@ -95,7 +99,8 @@ class Renewal(Model):
 
     @action(by="leader")
     def tick(self) -> str:
-        require(self.step is not Step.SLEEPING and self.tick_age >= self.bounds.period.earliest)
+        require(self._ticker_runs())
+        require(not self.counts_ticks or self.tick_age >= self.bounds.period.earliest)
         if self.step is Step.WAITING and not self.ticked:
             self.asked = 0
         self.ticked, self.tick_age = True, 0
@@ -164,7 +169,7 @@ class Renewal(Model):
 
     @deadline("tick")
     def ticker_fires(self) -> Due:
-        return None if self.step is Step.SLEEPING else (self.tick_age, self.bounds.period.latest)
+        return (self.tick_age, self.bounds.period.latest) if self._ticker_runs() else None
 
     @deadline("retry")
     def retry_leaves(self) -> Due:
@@ -192,12 +197,17 @@ class Renewal(Model):
 
     # ---- The steps in detail
 
+    def _ticker_runs(self) -> bool:
+        return self.step is not Step.SLEEPING and (self.counts_ticks or not self.ticked)
+
     def _begin(self, step: Step) -> None:
         self.step, self.doomed, self.asked = step, False, 0
 
     def _begin_attempt(self) -> str:
         self._begin(Step.WRITING)
         self.attempt_age, self.ticked = 0, False
+        if not self.counts_ticks:
+            self.tick_age = 0
         return "sends a renewal"
 
     def _answer_due(self, step: Step) -> Due:
