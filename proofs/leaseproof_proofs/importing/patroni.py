@@ -31,6 +31,7 @@ _STARTING_VALUES = (
 _OUTLIVES = Setting(
     "postgres_outlives_patroni", True, "not from your file; false if they always die together"
 )
+_NO_STORE = "it does not name Patroni's store; the verdicts hold for etcd3 alone"
 _BOTH = "to import both, join patroni.yml and the output of `patronictl show-config` with ---"
 
 
@@ -41,9 +42,10 @@ def find(documents: Sequence[object]) -> Import:
     shown = [each for each in blocks if not _is_local(each) and _is_dynamic(each)]
     if members and len(shown) > 1:
         raise UnimportableError("it has several outputs of show-config; import a cluster at a time")
-    if members:
-        return Import([_cluster(each, shown[0] if shown else None) for each in members])
-    return Import([_cluster(None, each) for each in shown])
+    found = [_cluster(each, shown[0] if shown else None) for each in members]
+    found = found or [_cluster(None, each) for each in shown]
+    names_its_store = members and all("etcd3" in each for each in members)
+    return Import(found, warnings=[] if names_its_store or not found else [_NO_STORE])
 
 
 def _is_local(block: Block) -> bool:
@@ -88,12 +90,10 @@ def _cluster(local: Block | None, shown: Block | None) -> Found:
 
 def _doubts(local: Block | None, shown: Block | None) -> Iterator[str]:
     if local is None:
-        yield f"The store, taken to be etcd3, and the watchdog are local settings; {_BOTH}."
+        yield f"The store and the watchdog are local settings; {_BOTH}."
         return
     if shown is None:
         yield f"Patroni reads bootstrap.dcs once, and the cluster may have changed since; {_BOTH}."
-    if "etcd3" not in local:
-        yield "The file names no store. The model describes etcd3 alone."
     for key in (*_TIMINGS, "failsafe_mode"):
         if key in local:
             yield f"The top-level {key} is left out, since Patroni ignores it in a local file."

@@ -1,5 +1,6 @@
 """`[patroni]`: a Patroni cluster on etcd."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
@@ -67,8 +68,9 @@ class PatroniProtocol(Protocol):
 
     def figures(self, file: TimingFile) -> Sequence[Figure]:
         design = self.design(file)
+        margin = Figure("patroni.margin", "the safety margin", design.margin())
         return [
-            Figure("patroni.margin", "the safety margin", design.margin()),
+            *[margin] * (margin.ms > -math.inf and not design.failsafe_mode),
             Figure("patroni.outage", "the outage ridden out", design.outage_ridden_out()),
             Figure("patroni.takeover", "the worst takeover", design.worst_takeover()),
         ]

@@ -183,7 +183,7 @@ class PatroniDesign:
             ],
             conditions=premises.conditions,
             beyond_timing=_NEEDS_A_WATCHDOG if is_hopeless else None,
-            theorem=None if is_hopeless else theorem,
+            theorem=None if is_hopeless or self._unmodelled else theorem,
             vacuous=self._unmodelled,
             notes=[] if orphans else [("leans on", _lean(by_watchdog))],
         )

@@ -25,12 +25,15 @@ class NewLoopOnOldKey(_Rollout):
     """After the reload, the key and the watchdog stay as they were until an update succeeds."""
 
     def claims(self) -> list[Claim]:
-        after = self.new.bounds()
-        skips_sleep = self.old.settings.ttl != self.new.settings.ttl
-        bounds = self.old.bounds()._replace(
-            sleep=INSTANT if skips_sleep else after.sleep, read=after.read, update=after.update
-        )
-        return self.old.exclusions(bounds)
+        old, after = self.old, self.new.bounds()
+        if self.new.settings.watchdog_timeout is None:  # turning it off takes effect at once
+            settings = old.settings._replace(watchdog_timeout=None)
+            old = dataclasses.replace(self.new, settings=settings)
+        if old.settings.ttl != self.new.settings.ttl:
+            # It skips the sleep. It gets a new lease, and then moves the key on a fresh budget.
+            after = after._replace(sleep=INSTANT, update=after.read + after.update)
+        bounds = old.bounds()._replace(sleep=after.sleep, read=after.read, update=after.update)
+        return old.exclusions(bounds)
 
 
 class NewKeyOnOldWatchdog(_Rollout):

@@ -1,0 +1,116 @@
+import tomllib
+
+import pytest
+
+from support import ROOT, cli, cli_json
+
+EXAMPLE = ROOT / "examples/patroni.yml"
+MEMBER = "scope: orders\nname: db1\netcd3: {host: 'etcd:2379', password: hunter2}\n"
+SAFE = MEMBER + "watchdog: {mode: required, safety_margin: 35}\nbootstrap: {dcs: {ttl: 70%s}}\n"
+
+
+@pytest.fixture
+def run_import(tmp_path):
+    def run(text):
+        (tmp_path / "patroni.yml").write_text(text)
+        code, out, err = cli("import", tmp_path / "patroni.yml")
+        (tmp_path / "leaseproof.toml").write_text(out)
+        assert "hunter2" not in out + err
+        return code, out, err
+
+    return run
+
+
+def prose(text):
+    return " ".join(text.replace("# ", "").split())
+
+
+def test_the_example_is_violated_and_its_repair_is_safe(run_import, tmp_path):
+    code, out, _ = run_import(EXAMPLE.read_text())
+    assert (code, "example-password" in out) == (0, False)
+    assert 'loop_wait = "10s" Patroni\'s default' in prose(out)
+    code, out, _ = cli("check", tmp_path / "leaseproof.toml")
+    assert code == 1
+    assert "patroni.no-two-primaries: VIOLATED" in out
+    assert "Patroni 4.1.6" in out and "not conformance-tested" in prose(out)
+    assert 'checked safe: [patroni] ttl = "58s" safety_margin = "32s"' in prose(out)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("loop_wait: 5\nttl: '45'\n", {"ttl": "45s", "loop_wait": "5s", "retry_timeout": "10s"}),
+        ("ttl: 45.9\npostgresql: {use_slots: true}\n", {"ttl": "45s", "watchdog": "automatic"}),
+        (MEMBER + "ttl: 90\n", {"ttl": "30s"}),
+        (MEMBER + "watchdog: {mode: off}\n", {"watchdog": "off"}),
+        (MEMBER + "watchdog: {mode: on}\n", {"watchdog": "off"}),
+        (MEMBER + "watchdog: {mode: Require}\n", {"watchdog": "required", "safety_margin": "5s"}),
+        (MEMBER + "watchdog: {mode: required, driver: testing}\n", {"watchdog": "off"}),
+        (MEMBER + "watchdog: {safety_margin: -1}\n", {"safety_margin": "half-ttl"}),
+        (MEMBER + "bootstrap: {dcs: {watchdog: {mode: required}}}\n", {"watchdog": "automatic"}),
+        ("etcd3: {use_proxies: true}\n", {"use_proxies": True}),
+        (
+            SAFE % ", loop_wait: 2" + "---\nloop_wait: 4\nttl: 80\n",
+            {"ttl": "80s", "loop_wait": "4s"},
+        ),
+        (SAFE % "" + "---\nloop_wait: 4\nttl: 80\n", {"watchdog": "required"}),
+    ],
+)
+def test_settings_are_read_as_patroni_reads_them(run_import, text, expected):
+    code, out, _ = run_import(text)
+    assert code == 0
+    assert expected.items() <= tomllib.loads(out)["patroni"].items()
+
+
+def test_what_patroni_ignores_or_rewrites_is_said(run_import, tmp_path):
+    _, out, _ = run_import(MEMBER + "ttl: 90\nbootstrap: {dcs: {retry_timeout: 20}}\n")
+    rewritten = "loop_wait = 10 s runs as 1 s, retry_timeout = 20 s runs as 14 s"
+    assert "top-level ttl is left out" in prose(out)
+    assert rewritten in prose(out)
+    assert rewritten in prose(cli("check", tmp_path / "leaseproof.toml")[1])
+
+
+def test_a_guess_at_the_store_is_a_warning(run_import):
+    assert "etcd3" in run_import("loop_wait: 5\n")[2]
+    assert "etcd3" not in run_import(MEMBER)[2]
+
+
+@pytest.mark.parametrize(("more", "verdict"), [("", "safe"), (", failsafe_mode: on", "unknown")])
+def test_failsafe_mode_turns_safe_into_unknown(run_import, tmp_path, more, verdict):
+    run_import(SAFE % more)
+    assert cli_json("check", tmp_path / "leaseproof.toml")[1]["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (MEMBER + "bootstrap: {dcs: {ttl: 30s}}\n", "bootstrap.dcs.ttl is not a whole number"),
+        ("loop_wait: hunter2\n", "loop_wait is not a whole number"),
+        ("loop_wait: .inf\n", "loop_wait is not a whole number"),
+        ("loop_wait: 1000000000000\n", "longer than the limit"),
+        (MEMBER + "bootstrap: {dcs: {ttl: '{{ hunter2 }}'}}\n", "unrendered template"),
+        (SAFE % ", failsafe_mode: '${FAILSAFE}'", "unrendered template"),
+        (MEMBER + "bootstrap: {dcs: [hunter2]}\n", "must be a block"),
+        (MEMBER + "watchdog: {safety_margin: '5'}\n", "no quotes or unit"),
+        (MEMBER + "watchdog: {safety_margin: -2}\n", "must be -1 or"),
+        (MEMBER + "watchdog: {mode: required, safety_margin: 25}\n", "promotes no member"),
+        ("scope: orders\nconsul: {token: hunter2}\n", "`consul`"),
+        ("loop_wait: 10\npause: true\n", "paused"),
+        ("loop_wait: 10\nstandby_cluster: {host: hunter2}\n", "standby cluster"),
+        (MEMBER + "citus: {group: 0}\n", "Citus"),
+        (MEMBER + "---\nloop_wait: 1\n---\nloop_wait: 2\n", "a cluster at a time"),
+    ],
+)
+def test_what_cannot_be_judged_is_refused_with_its_cause(run_import, text, cause):
+    code, out, err = run_import(text)
+    assert (code, out) == (2, "")
+    assert cause in prose(err)
+
+
+def test_limits_and_report_cover_the_section(run_import, tmp_path):
+    run_import(SAFE % "")
+    file = tmp_path / "leaseproof.toml"
+    limits = {(x["property"], x["setting"]): x for x in cli_json("limits", file)[1]["limits"]}
+    assert limits["patroni.no-two-primaries", "patroni.safety_margin"]["min_ms"] == 32_000
+    assert cli("report", file, "-o", tmp_path / "report.html")[0] == 0
+    assert "the worst takeover" in (tmp_path / "report.html").read_text().lower()
