@@ -1,6 +1,6 @@
 """TLC's verdict against ours, on every model and every flaw at small timings.
 
-python benchmarks/tlc_agrees.py [--only TEXT] [--timeout SECONDS]
+python benchmarks/tlc_agrees.py [--only TEXT] [--timeout SECONDS] [--symmetry]
 
 It exits with 1 on a disagreement, else with 3 if TLC timed out.
 """
@@ -95,8 +95,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="TEXT", help="the rows that contain this")
     parser.add_argument("--timeout", type=float, default=600, metavar="SECONDS")
+    parser.add_argument("--symmetry", action="store_true")
     options = parser.parse_args()
-    print("| Property | Variant | Ours | Zones | TLC | States |\n|---|---|---|--:|---|--:|")
+    print("| Property | Variant | Ours | TLC | Its states |\n|---|---|---|---|--:|")
     tally = Counter[str]()
     for each in cases():
         if options.only not in f"{each.subject} | {each.variant} |":
@@ -105,10 +106,12 @@ def main() -> int:
         ours = "unknown" if found.cut_short else "violated" if found.counterexample else "holds"
         if each.is_flawed and ours != "violated":
             raise SystemExit(f"these timings do not show {each.variant}")
-        theirs = run_tlc(to_tla(each.model, each.invariant), options.timeout)
+        theirs = run_tlc(
+            to_tla(each.model, each.invariant, symmetry=options.symmetry), options.timeout
+        )
         same = "agree" if theirs.verdict == ours else "DISAGREE"
         tally["timed out" if theirs.verdict == "timed out" else same] += 1
-        row = [each.subject, each.variant, ours, f"{found.stored:,}", theirs.verdict]
+        row = [each.subject, each.variant, ours, theirs.verdict]
         print(
             f"| {' | '.join(row)} | {f'{theirs.states:,}' if theirs.states else ''} |", flush=True
         )

@@ -207,6 +207,32 @@ def test_the_default_tick_can_fall_between_two_strict_guards():
     assert "can miss a violation" in coarse.caveats[0] and "can miss" in coarse.module
 
 
+def test_no_step_lands_beyond_a_deadline():
+    late = Maze([(0, 1, [("x", operator.ge, 4)], ("x", "y"))], {1: ("x", 3)})
+    states = read(late, "is_never_late_at_the_end").reachable()
+    assert {state["Walker_place"]["walker"] for state in states} == {0}
+
+
+class Partial(Fischer):
+    def enter(self, p):
+        require(p is not self.processes[2])
+        super().enter(p)
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "is_symmetric"),
+    [
+        (Fischer(3), "exclusion", True),
+        (TwoPhaseCommit(3), "consistent", True),
+        (Partial(3), "exclusion", False),
+    ],
+)
+def test_only_members_that_are_alike_are_permuted(model, name, is_symmetric):
+    tla = to_tla(model, name, symmetry=True)
+    assert ("SYMMETRY" in tla.config, "Permutations(" in tla.module) == (is_symmetric,) * 2
+    assert tla.config.count("CONSTANT") == 3
+
+
 def test_rounding_is_declared():
     [caveat] = to_tla(Fischer(2, 1000, 1001), "exclusion", tick_ms=500).caveats
     assert "rounded outwards to whole ticks (1001 ms)" in caveat

@@ -81,7 +81,14 @@ def _tla(claim: Claim, name: str, options: Namespace) -> Tla:
     about += [f"It says nothing here: {claim.vacuous}"] if claim.vacuous else []
     model = claim.model(options.owners)
     try:
-        return to_tla(model, claim.invariant, tick_ms=options.tick, name=name, about=about)
+        return to_tla(
+            model,
+            claim.invariant,
+            tick_ms=options.tick,
+            symmetry=options.symmetry,
+            name=name,
+            about=about,
+        )
     except TooManyTicksError as error:
         raise BadInputError(f"{claim.id}: {error} with --tick") from None
 

@@ -29,9 +29,9 @@ _RELATIONS = {
 class Variables:
     """The variables of the module: every field, but for the clocks that nothing reads."""
 
-    def __init__(self, layout: Layout, uses: Mapping[int, Use]) -> None:
+    def __init__(self, layout: Layout, uses: Mapping[int, Use], words: Vocabulary) -> None:
         self.layout = layout
-        self.words = words = Vocabulary(layout)
+        self.words = words
         self.slots: dict[str, list[int]] = {}
         for number, variable in enumerate(words.variable_of):
             self.slots.setdefault(variable, []).append(number)

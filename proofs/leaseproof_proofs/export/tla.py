@@ -21,8 +21,9 @@ from leaseproof_proofs.export.junctions import (
     sequence,
     unchanged,
 )
+from leaseproof_proofs.export.symmetry import symmetric_classes
 from leaseproof_proofs.export.ticks import Cases, Ticked
-from leaseproof_proofs.export.vocabulary import Names, plain
+from leaseproof_proofs.export.vocabulary import Names, Vocabulary, plain
 from leaseproof_proofs.search.constraints import Move
 
 _MOST_TIMINGS_SHOWN = 8
@@ -45,13 +46,17 @@ def to_tla(
     invariant: str,
     *,
     tick_ms: int | None = None,
+    symmetry: bool = False,
     name: str | None = None,
     about: Sequence[str] = (),
 ) -> Tla:
-    """By default the tick divides every timing, so that each run in ticks is a real one."""
+    """By default the tick divides every timing, so that each run in ticks is a real one.
+
+    `symmetry` has TLC permute members that are alike. It tries every order on every state.
+    """
     ticked = Ticked(model, invariant, tick_ms)
     name = Names().identifier("module", name or type(model).__name__)
-    writer, caveats = _Module(ticked, invariant), list(_caveats(ticked))
+    writer, caveats = _Module(ticked, invariant, symmetry), list(_caveats(ticked))
     paragraphs = [
         _comment(*map(plain, about)),
         _comment(f"Traced from {plain(type(model).__name__)}. A tick is {ticked.tick_ms} ms."),
@@ -61,8 +66,7 @@ def to_tla(
     ]
     body = "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
     module = f"\\* {MARK}\n---- MODULE {name} ----\n{body}\n====\n"
-    settings = [f"\\* {MARK}", "SPECIFICATION Spec", f"INVARIANT {writer.invariant}"]
-    config = "\n".join([*settings, *["VIEW View"] * writer.has_view, ""])
+    config = "\n".join([f"\\* {MARK}", *writer.settings(), ""])
     return Tla(name, module, config, ticked.tick_ms, ticked.longest, caveats)
 
 
@@ -110,20 +114,29 @@ class _Operator(NamedTuple):
 
 
 class _Module:
-    def __init__(self, ticked: Ticked, invariant: str) -> None:
+    def __init__(self, ticked: Ticked, invariant: str, symmetry: bool) -> None:
         self._ticked = ticked
         self._uses = clock_uses(ticked)
-        self._variables = Variables(ticked.layout, self._uses)
+        self._words = Vocabulary(ticked.layout, as_constants=symmetry)
+        self._variables = Variables(ticked.layout, self._uses, self._words)
         if not self._variables.slots:  # TLC would find no state, and so no error
             raise ModelError("the model has no state to export")
-        self._words = self._variables.words
+        self._symmetric = symmetric_classes(ticked, self._variables) if symmetry else []
         self._misses = [move for each in ticked.misses.values() for move in each]
-        self.invariant = self._words.names.identifier("invariant", invariant)
-        self.has_view = any(use.states for use in self._uses.values())
+        self._invariant = self._words.names.identifier("invariant", invariant)
+        self._has_view = any(use.states for use in self._uses.values())
+
+    def settings(self) -> Iterator[str]:
+        yield from ("SPECIFICATION Spec", f"INVARIANT {self._invariant}")
+        yield from (f"CONSTANT {name} = {name}" for name in self._words.constants.values())
+        yield from ["VIEW View"] * self._has_view
+        yield from ["SYMMETRY Symmetry"] * bool(self._symmetric)
 
     def paragraphs(self) -> Iterator[Lines]:
         variables, ticked, words = self._variables, self._ticked, self._words
-        yield ["EXTENDS Integers, FiniteSets"]
+        yield ["EXTENDS Integers, FiniteSets" + ", TLC" * bool(self._symmetric)]
+        if words.constants:
+            yield [f"CONSTANTS {', '.join(words.constants.values())}"]
         yield [f"{name} == {words.listed(members)}" for name, members in words.classes.items()]
         yield ["VARIABLES", *self._declarations()]
         yield _defined("vars", sequence("", variables.slots))
@@ -153,9 +166,11 @@ class _Module:
         yield ["---- \\* The claim"]
         breaches = list(self._operators(ticked.breaches, "breaks_", BranchWriter.condition))
         yield from (each.definition for each in breaches)
-        yield _defined(self.invariant, [f"~{x.for_some_members}" for x in breaches] or ["TRUE"])
-        if self.has_view:
+        yield _defined(self._invariant, [f"~{x.for_some_members}" for x in breaches] or ["TRUE"])
+        if self._has_view:
             yield self._view()
+        if self._symmetric:
+            yield ["Symmetry == " + " \\cup ".join(f"Permutations({x})" for x in self._symmetric)]
 
     def _declarations(self) -> Iterator[str]:
         variables = self._variables

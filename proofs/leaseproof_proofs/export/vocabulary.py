@@ -22,7 +22,9 @@ _RESERVED = """
     INVARIANTS NEXT POSTCONDITION PROPERTIES PROPERTY SPECIFICATION SYMMETRY TYPE TYPE_CONSTRAINT
     VIEW
     Cardinality FiniteSets Int Integers IsFiniteSet Nat Naturals Sequences
-    Init Min Next OnTime Rank Renumber Spec Tick View held m n vars x y
+    Any Assert JavaTime Permutations Print PrintT RandomElement SortSeq TLC TLCEval TLCGet TLCSet
+    ToString
+    Init Min Next OnTime Rank Renumber Spec Symmetry Tick View held m n vars x y
 """
 _SAFE_IN_TEXT = " " + re.sub(r'["%\\*]', "", string.punctuation)
 
@@ -54,11 +56,16 @@ class Names:
 class Vocabulary:
     """A shared field is a variable. A member's field is a function of its class's members."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, *, as_constants: bool = False) -> None:
+        """Members are strings, or else constants, which are all that TLC can permute."""
         self.names = Names()
         self._layout = layout
         labels = Names(())
         self._members = {each: labels.unique(each, plain(repr(each))) for each in layout.members}
+        self.constants = {
+            member: self.names.identifier(member, repr(member))
+            for member in (layout.members if as_constants else ())
+        }
         self.classes: dict[str, list[Record]] = {}
         for member in layout.members:
             self.classes.setdefault(self.class_of(member), []).append(member)
@@ -71,7 +78,7 @@ class Vocabulary:
         return self.names.identifier(type(member), type(member).__name__)
 
     def member(self, member: Record, parameters: Parameters) -> str:
-        return parameters.get(member) or f'"{self._members[member]}"'
+        return parameters.get(member) or self.constants.get(member) or f'"{self._members[member]}"'
 
     def set_of(self, members: Iterable[Record]) -> str:
         listed = list(dict.fromkeys(members))

@@ -30,4 +30,5 @@ def add_commands(commands: Commands) -> None:
         metavar="DURATION",
         help="the unit of time in TLA+ (default: one that divides every timing)",
     )
+    parser.add_argument("--symmetry", action="store_true", help="have TLC permute like members")
     add_set(parser)
