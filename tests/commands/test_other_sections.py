@@ -52,6 +52,13 @@ def test_a_violation_has_notes_figures_and_a_repair_but_no_replay(kubernetes, tm
     assert (code, "no code to run" in out) == (3, True)
 
 
+def test_prove_does_not_pass_an_overlap_that_has_no_theorem(tmp_path):
+    path = tmp_path / "patroni.toml"
+    path.write_text(ASSUME + '[patroni]\nttl = "5m"\n')
+    code, _, properties = cli_json("prove", path)
+    assert (code, properties["patroni.no-two-primaries"]["verdict"]) == (1, "proved")
+
+
 def test_suggest_moves_a_setting_only_to_keep_a_margin(kubernetes):
     old, new = kubernetes("old.toml"), kubernetes("new.toml", 'lease_duration = "14s"')
     code, report, _ = cli_json("suggest", new)

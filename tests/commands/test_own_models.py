@@ -126,7 +126,9 @@ def line_with(path, text):
 
 def test_the_examples_are_checked_as_they_are():
     assert verdict("check", FISCHER, "--set", "processes=4") == (0, "proved")
-    commit = cli_json("check", ROOT / "examples/two_phase_commit.py", "--set", "managers=3")
+    commit = cli_json(
+        "check", ROOT / "examples/two_phase_commit.py", "--set", "managers=3", "--no-symmetry"
+    )
     assert (commit[0], commit[2]["TwoPhaseCommit.consistent"]["states"]) == (0, 288)
 
 

@@ -14,6 +14,7 @@ from leaseproof_proofs.reports.findings import formula, with_numbers, wrapped
 from leaseproof_proofs.reports.notes import notes_text
 from leaseproof_proofs.smt.outcomes import Proof
 from leaseproof_proofs.trace import Trace
+from leaseproof_proofs.tuning.settings import is_exclusion
 from leaseproof_proofs.verify import overall, prove_theorem, search_claim, theorem_covers
 
 _MOST_FAILURES_SHOWN = 3
@@ -23,9 +24,20 @@ def run(options: Namespace) -> Output:
     file = optional_file(options.file, options.profile)
     budget = Budget.of(options)
     text: list[str] = []
-    theorems = []
+    theorems, searched = [], []
     for claim in every_claim(file or example_file()):
         if not claim.theorem:
+            if file and is_exclusion(claim):  # no file that allows an overlap may read "safe"
+                result = search_claim(claim, 2, budget)
+                verdict = (
+                    "violated"
+                    if result.counterexample
+                    else "unknown"
+                    if result.cut_short
+                    else "holds"
+                )
+                searched.append(verdict)
+                text += [f"{claim.id}: no theorem", *_conclusion(claim, verdict, None), ""]
             continue
         proof = prove_theorem(claim, budget)
         verdict = "proved" if not proof.open and theorem_covers(claim) else "unknown"
@@ -37,7 +49,7 @@ def run(options: Namespace) -> Output:
         text.append("")
         theorems.append(theorem_json(claim, proof, verdict, has_file=file is not None))
     text += notes_text(file, with_figures=False) if file else ()
-    summary = overall(str(theorem["verdict"]) for theorem in theorems)
+    summary = overall([*searched, *(str(theorem["verdict"]) for theorem in theorems)])
     text.append(summary if file else "no timing file was given, so no timings were judged")
     return Output.of_verdict(summary, text, properties=theorems)
 
