@@ -115,3 +115,10 @@ def test_a_lease_too_long_for_tlc_asks_for_a_tick(timing_file):
 
 def test_running_out_of_time_is_not_success():
     assert cli("export", ROOT / "examples/safe.toml", *FENCING, "--timeout", "1ms")[0] == 3
+
+
+def test_tlc_is_given_symmetry_only_on_request(timing_file):
+    for flags in ([], ["--symmetry"]):
+        cli("export", timing_file(), *FENCING, "--to", "tla", *flags)
+        config = written()["leaseproof-export/heartbeat_no_stale_write.cfg"]
+        assert ("SYMMETRY" in config) == bool(flags)

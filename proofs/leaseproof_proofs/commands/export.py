@@ -85,7 +85,7 @@ def _tla(claim: Claim, name: str, options: Namespace) -> Tla:
             model,
             claim.invariant,
             tick_ms=options.tick,
-            symmetry=options.symmetry,
+            symmetry=options.permute,
             name=name,
             about=about,
         )

@@ -30,5 +30,7 @@ def add_commands(commands: Commands) -> None:
         metavar="DURATION",
         help="the unit of time in TLA+ (default: one that divides every timing)",
     )
-    parser.add_argument("--symmetry", action="store_true", help="have TLC permute like members")
+    parser.add_argument(
+        "--symmetry", dest="permute", action="store_true", help="have TLC permute like members"
+    )
     add_set(parser)
