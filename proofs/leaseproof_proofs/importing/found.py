@@ -10,7 +10,7 @@ class UnimportableError(Exception):
 
 class Setting(NamedTuple):
     key: str
-    value: str | bool | int
+    value: str | bool | int | Sequence[str]
     """As the timing file spells it; `duration` spells a duration."""
     comment: str
     """Where it was found, or whose default it is."""
@@ -36,6 +36,12 @@ class Import(NamedTuple):
 
 Importer = Callable[[Sequence[object]], Import]
 """Takes a file's documents, and finds nothing in those of another system."""
+
+
+def guessed(keys: Sequence[str]) -> list[Setting]:
+    """A comment would not reach `check`, and this key does."""
+    comment = "`check` names these until you confirm and remove them"
+    return [Setting("guessed", list(keys), comment)] if keys else []
 
 
 def duration(ms: int) -> str:

@@ -43,7 +43,7 @@ def _profile_names(found: Sequence[Found]) -> Iterator[str]:
 
 def _table(header: str, settings: Sequence[Setting], notes: Sequence[str]) -> list[str]:
     pairs = [f"{each.key} = {json.dumps(each.value)}" for each in settings]
-    width = max(map(len, pairs), default=0)
+    width = max((len(pair) for pair in pairs if not pair.endswith("]")), default=0)
     rows = (
         f"{pair:<{width}}  # {_inert(each.comment)}" if each.comment else pair
         for pair, each in zip(pairs, settings, strict=True)

@@ -9,6 +9,10 @@ from leaseproof_model.protocols.kubernetes.claims import KubernetesDesign, Setti
 from leaseproof_proofs.protocol import Axis, Changes, Figure, Mix, Protocol, assumptions
 from leaseproof_proofs.tuning.settings import changed, or_unbounded
 
+_GUESSED = (
+    "GUESSED: {}. The verdicts hold only if the program runs with these values. Confirm each in "
+    "its code or its --help, then remove it from `guessed`."
+)
 _VERSION = (
     "The model describes client-go v0.34 (Kubernetes 1.34). It was written from that source, and "
     "is not conformance-tested as leaseproof's own runtime is."
@@ -51,7 +55,8 @@ class KubernetesProtocol(Protocol):
         return Axis("kubernetes.renew_deadline", lease), Axis("kubernetes.retry_period", lease / 2)
 
     def notes(self, file: TimingFile) -> Sequence[str]:
-        return [_VERSION]
+        guessed = ", ".join(dict(file.protocols()["kubernetes"])["guessed"])
+        return [_GUESSED.format(guessed), _VERSION] if guessed else [_VERSION]
 
     def figures(self, file: TimingFile) -> Sequence[Figure]:
         design = self.design(file)

@@ -11,6 +11,10 @@ from leaseproof_model.protocols.patroni.rollout import NewKeyOnOldWatchdog, NewL
 from leaseproof_proofs.protocol import Axis, Changes, Figure, Margins, Mix, Protocol, assumptions
 from leaseproof_proofs.tuning.settings import or_unbounded
 
+_GUESSED = (
+    "GUESSED: {}. The verdicts hold only if the cluster runs with these values. Confirm each with "
+    "`patronictl show-config`, then remove it from `guessed`."
+)
 _VERSION = (
     "The model describes Patroni 4.1.6 on etcd3, and no other store. It was written from that "
     "source and held to measured cut-offs, but is not conformance-tested as leaseproof's own "
@@ -64,7 +68,8 @@ class PatroniProtocol(Protocol):
     def notes(self, file: TimingFile) -> Sequence[str]:
         keys = _keys(file)
         notes = keys.rewriting(), _AUTOMATIC * (keys.watchdog == "automatic"), _VERSION
-        return [note for note in notes if note]
+        guessed = _GUESSED.format(", ".join(keys.guessed)) * bool(keys.guessed)
+        return [note for note in (guessed, *notes) if note]
 
     def figures(self, file: TimingFile) -> Sequence[Figure]:
         design = self.design(file)

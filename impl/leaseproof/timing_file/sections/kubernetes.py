@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 from leaseproof.timing import InvalidTimingError
 from leaseproof.timing_file.keys import WORD, Duration, ProtocolSection, YesOrNo
 
+_Guessable = Literal["lease_duration", "renew_deadline", "retry_period", "release_on_cancel"]
+
 
 class Kubernetes(ProtocolSection):
     requirements = ("takeover",)
@@ -17,6 +19,8 @@ class Kubernetes(ProtocolSection):
     request_timeout: Duration | None = None
     lease_from: Annotated[Literal["record", "own-setting"], WORD] = "record"
     """Where a follower takes the lease's duration from. Before client-go 0.27, its own setting."""
+    guessed: tuple[_Guessable, ...] = ()
+    """The keys that nobody has confirmed. It changes no verdict."""
 
     def timing(self) -> None:
         """Refuses what `NewLeaderElector` refuses."""
@@ -32,7 +36,8 @@ class Kubernetes(ProtocolSection):
 
     def in_force(self) -> dict[str, Any]:
         usual = max(1000, (self.renew_deadline + 1) // 2)
-        return dict(self) | {"request_timeout": self.request_timeout or usual}
+        keys = {key: value for key, value in self if key != "guessed"}
+        return keys | {"request_timeout": self.request_timeout or usual}
 
 
 SECTION = Kubernetes

@@ -1,6 +1,6 @@
 """`[patroni]`: a cluster's settings, with Patroni's defaults and its rewriting of bad values."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import PlainValidator
 
@@ -41,6 +41,11 @@ class Patroni(ProtocolSection):
     use_proxies: YesOrNo = False
     failsafe_mode: YesOrNo = False
     postgres_outlives_patroni: YesOrNo = True
+    guessed: tuple[Literal["ttl", "loop_wait", "retry_timeout"], ...] = ()
+    """The keys that nobody has confirmed. It changes no verdict."""
+
+    def in_force(self) -> dict[str, Any]:
+        return {key: value for key, value in self if key != "guessed"}
 
     def timing(self) -> Running:
         """What really runs, by the rules of `_validate_and_adjust_timeouts` in its `config.py`."""
