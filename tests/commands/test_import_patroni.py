@@ -41,7 +41,12 @@ def test_the_example_is_violated_and_its_repair_is_safe(run_import, tmp_path):
     [
         ("loop_wait: 5\nttl: '45'\n", {"ttl": "45s", "loop_wait": "5s", "retry_timeout": "10s"}),
         ("ttl: 45.9\npostgresql: {use_slots: true}\n", {"ttl": "45s", "watchdog": "automatic"}),
-        (MEMBER + "ttl: 90\n", {"ttl": "30s"}),
+        (MEMBER + "ttl: 90\n---\nloop_wait: 5\n", {"ttl": "30s"}),
+        (SAFE % "" + "---\nttl: 60\nslots: {a: {type: physical}}\n", {"ttl": "60s"}),
+        (SAFE % "" + "---\nslots: {}\nttl: 80\nwatchdog: {mode: off}\n", {"watchdog": "required"}),
+        (MEMBER + "bootstrap: {dcs: {ttl: 70}}\n---\npostgresql: {}\n", {"ttl": "30s"}),
+        ("ttl: 120\nwatchdog: {mode: required}\n", {"ttl": "120s", "watchdog": "automatic"}),
+        ("watchdog: {mode: required}\n---\nttl: 40\n", {"ttl": "40s", "watchdog": "required"}),
         (MEMBER + "watchdog: {mode: off}\n", {"watchdog": "off"}),
         (MEMBER + "watchdog: {mode: on}\n", {"watchdog": "off"}),
         (MEMBER + "watchdog: {mode: Require}\n", {"watchdog": "required", "safety_margin": "5s"}),
@@ -63,11 +68,28 @@ def test_settings_are_read_as_patroni_reads_them(run_import, text, expected):
 
 
 def test_what_patroni_ignores_or_rewrites_is_said(run_import, tmp_path):
-    _, out, _ = run_import(MEMBER + "ttl: 90\nbootstrap: {dcs: {retry_timeout: 20}}\n")
+    _, out, err = run_import(MEMBER + "ttl: 90\n---\nretry_timeout: 20\n")
+    assert "top-level ttl is left out" in err
     rewritten = "loop_wait = 10 s runs as 1 s, retry_timeout = 20 s runs as 14 s"
     assert "top-level ttl is left out" in prose(out)
     assert rewritten in prose(out)
     assert rewritten in prose(cli("check", tmp_path / "leaseproof.toml")[1])
+
+
+def test_several_files_are_read_together(tmp_path):
+    local, shown = tmp_path / "patroni.yml", tmp_path / "shown.yml"
+    local.write_text((SAFE % "").rstrip())
+    shown.write_text("ttl: 50\n")
+    section = tomllib.loads(cli("import", local, shown)[1])["patroni"]
+    assert (section["ttl"], section["watchdog"], "guessed" in section) == ("50s", "required", False)
+    shown.write_text("")
+    code, _, err = cli("import", local, shown)
+    assert code == 2 and "shown.yml: it is empty" in err
+
+
+def test_check_says_that_bootstrap_timings_are_a_guess(run_import, tmp_path):
+    run_import(SAFE % "")
+    assert "GUESSED: ttl, loop_wait" in cli("check", tmp_path / "leaseproof.toml")[1]
 
 
 def test_a_guess_at_the_store_is_a_warning(run_import):
@@ -97,6 +119,10 @@ def test_failsafe_mode_turns_safe_into_unknown(run_import, tmp_path, more, verdi
         ("scope: orders\nconsul: {token: hunter2}\n", "`consul`"),
         ("loop_wait: 10\npause: true\n", "paused"),
         ("loop_wait: 10\nstandby_cluster: {host: hunter2}\n", "standby cluster"),
+        (SAFE % "" + "---\npause: true\npostgresql: {}\n", "paused"),
+        (SAFE % "" + "tags:\n  nosync: false---\nloop_wait: 10\nttl: 30\n", "at its top level"),
+        (MEMBER + "postgresql: {}\n# end---\npostgresql: {}\n", "repeats a top-level key"),
+        (SAFE % "" + "---\nError: hunter2\n", "document 2 is neither"),
         (MEMBER + "citus: {group: 0}\n", "Citus"),
         (MEMBER + "---\nloop_wait: 1\n---\nloop_wait: 2\n", "a cluster at a time"),
     ],

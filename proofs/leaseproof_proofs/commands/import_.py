@@ -1,21 +1,26 @@
 """`leaseproof import`: another system's configuration as a timing file."""
 
+import contextlib
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
 from leaseproof_proofs.commands.output import BadInputError, Output, printable
-from leaseproof_proofs.importing.documents import read_text
+from leaseproof_proofs.importing.documents import read
 from leaseproof_proofs.importing.found import UnimportableError
 from leaseproof_proofs.importing.importers import imported
 
 
 def run(options: Namespace) -> Output:
-    source = "standard input" if options.file == "-" else Path(options.file).name
-    try:
-        lines, result = imported(source, read_text(options.file))
-    except UnimportableError as error:
-        raise BadInputError(f"{printable(options.file)}: {printable(str(error))}") from None
+    files: list[str] = options.files
+    source = ", ".join("standard input" if file == "-" else Path(file).name for file in files)
+    inputs = []
+    for file in files:
+        with _blaming(file):
+            inputs.append(read(file))
+    with _blaming(", ".join(files)):
+        lines, result = imported(source, inputs)
     # Standard output is usually a file that nobody is watching.
     for each in [*(f"skipped {each}" for each in result.skipped), *result.warnings]:
         print(f"leaseproof import: {printable(each)}", file=sys.stderr)
@@ -31,3 +36,11 @@ def run(options: Namespace) -> Output:
     toml = "".join(f"{line}\n" for line in lines)
     asides = {"skipped": list(result.skipped), "warnings": list(result.warnings)}
     return Output(lines, {"toml": toml, "programs": programs, **asides})
+
+
+@contextlib.contextmanager
+def _blaming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except UnimportableError as error:
+        raise BadInputError(f"{printable(file)}: {printable(str(error))}") from None

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
@@ -23,6 +24,19 @@ _Base = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 class _Loader(_Base):  # type: ignore[misc, valid-type]
     """A date, or a value with a tag of its own such as `!vault`, is read as its tag alone."""
 
+    def construct_document(self, node: yaml.Node) -> object:
+        """Of two files that have run together, the second would replace the first's keys."""
+        seen: set[str] = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise UnimportableError(
+                        f"line {key.start_mark.line + 1} repeats a top-level key; if two files "
+                        "have run together, give each as a FILE of its own"
+                    )
+                seen.add(key.value)
+        return super().construct_document(node)
+
 
 for _tag in (None, "tag:yaml.org,2002:timestamp"):
     _Loader.add_constructor(_tag, lambda loader, node: f"<{node.tag}>")
@@ -33,8 +47,20 @@ def is_template(text: str) -> bool:
     return bool(_PLACEHOLDER.search(text))
 
 
-def read_text(file: str) -> str:
+class Input(NamedTuple):
+    documents: list[object]
+    has_placeholder: bool
+
+
+def read(file: str) -> Input:
     """`-` is standard input."""
+    text = _read_text(file)
+    if not (parsed := parse(text)):
+        raise UnimportableError("it is empty")
+    return Input(parsed, is_template(text))
+
+
+def _read_text(file: str) -> str:
     most = LARGEST_MIB * 2**20
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:

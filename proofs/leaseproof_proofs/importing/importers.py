@@ -1,5 +1,7 @@
 """Offers a file to each system's importer."""
 
+from collections.abc import Sequence
+
 from leaseproof import TimingFileError
 from leaseproof.timing_file.reader import DEFAULT_PATH, read_profiles
 from leaseproof_proofs.importing import documents, patroni
@@ -14,18 +16,19 @@ _NOTHING = (
 )
 
 
-def imported(source: str, text: str) -> tuple[list[str], Import]:
+def imported(source: str, inputs: Sequence[documents.Input]) -> tuple[list[str], Import]:
     """The lines of a timing file that `check` can read, and what they were made from."""
-    parsed = documents.parse(text)
-    if not parsed:
-        raise UnimportableError("it is empty")
-    results = [importer(parsed) for importer in IMPORTERS]
+    parsed = [document for each in inputs for document in each.documents]
+    try:
+        results = [importer(parsed) for importer in IMPORTERS]
+    except RecursionError:
+        raise UnimportableError("its aliases are nested too deeply") from None
     found = [each for result in results for each in result.found]
     skipped = [each for result in results for each in result.skipped]
     if not found and skipped:
         raise UnimportableError(f"there is nothing to check: {'; '.join(skipped[:5])}")
     if not found:
-        hint = f". If it is a template, {documents.RENDER}" * documents.is_template(text)
+        hint = f". If it is a template, {documents.RENDER}" * any(x.has_placeholder for x in inputs)
         raise UnimportableError(_NOTHING + hint)
     lines = timing_file(source, found, skipped)
     try:

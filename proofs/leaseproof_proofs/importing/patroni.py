@@ -6,7 +6,14 @@ from typing import Any
 from leaseproof.timing_file.quantities import LONGEST_MS
 from leaseproof.timing_file.sections.patroni import HALF_TTL, Patroni
 from leaseproof_proofs.importing.documents import RENDER, is_template
-from leaseproof_proofs.importing.found import Found, Import, Setting, UnimportableError, duration
+from leaseproof_proofs.importing.found import (
+    Found,
+    Import,
+    Setting,
+    UnimportableError,
+    duration,
+    guessed,
+)
 
 Block = Mapping[Any, Any]
 
@@ -20,6 +27,24 @@ _ONLY_DYNAMIC = (
     "synchronous_mode",
     "primary_start_timeout",
 )
+_DYNAMIC = (
+    *_ONLY_DYNAMIC,
+    "ttl",
+    "pause",
+    "slots",
+    "ignore_slots",
+    "member_slots_ttl",
+    "standby_cluster",
+    "check_timeline",
+    "max_timelines_history",
+    "maximum_lag_on_syncnode",
+    "synchronous_mode_strict",
+    "synchronous_node_count",
+    "primary_stop_timeout",
+    "master_start_timeout",
+    "master_stop_timeout",
+)
+_LOCAL_POSTGRESQL = ("data_dir", "listen", "connect_address", "authentication")
 _DEFAULT = "Patroni's default"
 _STARTING_VALUES = (
     Setting("pause", "500ms", "how late Patroni can be at each step, with its queries"),
@@ -32,20 +57,42 @@ _OUTLIVES = Setting(
     "postgres_outlives_patroni", True, "not from your file; false if they always die together"
 )
 _NO_STORE = "it does not name Patroni's store; the verdicts hold for etcd3 alone"
-_BOTH = "to import both, join patroni.yml and the output of `patronictl show-config` with ---"
+_BOTH = "give import both patroni.yml and the output of `patronictl show-config`, as two FILEs"
 
 
 def find(documents: Sequence[object]) -> Import:
     """Each local file is a member. The output of `show-config` overrides what they bootstrap."""
-    blocks = [each for each in documents if isinstance(each, dict)]
-    members = [each for each in blocks if _is_local(each)]
-    shown = [each for each in blocks if not _is_local(each) and _is_dynamic(each)]
+    members, shown = _members_and_shown(documents)
     if members and len(shown) > 1:
         raise UnimportableError("it has several outputs of show-config; import a cluster at a time")
     found = [_cluster(each, shown[0] if shown else None) for each in members]
     found = found or [_cluster(None, each) for each in shown]
     names_its_store = members and all("etcd3" in each for each in members)
-    return Import(found, warnings=[] if names_its_store or not found else [_NO_STORE])
+    warnings = [line for each in members for line in _ignored(each)]
+    return Import(found, warnings=warnings + [_NO_STORE] * bool(found and not names_its_store))
+
+
+def _members_and_shown(documents: Sequence[object]) -> tuple[list[Block], list[Block]]:
+    blocks: list[Block] = [each for each in documents if isinstance(each, dict)]
+    members = [each for each in blocks if _is_local(each)]
+    if not members:
+        shown = [each for each in blocks if _is_surely_shown(each)]
+        # Either file can have a watchdog block, so it tells only where nothing else does.
+        members = [x for x in blocks if isinstance(x.get("watchdog"), dict) and x not in shown]
+        if not members:
+            return [], shown
+    shown = []
+    for number, each in enumerate(documents, 1):
+        if each in members or (isinstance(each, dict) and "kind" in each):
+            continue
+        if not isinstance(each, dict) or not _may_be_shown(each):
+            # To pass over it might be to judge bootstrap.dcs in place of what runs.
+            raise UnimportableError(
+                f"document {number} is neither a patroni.yml nor the output of "
+                "`patronictl show-config`; leave it out"
+            )
+        shown.append(each)
+    return members, shown
 
 
 def _is_local(block: Block) -> bool:
@@ -53,18 +100,39 @@ def _is_local(block: Block) -> bool:
     return (
         (isinstance(bootstrap, dict) and "dcs" in bootstrap)
         or (isinstance(postgresql, dict) and "data_dir" in postgresql)
-        or isinstance(block.get("watchdog"), dict)
         or "etcd3" in block
-        or ("scope" in block and any(key in block for key in ("restapi", *_OTHER_STORES)))
+        or ("scope" in block and any(x in block for x in ("restapi", "watchdog", *_OTHER_STORES)))
+        or ("watchdog" in block and any(key in block for key in ("name", "restapi")))
     )
 
 
-def _is_dynamic(block: Block) -> bool:
-    has_ttl = "ttl" in block and ("postgresql" in block or len(block) == 1)
+def _is_surely_shown(block: Block) -> bool:
+    """With no local file beside it, a `ttl` could be any program's."""
+    company = {*_DYNAMIC, "postgresql", "watchdog"} - {"ttl"}
+    has_ttl = "ttl" in block and (len(block) == 1 or any(key in block for key in company))
     return has_ttl or any(key in block for key in _ONLY_DYNAMIC)
 
 
+def _may_be_shown(block: Block) -> bool:
+    postgresql = block.get("postgresql")
+    is_shared = isinstance(postgresql, dict) and not any(x in postgresql for x in _LOCAL_POSTGRESQL)
+    return is_shared or any(key in block for key in _DYNAMIC)
+
+
+def _ignored(local: Block) -> list[str]:
+    keys = [key for key in _DYNAMIC if key in local]
+    return [
+        f"The top-level {x} is left out, since Patroni ignores it in a local file." for x in keys
+    ]
+
+
 def _cluster(local: Block | None, shown: Block | None) -> Found:
+    if shown is None and (stray := [key for key in _DYNAMIC if key in (local or {})]):
+        raise UnimportableError(
+            f"patroni.yml has {', '.join(stray)} at its top level, where Patroni ignores the "
+            f"cluster's settings. If the output of show-config has run into it, {_BOTH}. "
+            "Otherwise remove them"
+        )
     prefix = "bootstrap.dcs." if shown is None else ""
     dynamic = _block(_block(local or {}, "bootstrap"), "dcs") if shown is None else shown
     _require_modelled(local or {}, dynamic, prefix)
@@ -81,6 +149,7 @@ def _cluster(local: Block | None, shown: Block | None) -> Found:
     settings = [*timings, *_watchdog(local), _use_proxies(local), _OUTLIVES]
     if _is_on(dynamic.get("failsafe_mode"), f"{prefix}failsafe_mode"):
         settings += [Setting("failsafe_mode", True, "not modelled, so no verdict will be safe")]
+    settings += guessed(_TIMINGS if shown is None else ())
     rewriting = Patroni().model_copy(update=milliseconds).rewriting()
     notes = [*_doubts(local, shown), *([rewriting] if rewriting else [])]
     name = (local or {}).get("name")
@@ -91,13 +160,10 @@ def _cluster(local: Block | None, shown: Block | None) -> Found:
 def _doubts(local: Block | None, shown: Block | None) -> Iterator[str]:
     if local is None:
         yield f"The store and the watchdog are local settings; {_BOTH}."
-        return
-    if shown is None:
+    elif shown is None:
         yield f"Patroni reads bootstrap.dcs once, and the cluster may have changed since; {_BOTH}."
-    for key in (*_TIMINGS, "failsafe_mode"):
-        if key in local:
-            yield f"The top-level {key} is left out, since Patroni ignores it in a local file."
-    if "watchdog" in (shown or _block(_block(local, "bootstrap"), "dcs")):
+    yield from _ignored(local or {})
+    if "watchdog" in (shown or _block(_block(local or {}, "bootstrap"), "dcs")):
         yield "The watchdog block among the cluster's settings is left out: Patroni ignores it."
 
 

@@ -9,4 +9,6 @@ from leaseproof_proofs.options.common import (
 def add_commands(commands: Commands) -> None:
     summary = "print a timing file for a Kubernetes manifest or a Patroni configuration"
     parser = command(commands, "import", summary, reads_file=False)
-    parser.add_argument("file", metavar="FILE", help="YAML or JSON; - is standard input")
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="YAML or JSON, read together; - is standard input"
+    )
