@@ -13,6 +13,7 @@ FLAGS = [
     "--leader-elect-retry-period=4s",
 ]
 STATED, DEFAULTS = ("30s", "20s", "4s", False), ("15s", "10s", "2s", False)
+CSI = ("15s", "10s", "5s", False)
 BLOCK = {"leaseDuration": "30s", "renewDeadline": "20s", "retryPeriod": "4s"}
 SCHEDULER = "registry.k8s.io/kube-scheduler:v1.34.3"
 LEASE = "--leader-elect-lease-duration"
@@ -22,6 +23,10 @@ def pod(*others, volumes=(), named="app", **container):
     containers = [{"name": "main", "image": "example/app:1", **container}, *others]
     spec = {"containers": containers, "volumes": list(volumes)}
     return {"kind": "Deployment", "metadata": {"name": named}, "spec": {"template": {"spec": spec}}}
+
+
+def script(text):
+    return pod(command=["sh", "-c", text])
 
 
 def config_map(**data):
@@ -69,7 +74,50 @@ READABLE = {
     "the last wins": (pod(args=[f"{LEASE}=1h", *FLAGS]), STATED),
     "a switch takes no next word": (pod(args=["--leader-elect", "false"]), DEFAULTS),
     "another lease": (pod(args=["--leader-elect", "--node-lease-duration=40s"]), DEFAULTS),
-    "no prefix": (pod(args=["--leader-elect", "--lease-duration=1m"]), ("60s", *DEFAULTS[1:])),
+    "no prefix": (pod(args=[flag.replace("leader-elect-", "") for flag in FLAGS]), STATED),
+    "unrelated flags": (pod(args=[*FLAGS, "--retry-period=1", "--lease-duration=40s"]), STATED),
+    "an unrelated flag beside a block": (
+        [
+            config_map(config=yaml.safe_dump({"leaderElection": BLOCK})),
+            mounting("--retry-period=1s", image="app"),
+        ],
+        STATED,
+    ),
+    "quotes in a comment": (script(f'app {" ".join(FLAGS)} # or "{LEASE}=60s"'), STATED),
+    "an apostrophe in a comment": (script("app \\\n --leader-elect # don't\n"), DEFAULTS),
+    "a hash that is no comment": (script(f"app 'a #' \"b #\" c\\ #d {' '.join(FLAGS)}"), STATED),
+    "flags in an array": (script("F=(\n" + " # it's\n".join(FLAGS) + "\n)\napp"), STATED),
+    "csi sidecar": (pod(image="x/csi-provisioner:v5.1.0", args=["--leader-election"]), CSI),
+    "snapshot controller": (pod(image="x/snapshot-controller:v8", args=["-leader-election"]), CSI),
+    "csi sidecar by its flag": (pod(args=["--csi-address=/s", "--leader-election"]), CSI),
+    "csi sidecar that releases": (
+        pod(
+            image="x/csi-attacher:v4",
+            args=["--leader-election", "--feature-gates", "ReleaseLeaderElectionOnExit=true"],
+        ),
+        (*CSI[:3], True),
+    ),
+    "cloud controller manager": (pod(image="x/cloud-controller-manager:v1.31.0"), DEFAULTS),
+    "beside timings of other things": (
+        [
+            pod(args=FLAGS),
+            pod(args=["etcd", "--election-timeout=1000", "--retry-period=1s"]),
+            {"kind": "Lease", "spec": {"leaseDurationSeconds": 15}},
+            {"kind": "Role", "metadata": {"name": "leader-election-my-release"}},
+            {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": FLAGS[0]}},
+        ],
+        STATED,
+    ),
+    "a variable named as its timing": (
+        [
+            config_map(RENEW_DEADLINE="20s"),
+            pod(
+                args=[FLAGS[0], FLAGS[1][:-3] + "$(RENEW_DEADLINE)", FLAGS[2]],
+                envFrom=[{"configMapRef": {"name": "settings"}}],
+            ),
+        ],
+        STATED,
+    ),
     "go durations": (
         pod(args=[f"{LEASE}=0h1m.5s", "--leader-elect-retry-period=1500000us"]),
         ("60500ms", "10s", "1500ms", False),
@@ -209,6 +257,41 @@ REFUSED = {
         pod(args=["--leader-elect"], env=[{"name": "LEASE_DURATION", "value": SECRET}]),
         "LEASE_DURATION",
     ),
+    "colon for equals": (pod(args=[f"--leader-election-ttl-url:redis://u:{SECRET}@h"]), "ttl-url "),
+    **{
+        flag: (pod(args=["--leader-elect", f"{flag}=9s"]), f"{flag} may be a timing")
+        for flag in (
+            "--lease-duration",
+            "--lease-duration-seconds",
+            "--controller-leader-election-lease-duration",
+            "--election-renew-deadline",
+            "--lease-retry-period",
+        )
+    },
+    "two switches": (pod(args=["--leader-elect", "--enable-leader-election=false"]), "disagree"),
+    "two spellings": (pod(args=[FLAGS[0], "--renew-deadline=5s"]), "--renew-deadline may be"),
+    "nested": ({"leaderElection": {"config": BLOCK}}, "leaderElection.config has timings"),
+    "beside its block": ({"leaderElection": {}, "leaseDuration": "9s"}, "leaseDuration, in"),
+    "another block": ([pod(args=FLAGS), {"election": {"retryPeriod": 4}}], "retryPeriod, in"),
+    "gates in a variable": (
+        pod(command=["kube-controller-manager", "--feature-gates=$(L)"], env=FROM_SECRET),
+        "--feature-gates",
+    ),
+    "mounted script": (
+        [pod(image=SCHEDULER), config_map(start=f"exec app {FLAGS[2]} --password={SECRET}")],
+        "--leader-elect-retry-period, in ConfigMap settings",
+    ),
+    "kubeadm": (
+        [pod(image=SCHEDULER), {"kind": "ClusterConfiguration", "extraArgs": {LEASE[2:]: "9s"}}],
+        "lease-duration, in ClusterConfiguration",
+    ),
+    "flags that an entrypoint adds": (
+        pod(image=SCHEDULER, env=[{"name": "OPTS", "value": FLAGS[2]}]),
+        "the variable OPTS",
+    ),
+    "a flag in a value": (pod(image=SCHEDULER, args=[f"--opts={FLAGS[2]}"]), "not written as a"),
+    "a comment ends the command": (script(f"app \\\n # --v=2 \\\n {FLAGS[0]}"), "after the end"),
+    "files run together": ("kind: Pod\nspec: {}\nkind: Pod\n", "line 3 repeats a top-level key"),
     "branches": (
         pod(command=["sh", "-c", f"test -f x && app {LEASE}=20s || app {LEASE}=30s"]),
         "two values",
@@ -224,6 +307,10 @@ REFUSED = {
     "large": (b"#" * (16 * 2**20 + 1), "16 MiB"),
     "deep": ("[" * 200 + "]" * 200, "nested deeper"),
     "alias bomb": (BOMB, "aliases expanded"),
+    "alias chain": (
+        "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(1300)),
+        "nested too deeply",
+    ),
     "alias loop": ("&a [*a]", "aliases expanded"),
 }
 
@@ -246,6 +333,16 @@ def test_it_says_which_defaults_it_applied_and_which_it_guessed(run):
         _, out, err = run(guessed)
         assert "# ASSUMED: the default" in out
         assert "renew_deadline, retry_period, release_on_cancel had to be ASSUMED" in err
+
+
+def test_check_names_what_was_guessed_until_it_is_removed(run, tmp_path, capsys):
+    assert "guessed" not in run(pod(image=SCHEDULER))[1]
+    assert "guessed" in run(pod(image=SCHEDULER, command=["/start.sh"]))[1]
+    out, file = run(pod(args=FLAGS))[1], tmp_path / "leaseproof.toml"
+    for content, is_named in ((out, True), (out.partition("guessed =")[0], False)):
+        file.write_text(content)
+        assert main(["check", str(file)]) == 0
+        assert ("GUESSED: release_on_cancel." in capsys.readouterr().out) == is_named
 
 
 def test_each_program_gets_a_profile(run):

@@ -5,11 +5,18 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from leaseproof_proofs.importing import documents
-from leaseproof_proofs.importing.found import Found, Import, Setting, UnimportableError, duration
-from leaseproof_proofs.importing.kubernetes import programs, stated
+from leaseproof_proofs.importing.found import (
+    Found,
+    Import,
+    Setting,
+    UnimportableError,
+    duration,
+    guessed,
+)
+from leaseproof_proofs.importing.kubernetes import programs, stated, unread
 from leaseproof_proofs.importing.kubernetes.command_line import CommandLine, command_line
 from leaseproof_proofs.importing.kubernetes.programs import UNKNOWN, Program
-from leaseproof_proofs.importing.kubernetes.resources import Block, Container, Resources
+from leaseproof_proofs.importing.kubernetes.resources import Block, Container, Place, Resources
 from leaseproof_proofs.importing.kubernetes.stated import DURATIONS, ENABLED, RELEASE, Stated
 
 _STARTING_VALUES = (
@@ -32,14 +39,12 @@ class _Elector(NamedTuple):
 
 def find(parsed: Sequence[object]) -> Import:
     found, skipped, warnings = [], [], []
-    for elector in _electors(Resources(parsed)):
+    for elector in _electors(parsed):
         switch = elector.stated.get(ENABLED)
         if switch and not switch.value:
             skipped.append(f"{elector.name}, whose leader election is off ({switch.where})")
             continue
-        doubts = list(elector.doubts)
-        if elector.program is UNKNOWN:
-            doubts.append("this program is not one whose defaults are known")
+        doubts = [each for each in (*elector.doubts, elector.program.doubt) if each]
         defaulted = [key for key in (*DURATIONS, RELEASE) if key not in elector.stated]
         notes = [f"From {elector.name}."]
         if doubts and defaulted:
@@ -47,6 +52,7 @@ def find(parsed: Sequence[object]) -> Import:
             warnings.append(f"{elector.name}: {guess}")
             notes.append(f"Check before you trust the verdict: {guess}.")
         settings = list(_settings(elector, is_guess=bool(doubts)))
+        settings += guessed(defaulted if doubts else ())
         found.append(Found("kubernetes", elector.name, settings, _STARTING_VALUES, notes))
     return Import(found, skipped, warnings)
 
@@ -63,11 +69,14 @@ def _settings(elector: _Elector, *, is_guess: bool) -> Iterator[Setting]:
         yield Setting("lease_from", "own-setting", f"as in Kubernetes 1.{elector.minor_version}")
 
 
-def _electors(resources: Resources) -> Iterator[_Elector]:
+def _electors(parsed: Sequence[object]) -> Iterator[_Elector]:
+    resources = Resources(parsed)
+    variables: set[Place] = set()
     used: list[Block] = []
     for container in resources.containers:
         with _blaming(container.name):
             line = command_line(container, resources)
+            variables |= line.sources
             program = programs.of_container(container, line.words)
             blocks = _configuration(container, line, program, resources)
             used += blocks or ()
@@ -76,6 +85,7 @@ def _electors(resources: Resources) -> Iterator[_Elector]:
         if not any(block is each for each in used):
             with _blaming(block.name):
                 yield _Elector(block.name, programs.of_block(block), stated.from_block(block))
+    unread.require_none_elsewhere(parsed, resources, variables)
 
 
 def _configuration(
@@ -96,22 +106,25 @@ def _configuration(
 def _of_container(
     container: Container, line: CommandLine, program: Program, blocks: list[Block] | None
 ) -> Iterator[_Elector]:
-    flags = stated.from_flags(line)
-    if flags is None and not blocks and not program.elects_unless_told:
+    if not (stated.is_about_election(line) or blocks or program.elects_unless_told):
+        unread.require_none_in_container(line, elects=False)
         return
     if any(word.startswith(("{{", "{%")) for word in line.words):
         raise UnimportableError(f"an argument is an unrendered template; {documents.RENDER}")
-    stated.require_none_in_variables(line)
     doubts = ["its --config file is not in the input"] * (blocks is None)
-    if any(word.startswith("$") for word in line.words):
+    if any(word.lstrip("-").startswith(("$", "`")) for word in line.words):
         doubts.append("a variable that is not in the input may hold more flags")
-    overrides = stated.from_feature_gates(line) | (flags or {})
+    if any(word.endswith(".sh") for word in line.words):
+        doubts.append("a script that is not read may add flags")
+    gates = stated.from_feature_gates(line, has_release_gate=program.has_release_gate)
     version = programs.minor_version(container, program)
     if not blocks:
-        yield _Elector(container.name, program, overrides, doubts, version)
+        yield _Elector(container.name, program, stated.from_flags(line, gates), doubts, version)
     for block in blocks or ():
         known = programs.of_block(block) if program is UNKNOWN else program
-        yield _Elector(container.name, known, stated.from_block(block) | overrides, doubts, version)
+        settings = stated.from_flags(line, stated.from_block(block) | gates)
+        yield _Elector(container.name, known, settings, doubts, version)
+    unread.require_none_in_container(line, elects=True)
 
 
 @contextlib.contextmanager

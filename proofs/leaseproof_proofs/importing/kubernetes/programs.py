@@ -12,14 +12,39 @@ class Program(NamedTuple):
     """Its lease duration, renew deadline and retry period."""
     releases: bool
     elects_unless_told: bool = True
+    has_release_gate: bool = False
+    doubt: str = ""
+    """Why these defaults may not be the program's."""
 
 
 SCHEDULER = Program("kube-scheduler", (15, 10, 2), releases=True)
-CONTROLLER_MANAGER = Program("kube-controller-manager", (15, 10, 2), releases=False)
+CONTROLLER_MANAGER = Program(
+    "kube-controller-manager", (15, 10, 2), releases=False, has_release_gate=True
+)
 FLUX = Program("Flux", (35, 30, 5), releases=True, elects_unless_told=False)
 OPENSHIFT = Program("OpenShift's library-go", (137, 107, 26), releases=True)
 CERT_MANAGER = Program("cert-manager", (60, 40, 15), releases=True)
-UNKNOWN = Program("controller-runtime", (15, 10, 2), releases=False, elects_unless_told=False)
+CSI = Program(
+    "the CSI sidecars", (15, 10, 5), releases=False, elects_unless_told=False, has_release_gate=True
+)
+LIKE_CSI = CSI._replace(doubt="only its --csi-address says that it is a CSI sidecar")
+CLOUD = Program(
+    "cloud-controller-manager",
+    (15, 10, 2),
+    releases=False,
+    doubt="each cloud builds its own controller manager",
+)
+UNKNOWN = Program(
+    "controller-runtime",
+    (15, 10, 2),
+    releases=False,
+    elects_unless_told=False,
+    doubt="this program is not one whose defaults are known",
+)
+_CSI_SIDECAR = re.compile(
+    r"(ose-)?((csi-|external-|csi-external-)(provisioner|attacher|resizer|snapshotter"
+    r"|health-monitor-controller)|(csi-)?snapshot-controller)(-rhel\d+)?"
+)
 
 
 def of_container(container: Container, words: list[str]) -> Program:
@@ -34,12 +59,16 @@ def of_container(container: Container, words: list[str]) -> Program:
         by_hyperkube = "hyperkube" in executables and program.name[5:] in executables
         if program.name in executables or by_hyperkube:
             return program
+    if any(map(_CSI_SIDECAR.fullmatch, executables)):
+        return CSI
+    if short.endswith(CLOUD.name) or CLOUD.name in executables:
+        return CLOUD
     labels = table(table(container.resource.get("metadata")).get("labels"))
     if "fluxcd/" in image or labels.get("app.kubernetes.io/part-of") == "flux":
         return FLUX
     if short in ("cert-manager-controller", "cert-manager-cainjector"):
         return CERT_MANAGER
-    return UNKNOWN
+    return LIKE_CSI if any(re.match("--?csi-address", word) for word in words) else UNKNOWN
 
 
 def of_block(block: Block) -> Program:

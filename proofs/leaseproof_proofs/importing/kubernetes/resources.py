@@ -9,10 +9,12 @@ from leaseproof_proofs.importing import documents
 from leaseproof_proofs.importing.found import UnimportableError
 
 Table = dict[Any, Any]
+Place = tuple[int, str]
+"""The `id` of a table, and one of its keys."""
 
 _BLOCKS = ("leaderElection", "leaderElectionConfig")
 _MENTIONS_BLOCK = re.compile(r"^[^#\n]*?leaderElection(Config)?[\"']?\s*:", re.MULTILINE)
-_NEVER_READ = ("Secret", "CustomResourceDefinition")
+NEVER_READ = ("Secret", "CustomResourceDefinition")
 _LONGEST_NAME = 100
 
 
@@ -57,6 +59,8 @@ class Resources:
     def __init__(self, parsed: Sequence[object]) -> None:
         self.containers: list[Container] = []
         self.blocks: list[Block] = []
+        self.embedded: dict[Place, list[object]] = {}
+        """The documents of each file in a ConfigMap that has a block."""
         self._config_maps: dict[str, list[Table]] = {}
         for resource, node in _walk(parsed):
             for kind in ("initContainers", "containers"):
@@ -65,7 +69,10 @@ class Resources:
             self.blocks += [Block(name or _BLOCKS[0], keys, resource) for keys in _blocks(node)]
             if node.get("kind") == "ConfigMap":
                 self._config_maps.setdefault(name_of(node), []).append(node)
-                self.blocks += _embedded(node)
+                for file, name, inner in _embedded(node):
+                    self.embedded[id(node["data"]), file] = inner
+                    for whole, part in _walk(inner):
+                        self.blocks += [Block(name, x, whole, node, file) for x in _blocks(part)]
 
     def config_map(self, name: object, user: Container) -> Table | None:
         """The one of that name that the container would get, if the file leaves no doubt."""
@@ -102,7 +109,8 @@ def _blocks(node: Table) -> list[Table]:
     return found or [{}] * (node.get("kind") == "KubeSchedulerConfiguration")
 
 
-def _embedded(config_map: Table) -> Iterator[Block]:
+def _embedded(config_map: Table) -> Iterator[tuple[str, str, list[object]]]:
+    """The key, name and documents of each file that has a block."""
     for file, content in table(config_map.get("data")).items():
         if _MENTIONS_BLOCK.search(text(content)) or "KubeSchedulerConfiguration" in text(content):
             name = f"{name_of(config_map)}/{text(file)[:_LONGEST_NAME]}"
@@ -110,8 +118,7 @@ def _embedded(config_map: Table) -> Iterator[Block]:
                 parsed = documents.parse(content)
             except UnimportableError as error:
                 raise UnimportableError(f"in the ConfigMap {name}: {error}") from None
-            for resource, node in _walk(parsed):
-                yield from (Block(name, x, resource, config_map, file) for x in _blocks(node))
+            yield text(file), name, parsed
 
 
 def _walk(parsed: Sequence[object]) -> Iterator[tuple[Table, Table]]:
@@ -124,7 +131,7 @@ def _walk(parsed: Sequence[object]) -> Iterator[tuple[Table, Table]]:
             continue
         seen.add(id(node))
         if isinstance(node, dict):
-            if node.get("kind") in _NEVER_READ:
+            if node.get("kind") in NEVER_READ:
                 continue
             resource = node if "kind" in node or "apiVersion" in node else resource
             yield resource, node

@@ -1,12 +1,15 @@
 """The leader-election settings that flags or a `leaderElection` block state."""
 
 import re
+from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
 
 from leaseproof_proofs.importing import documents
 from leaseproof_proofs.importing.found import UnimportableError
+from leaseproof_proofs.importing.kubernetes import names
 from leaseproof_proofs.importing.kubernetes.command_line import CommandLine
+from leaseproof_proofs.importing.kubernetes.names import BY_HAND, letters
 from leaseproof_proofs.importing.kubernetes.resources import Block, text
 
 ENABLED, RELEASE = "enabled", "release_on_cancel"
@@ -15,8 +18,9 @@ _KEYS = {key.replace("_", ""): key for key in (*DURATIONS, RELEASE)}
 _SWITCHES = ("", "enable", "enabled")
 _PREFIX = re.compile(r"(enable)?leader(election|elect|(?=leased|renew|retry))")
 _TIMING = re.compile(r"duration|deadline|period|timeout|interval|ttl|release")
-_RELEASE_GATE = re.compile(r"(?:ReleaseLeaderElectionLockOnExit|AllAlpha)=(?:1|t)", re.IGNORECASE)
-_BY_HAND = "write its [kubernetes] section yourself"
+_RELEASE_GATE = re.compile(
+    r"(?:ReleaseLeaderElection(?:Lock)?OnExit|AllAlpha)=(?:1|t)", re.IGNORECASE
+)
 
 _UNITS_NS = {"ns": 1, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
 _UNITS_NS |= dict.fromkeys(("us", "\u00b5s", "\u03bcs"), 1000)
@@ -34,27 +38,58 @@ class Value(NamedTuple):
 Stated = dict[str, Value]
 
 
-def from_flags(line: CommandLine) -> Stated | None:
-    """None if no flag is about leader election. As in Go, a switch takes a value only after =."""
-    if not any(_PREFIX.match(_letters(flag)) for flag, _, _ in line.flags()):
-        return None
+def is_about_election(line: CommandLine) -> bool:
+    return any(
+        _PREFIX.match(letters(flag))
+        or names.is_surely_a_timing(flag)
+        or letters(flag) == "leaseduration"
+        for flag, _, _ in line.flags()
+    )
+
+
+def from_flags(line: CommandLine, configured: Stated) -> Stated:
+    """Laid over `configured`. A flag that does not say `leader` may be about something else."""
+    stated = configured | _values(line, lambda flag: bool(_PREFIX.match(letters(flag))))
+    # Only client-go has a renew deadline, so that flag shows how the program spells the others.
+    spelt_bare = any(letters(flag) == "renewdeadline" for flag, _, _ in line.flags())
+    if spelt_bare and not any(key in stated for key in DURATIONS):
+        stated = _values(line, lambda flag: letters(flag) in _KEYS) | stated
+    for flag, _, _ in line.flags():
+        if _PREFIX.match(letters(flag)) or not names.may_be_a_timing(flag):
+            continue
+        is_settled = any(word in letters(flag) and key in stated for word, key in _KEYS.items())
+        if not is_settled or re.search("leader|election", letters(flag)):
+            raise UnimportableError(
+                f"{names.shown(flag)} may be a timing of its leader election, and only the "
+                f"program knows; {BY_HAND}"
+            )
+    return stated
+
+
+def _values(line: CommandLine, is_wanted: Callable[[str], bool]) -> Stated:
+    """As in Go, a switch takes a value only after =."""
     stated: Stated = {}
     for flag, value, following in line.flags():
-        if not (key := _key(flag, needs_prefix=True)):
+        if not is_wanted(flag) or not (key := _key(flag)):
             continue
         absent = following if key in DURATIONS else "true"
         read = _read(key, absent if value is None else value, flag)
         if line.is_script and stated.get(key, read).value != read.value:
-            raise UnimportableError(f"its shell script gives {flag} two values; {_BY_HAND}")
+            raise UnimportableError(f"its shell script gives {flag} two values; {BY_HAND}")
+        earlier = stated.get(key, read)
+        if earlier.value != read.value and letters(earlier.where) != letters(flag):
+            raise UnimportableError(f"{earlier.where} and {flag} disagree; {BY_HAND}")
         stated[key] = read
     return stated
 
 
-def from_feature_gates(line: CommandLine) -> Stated:
-    gates = (value or after for flag, value, after in line.flags() if flag == "--feature-gates")
-    return (
-        {RELEASE: Value(True, "--feature-gates")} if any(map(_RELEASE_GATE.search, gates)) else {}
-    )
+def from_feature_gates(line: CommandLine, *, has_release_gate: bool) -> Stated:
+    gates = [x or after for flag, x, after in line.flags() if letters(flag) == "featuregates"]
+    if any(map(_RELEASE_GATE.search, gates)):
+        return {RELEASE: Value(True, "--feature-gates")}
+    if has_release_gate:
+        _require_literal(" ".join(gates), "--feature-gates, which can turn on release_on_cancel,")
+    return {}
 
 
 def from_block(block: Block) -> Stated:
@@ -63,49 +98,36 @@ def from_block(block: Block) -> Stated:
         name = text(written)
         if value is None:
             continue
+        if isinstance(value, dict | list) and names.timing_in(str(value), elects=True):
+            raise UnimportableError(
+                f"leaderElection.{names.shown(name)} has timings nested in it, and only the "
+                f"program knows what they time; {BY_HAND}"
+            )
         if name == "disable":
             stated[ENABLED] = Value(not _read(ENABLED, text(value), name).value, "disable")
-        elif key := _key(name, needs_prefix=False):
+        elif key := _key(name):
             read = _read(key, text(value), f"leaderElection.{name}")
             if read.value or key not in DURATIONS:  # there, a duration of 0 asks for the default
                 stated[key] = read
     return stated
 
 
-def require_none_in_variables(line: CommandLine) -> None:
-    for name in line.unreferenced:
-        letters = _letters(name)
-        if any(key in letters for key in _KEYS) or (
-            "leader" in letters and _TIMING.search(letters)
-        ):
-            raise UnimportableError(
-                f"the variable {name[:80]} seems to set a timing, and only the program knows how; "
-                + _BY_HAND
-            )
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[-_.]", "", name.lower())
-
-
-def _key(name: str, *, needs_prefix: bool) -> str | None:
+def _key(name: str) -> str | None:
     """A timing that is not understood is refused, since a default would stand in for it."""
-    letters = _letters(name)
-    prefix = _PREFIX.match(letters)
-    rest = letters[prefix.end() :] if prefix else letters
+    whole = letters(name)
+    prefix = _PREFIX.match(whole)
+    rest = whole[prefix.end() :] if prefix else whole
     if rest in _KEYS:
         return _KEYS[rest]
-    if needs_prefix and not prefix:
-        return None
     if rest in _SWITCHES:
         return ENABLED
     if _TIMING.search(rest):
-        shown = name.split()[0][:80]
-        raise UnimportableError(f"{shown} is not a timing that can be read as written; {_BY_HAND}")
+        shown = names.shown(name)
+        raise UnimportableError(f"{shown} is not a timing that can be read as written; {BY_HAND}")
     return None
 
 
-def _read(key: str, written: str, where: str) -> Value:
+def _require_literal(written: str, where: str) -> None:
     if documents.is_template(written):
         raise UnimportableError(f"{where} is an unrendered template; {documents.RENDER}")
     if "$" in written or "`" in written:
@@ -113,6 +135,10 @@ def _read(key: str, written: str, where: str) -> Value:
             f"{where} refers to a variable whose value is not in this file, or is in a Secret; "
             "put the value in its place"
         )
+
+
+def _read(key: str, written: str, where: str) -> Value:
+    _require_literal(written, where)
     if key in DURATIONS:
         return Value(_go_duration_ms(written, where), where)
     if written.lower() not in _BOOLEANS:
