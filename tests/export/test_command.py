@@ -122,3 +122,11 @@ def test_tlc_is_given_symmetry_only_on_request(timing_file):
         cli("export", timing_file(), *FENCING, "--to", "tla", *flags)
         config = written()["leaseproof-export/heartbeat_no_stale_write.cfg"]
         assert ("SYMMETRY" in config) == bool(flags)
+
+
+@pytest.mark.parametrize(
+    "option", ["--threads=2", "--no-symmetry", "--max-states=9", "--max-memory=9"]
+)
+def test_it_offers_no_option_of_the_search(option):
+    code, _, err = cli("export", option)
+    assert (code, "unrecognized arguments" in err) == (2, True)

@@ -36,7 +36,7 @@ def run(options: Namespace) -> Output:
 
 
 def _export(claims: Sequence[Claim], options: Namespace, own: OwnModel | None = None) -> Output:
-    folder, budget = Path(options.output), Budget(options.timeout, options.max_memory)
+    folder, budget = Path(options.output), Budget(options.timeout)
     files: dict[Path, str] = {}
     replaced: list[Path] = []
     text, exported = [], []

@@ -42,6 +42,7 @@ def command(
     summary: str,
     *,
     budgeted: bool = False,
+    searches: bool = True,
     reads_file: bool = True,
     formats: Sequence[str] = ("text", "json"),
 ) -> argparse.ArgumentParser:
@@ -59,6 +60,7 @@ def command(
             metavar="DURATION",
             help='answer "unknown" after this long (default: %(default)ss)',
         )
+    if budgeted and searches:
         sub.add_argument(
             "--max-memory",
             type=between(1, 2**30),

@@ -11,7 +11,7 @@ from leaseproof_proofs.options.common import (
 
 def add_commands(commands: Commands) -> None:
     summary = "write the models as TLA+ and the proof obligations as SMT-LIB"
-    parser = command(commands, "export", summary, budgeted=True)
+    parser = command(commands, "export", summary, budgeted=True, searches=False)
     parser.add_argument("--to", choices=["tla", "smt-lib"], help="default: both")
     parser.add_argument(
         "-o", "--output", default="leaseproof-export", metavar="FOLDER", help="default: %(default)s"
