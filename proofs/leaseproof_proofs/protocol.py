@@ -31,6 +31,8 @@ class Mix(NamedTuple):
     cast: str
     """Who has which settings."""
     design: Design
+    advice: str = "Roll out in steps, and diff each step"
+    """What to do if this mix fails."""
 
 
 class Axis(NamedTuple):

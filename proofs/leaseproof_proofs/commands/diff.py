@@ -27,7 +27,10 @@ def run(options: Namespace) -> Output:
         summary += ", but the file is still violated: see `leaseproof check`"
     if all(old is NOTHING for old, _ in pairs):
         summary += " (there was no earlier timing to compare with)"
-    if regressed:
+    if any(finding.verdict == "violated" for _, each in diffs for _, finding in each.rollout):
+        summary += ": old and new settings are not safe side by side"
+    # `suggest` looks at the new timings alone, so it cannot repair a rollout.
+    if any(p.regression for _, each in diffs for p in each.properties):
         words = ["--old", options.files[0]] if options.base is None else ["--base", options.base]
         command = shlex.join(["leaseproof", "suggest", str(pairs[0][1].path), *words])
         summary += f". For timings that keep the margins, run: {printable(command)}"

@@ -50,7 +50,7 @@ def diff_entries(diff: Diff, source: Source) -> Iterator[Entry]:
         yield entry(f"rollout of {name}", "warning", summary, changed)
     for mix, finding in diff.rollout:
         status = "failed" if finding.verdict == "violated" else "unknown"
-        summary = f"{finding.verdict} while {mix.cast}. Change one role's settings at a time"
+        summary = f"{finding.verdict} while {mix.cast}. {mix.advice}"
         at = [setting for setting in changed if setting.startswith(mix.section)] + changed
         yield entry(f"rollout of {finding.claim.id}", status, summary, at, *finding_text(finding))
     if diff.changes and not diff.rollout:

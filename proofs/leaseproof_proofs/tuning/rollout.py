@@ -45,4 +45,4 @@ def role_mixes(
             parts = (
                 f"{role} has the {side} settings" for role, side in zip(roles, cast, strict=True)
             )
-            yield Mix(section, ", ".join(parts), design)
+            yield Mix(section, ", ".join(parts), design, "Change one role's settings at a time")
