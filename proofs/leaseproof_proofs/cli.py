@@ -24,12 +24,13 @@ _TAKE_A_MODEL = ("check", "limits", "prove", "report")
 
 def _command(options: Namespace) -> Callable[[Namespace], Output]:
     name, function = options.command + "_" * keyword.iskeyword(options.command), "run"
-    if not is_model_file(getattr(options, "file", None)):
+    files = getattr(options, "files", None) or [getattr(options, "file", None)]
+    if not any(map(is_model_file, files)):
         if getattr(options, "set", None):
             raise BadInputError("--set is for a model in a .py file; edit a timing file instead")
     elif name in _TAKE_A_MODEL:
         name, function = "own_model", name
-    elif name in ("suggest", "conform"):
+    elif name in ("suggest", "conform", "diff"):
         raise BadInputError(f"it takes a timing file; for a model, use {', '.join(_TAKE_A_MODEL)}")
     module = importlib.import_module(f"leaseproof_proofs.commands.{name}")
     command: Callable[[Namespace], Output] = getattr(module, function)

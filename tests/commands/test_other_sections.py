@@ -66,3 +66,38 @@ def test_suggest_moves_a_setting_only_to_keep_a_margin(kubernetes):
     code, out, _ = cli("suggest", new, "--old", old)
     new.write_text(new.read_text().partition("[kubernetes]")[0] + out)
     assert (code, cli("diff", old, new)[0]) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    "keys", ["", 'watchdog = "required"\nsafety_margin = "1m"\nfailsafe_mode = true\n']
+)
+def test_prove_judges_each_exclusion_as_check_does(tmp_path, keys):
+    path = tmp_path / "patroni.toml"
+    path.write_text(ASSUME + '[patroni]\nttl = "5m"\n' + keys)
+    (code, _, proved), (_, _, checked) = cli_json("prove", path), cli_json("check", path)
+    assert code == (3 if keys else 1)
+    for name in ("patroni.no-two-primaries", "patroni.no-orphan-primary"):
+        assert [proved[name][x] for x in ("verdict", "reason")] == [
+            checked[name][x] for x in ("verdict", "reason")
+        ]
+
+
+def test_an_unsafe_rollout_gets_only_advice_that_applies(kubernetes):
+    own = 'lease_from = "own-setting"\n'
+    slow = own + 'lease_duration = "140s"\nrenew_deadline = "107s"\nretry_period = "26s"'
+    code, out, _ = cli("diff", kubernetes("old.toml", own), kubernetes("new.toml", slow))
+    assert (code, "Roll out in steps" in out, "not safe side by side" in out) == (1, True, True)
+    assert "leaseproof suggest" not in out and "one role's" not in out
+
+
+def test_conform_skips_a_section_that_has_no_runtime(kubernetes, timing_file):
+    code, _, err = cli("conform", kubernetes("k.toml"))
+    assert (code, "nothing to test" in err) == (2, True)
+    _, report, _ = cli_json("conform", timing_file(kubernetes={}), "--runs", "1")
+    assert {suite["section"] for suite in report["suites"]} == {"heartbeat"}
+
+
+def test_what_import_and_prepare_print_is_in_the_schema(tmp_path):
+    (tmp_path / "patroni.yml").write_text("ttl: 30\nloop_wait: 10\nretry_timeout: 10\n")
+    assert cli_json("import", tmp_path / "patroni.yml")[0] == 0
+    assert cli_json("prepare", "--store", f"sqlite:///{tmp_path}/leases.db")[0] == 0

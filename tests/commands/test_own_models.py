@@ -175,11 +175,75 @@ def test_a_theorem_covers_all_timings_drift_included(model):
         ("drift), work", "drift), work + len(self.clients)"),
         ("and not c.working)", "and sum(x.working for x in self.clients) < 9 and not c.working)"),
         ("        self.expiry,", "        self.boss = [self.clients[0]]\n        self.expiry,"),
+        ("        self.expiry,", "        self.big = len(self.clients) > 50\n        self.expiry,"),
+        (
+            "        self.expiry,",
+            "        self.big = len(range(clients)) > 50\n        self.expiry,",
+        ),
+        ("range(clients))", "range(clients) if n < 50)"),
+        ("    @action\n", "    @action(when=lambda m: len(m.clients) < 50)\n"),
+        (
+            "self.work < self.expiry.earliest",
+            "len(self.clients) and self.work < self.expiry.earliest",
+        ),
+        ("self.holder is None and", "(self.holder is None or '50' in repr(c)) and"),
+        ("self.holder is None and", "(self.holder is None or f'{c}' == 'client 50') and"),
+        ("self.holder is None and", "(self.holder is None or c._name == 'client 50') and"),
     ],
 )
 def test_a_model_that_depends_on_its_size_is_proved_only_at_that_size(model, edit):
     code, out, _ = cli("check", model(LOCK + THEOREM, *edit))
     assert (code, "a theorem for 2 clients (" in out) == (0, True)
+
+
+HEIR = """
+class Heir(Lock):
+    def __init__(self, peers: Count = 2, ttl: Duration = 10_000, work: Duration = 4000):
+        super().__init__(peers, ttl, work)
+"""
+
+
+@pytest.mark.parametrize(
+    ("more", "edit"),
+    [
+        ("", ("True, 0\n", "True, 0\n        return f'{c} takes it'\n")),
+        ("", ("range(clients)", "range(1, clients + 1)")),
+        ("    def workers(self):\n        return [repr(c) for c in self.clients if c.working]", ()),
+        (HEIR, ()),
+    ],
+    ids=["phrase", "from-one", "workers", "heir"],
+)
+def test_like_members_are_proved_in_any_number(model, more, edit):
+    code, out, _ = cli("prove", model(LOCK + THEOREM + more, *edit))
+    assert (code, "2 or more" in out) == (0, True)
+
+
+def test_a_step_too_wide_for_the_cut_off_is_not_left_out(model):
+    crowd = ", ".join(f"{name}: Client" for name in "abcde")
+    path = model(LOCK + THEOREM + f"    @action\n    def barge(self, {crowd}): a.working = True\n")
+    assert verdict("prove", path, "--set", "clients=5") == (1, "violated")
+
+
+def test_a_theorem_names_what_it_holds_fixed(model):
+    words = "prove", model(LOCK + THEOREM), "--set", "ttl=unbounded"
+    code, out, _ = cli(*words)
+    assert (code, "all other durations" in out, "ttl = unbounded" in out) == (0, True, True)
+    fixed = cli_json(*words)[2]["Lock.alone"]["held_fixed"]
+    assert fixed.keys() == {"ttl", "drift", "fenced", "mode"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "culprit"),
+    [
+        ("drift), work", "drift), work * (2 if isinstance(work, int) else 1)", "def __init__"),
+        ("self.holder is None and", "(not self.holder or type(self.work) is int) and", "def alone"),
+    ],
+)
+def test_a_model_that_tells_symbols_from_numbers_is_refused(model, old, new, culprit):
+    path = model(LOCK + THEOREM, old, new)
+    code, _, err = cli("prove", path)
+    assert (code, err.partition(": ")[0]) == (2, f"{path}:{line_with(path, culprit)}")
+    assert "symbol" in err
 
 
 def test_a_lemma_that_is_not_inductive_shows_the_step(model):
@@ -297,6 +361,37 @@ def test_a_mistake_is_shown_at_its_line(model, old, new, culprit, problem):
     assert (code, err.partition(": ")[0]) == (2, f"{path}:{line}")
     assert problem in err
     assert "Traceback" not in err
+
+
+@pytest.mark.parametrize(
+    ("slip", "problem"),
+    [
+        ("require(not self.alive)", "call it: alive()"),
+        ("require(self.alive == True)", "call it: alive()"),
+        ("require(c.busy)", "call it: busy()"),
+        ("if self.either: return", "call it: either()"),
+        ("require(c.phase == 'bussy')", "never 'bussy'; its type allows 'idle', 'busy'"),
+        ("require(c.phase not in {'idle', 'bussy'})", "never 'bussy'"),
+        ("require((c.phase, 1) != ('bussy', 1))", "never 'bussy'"),
+        ("match c.phase:\n            case 'idle' | 'bussy': pass", "never 'bussy'"),
+        (
+            "pass\n    @action\n    def trio(self, a: Client, b: Client, c: Client): ...",
+            "never run",
+        ),
+    ],
+)
+def test_a_slip_that_could_hide_a_violation_is_refused(model, slip, problem):
+    client = "    phase: Literal['idle', 'busy'] = 'idle'\n    def busy(self): ...\nclass Lock"
+    source = LOCK + "    def alive(self): ...\n"
+    path = model(source, "class Lock", client, FINISH, f"{FINISH}\n        {slip}  # slip")
+    code, _, err = cli("check", path)
+    assert (code, err.partition(": ")[0]) == (2, f"{path}:{line_with(path, '# slip')}")
+    assert problem in err
+
+
+def test_diff_says_that_it_takes_no_model():
+    code, _, err = cli("diff", FISCHER, FISCHER)
+    assert (code, "it takes a timing file" in err) == (2, True)
 
 
 def test_members_that_the_search_would_not_see_are_refused(model):

@@ -135,7 +135,8 @@ def prove(options: Namespace) -> Output:
                     "so", f"{verdict} at these settings ({why}); see `leaseproof check`"
                 )
             text.append("")
-            theorems.append(theorem_json(claim, proof, verdict, has_file=True))
+            theorem = theorem_json(claim, proof, verdict, finding.reason, has_file=True)
+            theorems.append(theorem | {"held_fixed": own.held_fixed})
     summary = overall(verdicts)
     return Output.of_verdict(summary, [*text, summary], settings=own.written(), properties=theorems)
 
@@ -145,8 +146,9 @@ def _theorem_text(own: OwnModel, claim: Claim, proof: Proof, verbose: bool) -> I
     assert theorem
     yield f"{claim.id}: theorem {'not proved' if proof.open else 'proved'}"
     yield from wrapped("claim", claim.statement)
-    timings = "all durations above 0" if own.marked("condition") else "these durations"
-    yield from wrapped("for", f"runs of any length, {theorem.scope}, and {timings}")
+    yield from wrapped("for", f"runs of any length, {theorem.scope}, and {own.durations_covered}")
+    if own.held_fixed:
+        yield from wrapped("fixed", ", ".join(f"{k} = {v}" for k, v in own.held_fixed.items()))
     if len(claim.conditions) < len(theorem.premises_here.conditions):
         yield from wrapped("if", "a condition that no duration can meet at these settings")
     for condition in claim.conditions:

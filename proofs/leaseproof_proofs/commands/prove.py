@@ -4,18 +4,27 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from leaseproof_model import Claim
+from leaseproof_model import Claim, Design
 from leaseproof_model.claims import seconds
 from leaseproof_model.protocols.data_loss_claims import ASSUMED
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.commands.output import Output
-from leaseproof_proofs.designs import every_claim, example_file, optional_file
+from leaseproof_proofs.designs import designs, every_claim, example_file, optional_file
 from leaseproof_proofs.reports.findings import formula, with_numbers, wrapped
 from leaseproof_proofs.reports.notes import notes_text
 from leaseproof_proofs.smt.outcomes import Proof
 from leaseproof_proofs.trace import Trace
 from leaseproof_proofs.tuning.settings import is_exclusion
-from leaseproof_proofs.verify import overall, prove_theorem, search_claim, theorem_covers
+from leaseproof_proofs.verify import (
+    Finding,
+    judge,
+    overall,
+    proofs_of,
+    prove_theorem,
+    search_claim,
+    theorem_covers,
+    theorem_key,
+)
 
 _MOST_FAILURES_SHOWN = 3
 
@@ -24,46 +33,56 @@ def run(options: Namespace) -> Output:
     file = optional_file(options.file, options.profile)
     budget = Budget.of(options)
     text: list[str] = []
-    theorems, searched = [], []
+    theorems = []
+    checked = {c.id: d for d in designs(file).values() for c in d.claims()} if file else {}
     for claim in every_claim(file or example_file()):
-        if not claim.theorem:
-            if file and is_exclusion(claim):  # no file that allows an overlap may read "safe"
-                result = search_claim(claim, 2, budget)
-                verdict = (
-                    "violated"
-                    if result.counterexample
-                    else "unknown"
-                    if result.cut_short
-                    else "holds"
-                )
-                searched.append(verdict)
-                text += [f"{claim.id}: no theorem", *_conclusion(claim, verdict, None), ""]
+        # No file that allows an overlap may read "safe", with a theorem or without.
+        if not claim.theorem and not (file and is_exclusion(claim)):
             continue
-        proof = prove_theorem(claim, budget)
-        verdict = "proved" if not proof.open and theorem_covers(claim) else "unknown"
-        text += _theorem_text(claim, proof, options.verbose, file is not None)
-        if file and verdict != "proved":  # no proof is not yet a violation: the search decides
+        proof = prove_theorem(claim, budget) if claim.theorem else None
+        is_proved = proof is not None and not proof.open and theorem_covers(claim)
+        verdict, reason, trace = "proved" if is_proved else "unknown", None, None
+        if claim.id in checked:
+            finding = _judged(checked[claim.id], claim, proof, budget)
+            verdict, reason = finding.verdict, finding.reason
+            if proof and verdict == "holds":
+                verdict = "unknown"
+        elif file and not is_proved:  # no proof is not yet a violation: the search decides
             trace = search_claim(claim, 2, budget).counterexample
             verdict = "violated" if trace else "unknown"
-            text += _conclusion(claim, verdict, trace)
+        if proof:
+            text += _theorem_text(claim, proof, options.verbose, file is not None)
+        else:
+            text.append(f"{claim.id}: no theorem")
+        if file and verdict != "proved":
+            text += _conclusion(claim, verdict, reason, trace)
         text.append("")
-        theorems.append(theorem_json(claim, proof, verdict, has_file=file is not None))
+        theorems.append(theorem_json(claim, proof, verdict, reason, has_file=file is not None))
     text += notes_text(file, with_figures=False) if file else ()
-    summary = overall([*searched, *(str(theorem["verdict"]) for theorem in theorems)])
+    summary = overall(str(theorem["verdict"]) for theorem in theorems)
     text.append(summary if file else "no timing file was given, so no timings were judged")
     return Output.of_verdict(summary, text, properties=theorems)
 
 
-def theorem_json(claim: Claim, proof: Proof, verdict: str, *, has_file: bool) -> dict[str, object]:
-    assert claim.theorem
+def _judged(design: Design, claim: Claim, proof: Proof | None, budget: Budget) -> Finding:
+    """As `check` judges it: a theorem does not show that a claim says anything here."""
+    known = {theorem_key(claim): proof} if proof else {}
+    return judge(design, claim, 2, search_claim(claim, 2, budget), *proofs_of(claim, budget, known))
+
+
+def theorem_json(
+    claim: Claim, proof: Proof | None, verdict: str, reason: str | None, *, has_file: bool
+) -> dict[str, object]:
+    conditions = claim.theorem.premises.conditions if claim.theorem else ()
     return {
         "id": claim.id,
         "verdict": verdict,
-        "theorem_proved": not proof.open,
-        "conditions": [formula(each) for each in claim.theorem.premises.conditions],
+        "reason": reason,
+        "theorem_proved": proof is not None and not proof.open,
+        "conditions": [formula(each) for each in conditions],
         "covers_file": theorem_covers(claim) if has_file else None,
-        "cut_off": proof.cut_off,
-        "obligations": [asdict(outcome) for outcome in proof.outcomes],
+        "cut_off": proof.cut_off if proof else None,
+        "obligations": [asdict(outcome) for outcome in proof.outcomes] if proof else [],
     }
 
 
@@ -72,9 +91,12 @@ def _is_checked(claim: Claim) -> bool:
     return not claim.id.startswith("store.")
 
 
-def _conclusion(claim: Claim, verdict: str, trace: Trace | None) -> Iterator[str]:
+def _conclusion(
+    claim: Claim, verdict: str, reason: str | None, trace: Trace | None
+) -> Iterator[str]:
     if _is_checked(claim):
-        yield from wrapped("so", f"{verdict} for this file; see `leaseproof check`")
+        why = f" ({reason})" if reason else ""
+        yield from wrapped("so", f"{verdict} for this file{why}; see `leaseproof check`")
         return
     yield from wrapped("so", f"{verdict} for this file, on a store that can lose its data")
     for event in trace.events if trace else ():

@@ -6,27 +6,15 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from leaseproof_model import Claim, Count, Duration, Model, Premises, Theorem
+from leaseproof_model import Claim, Count, Duration, Model, ModelError, Premises, Theorem
 from leaseproof_model.language import Role
 from leaseproof_model.layout import Layout, methods
+from leaseproof_proofs.own_models.likeness import size_is_free
 from leaseproof_proofs.own_models.premises import premises_of
 from leaseproof_proofs.own_models.settings import Setting
-from leaseproof_proofs.own_models.symbolic import symbolic
-from leaseproof_proofs.own_models.vetting import records_in
-from leaseproof_proofs.smt.obligations import Obligations
-
-
-class _OnlyForCounting(int):
-    """`range` takes it, but nothing can be decided or worked out from it."""
-
-    def _refuse(self, *_: object) -> NoReturn:
-        raise TypeError("the model depends on its number of members")
-
-    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
-    __floordiv__ = __rfloordiv__ = __truediv__ = __rtruediv__ = __mod__ = __rmod__ = _refuse
+from leaseproof_proofs.own_models.symbolic import departures, symbolic
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +44,21 @@ class OwnModel:
 
     def claims(self) -> list[Claim]:
         return [self._claim(name) for name in self.marked("invariant")]
+
+    @property
+    def held_fixed(self) -> dict[str, str]:
+        """The settings for whose other values the theorem says nothing."""
+        left_open = {*self._free, self._counted}
+        return {name: text for name, text in self.written().items() if name not in left_open}
+
+    @property
+    def durations_covered(self) -> str:
+        if not self._free:
+            return "these durations"
+        other = "other " * (len(self._free) < len(self.of_type(Duration)))
+        # Each free duration gives one fact, and any more are about a rounded one.
+        rounds = len(self._premises[0].facts) > len(self._free)
+        return f"all {other}durations above 0" + ", before and after rounding" * rounds
 
     @functools.cached_property
     def fewest_members(self) -> int:
@@ -102,7 +105,7 @@ class OwnModel:
         count = self._counted
         scope = _census(self._layout.families)
         return Theorem(
-            model=lambda members: self._symbolic({count: members} if count else {}),
+            model=lambda members: self._symbolic(self.kind, {count: members} if count else {}),
             lemmas=self.marked("lemma"),
             premises=self._premises[0],
             premises_here=self._premises[1],
@@ -112,10 +115,17 @@ class OwnModel:
 
     @functools.cached_property
     def _premises(self) -> tuple[Premises, Premises]:
-        return premises_of(symbolic(self.kind, self.values, self._free))
+        built = symbolic(self.kind, self.values, self._free)
+        for name in departures(built, self.build()) if self._free else ():
+            problem = (
+                f"{name} comes out differently when the durations are symbols, so a theorem would "
+                "be about another model; do not test the type of a duration"
+            )
+            raise ModelError(problem, self.kind, "__init__")
+        return premises_of(built)
 
-    def _symbolic(self, changes: Mapping[str, int]) -> Model:
-        return symbolic(self.kind, {**self.values, **changes}, self._free).model
+    def _symbolic(self, kind: type[Model], changes: Mapping[str, int]) -> Model:
+        return symbolic(kind, {**self.values, **changes}, self._free).model
 
     @functools.cached_property
     def _counted(self) -> str | None:
@@ -124,35 +134,11 @@ class OwnModel:
         if len(counts) != 1 or self.values[counts[0]] < self.fewest_members:
             return None
 
-        def build(members: int) -> Model:
-            return self._symbolic({counts[0]: _OnlyForCounting(members)})
+        def build(kind: type[Model], members: int) -> Model:
+            return self._symbolic(kind, {counts[0]: members})
 
-        try:
-            goals = [*self.marked("invariant"), *self.marked("lemma")]
-            cut_off = Obligations(build, goals, premises).owners
-            sizes = {*range(self.fewest_members, cut_off + 3), self.values[counts[0]]}
-            shapes = [_shape(build(size)) for size in sizes]
-        except Exception:  # it counts, lists or singles out its members
-            return None
-        for name in {name for shape in shapes for name in shape}:
-            parts = [shape.get(name) for shape in shapes]
-            kind = parts[0][0] if isinstance(parts[0], list) else None
-            grown = parts == [[kind] * size for size in sizes]
-            if None in parts or not (grown or parts == parts[:1] * len(parts)):
-                return None
-        return counts[0] if shapes[0] != shapes[1] else None
-
-
-def _shape(model: Model) -> dict[str, list[type] | str | None]:
-    """Each family's types, and each other attribute; None where members can be told apart."""
-    shape: dict[str, list[type] | str | None] = {}
-    for name, value in vars(model).items():
-        if members := list(records_in(value)):
-            alike = isinstance(value, tuple) and all(vars(m).keys() == {"_name"} for m in members)
-            shape[name] = list(map(type, value)) if alike and list(value) == members else None
-        else:
-            shape[name] = repr(value)
-    return shape
+        is_free = size_is_free(self.kind, counts[0], self.families, build, premises)
+        return counts[0] if is_free else None
 
 
 def _census(families: Mapping[str, Collection[object]]) -> str:

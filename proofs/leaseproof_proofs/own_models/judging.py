@@ -4,13 +4,26 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from leaseproof_model import Claim
+from leaseproof_model import Claim, ModelError
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.own_models.design import OwnModel
 from leaseproof_proofs.own_models.mistakes import place_of
 from leaseproof_proofs.smt.outcomes import Outcome, Proof
 from leaseproof_proofs.smt.prover import prove
-from leaseproof_proofs.verify import Finding, judge, prove_theorem, search_claim, theorem_covers
+from leaseproof_proofs.verify import (
+    DisagreementError,
+    Finding,
+    judge,
+    prove_theorem,
+    search_claim,
+    theorem_covers,
+)
+
+_DISAGREE = (
+    "is violated at these settings, yet its theorem goes through, so the proof saw another model "
+    "than the search did. Look for code that tells a symbol from a number, as isinstance does; "
+    "if there is none, this is a bug in leaseproof"
+)
 
 
 def findings_of(own: OwnModel, budget: Budget) -> list[Finding]:
@@ -27,7 +40,10 @@ def findings_of(own: OwnModel, budget: Budget) -> list[Finding]:
                 own, claim, proof, passes, idle=not (result.fired or result.cut_short)
             )
         owners = max(map(len, own.families.values()), default=0)
-        found.append(judge(own, claim, owners, result, proof, passes))
+        try:
+            found.append(judge(own, claim, owners, result, proof, passes))
+        except DisagreementError:
+            raise ModelError(f"{claim.invariant} {_DISAGREE}", own.kind, claim.invariant) from None
     return found
 
 

@@ -39,6 +39,20 @@ def symbolic(kind: type[Model], values: Mapping[str, Any], free: Collection[str]
     return Symbolic(model, list(dict.fromkeys(path)), here)
 
 
+def departures(built: Symbolic, plain: Model) -> Iterator[str]:
+    """The attributes whose numbers, at these settings, are not those of the plain model."""
+
+    def agree(one: object, other: object) -> bool:
+        if isinstance(one, Symbol):
+            return extent(one.linear, built.here)[0] == other
+        if isinstance(one, tuple | list) and isinstance(other, tuple | list):
+            return len(one) == len(other) and all(map(agree, one, other))
+        return not isinstance(one, int | float) or one == other
+
+    ours = vars(built.model)
+    return (name for name, value in vars(plain).items() if not agree(ours.get(name), value))
+
+
 def extent(value: Linear, box: Box) -> tuple[int, int]:
     """Bounds on a sum of timings, which are exact if the box is one point."""
     least = most = value.constant

@@ -12,6 +12,7 @@ from leaseproof_model.language import Role
 from leaseproof_model.layout import Call, Layout, methods
 from leaseproof_model.tracing import Guard
 from leaseproof_proofs.own_models.mistakes import definitions
+from leaseproof_proofs.own_models.slips import require_possible_strings, uncalled_methods_refused
 from leaseproof_proofs.search.constraints import Updates, moves
 
 _RUN_ON_STATES: tuple[Role, ...] = (
@@ -44,13 +45,20 @@ def vet(model: Model) -> None:
         for other in marking.met_by:
             if other not in marked or marked[other].role != "action":
                 raise ModelError(f"{name} is met by {other!r}, which is not an @action", kind, name)
-    _require_members(layout)
+    require_possible_strings(layout)
+    with uncalled_methods_refused([model, *layout.members]):
+        _require_members(layout)
+        _require_enough_members(layout)
+        _vet_calls(layout)
+
+
+def _vet_calls(layout: Layout) -> None:
     for role in _RUN_ON_STATES:
         for call in layout.calls(role):
             try:
                 _vet_call(layout, call)
             except ModelError as error:
-                error.owner, error.name = kind, call.name
+                error.owner, error.name = type(layout.model), call.name
                 raise
 
 
@@ -58,7 +66,7 @@ def _require_families(model: Model) -> None:
     families = {name: value for name, value in vars(model).items() if _is_family(value)}
     members = {id(member) for family in families.values() for member in family}
     for name, value in vars(model).items():
-        if any(id(each) not in members and each is not model for each in records_in(value)):
+        if any(id(each) not in members and each is not model for each in _records_in(value)):
             problem = f"{name} must be a tuple of members, as Record.named([...]) gives"
             raise ModelError(problem, type(model), "__init__")
 
@@ -75,16 +83,31 @@ def _require_members(layout: Layout) -> None:
                 raise ModelError(f"{name} needs a {each.__name__}; {repair}", kind, name)
 
 
+def _require_enough_members(layout: Layout) -> None:
+    """Parameters take distinct members, so with too few a step is silently absent too."""
+    kind = type(layout.model)
+    bound = {call.name for call in (*layout.calls("action"), *layout.calls("deadline"))}
+    for name, marking, wanted in methods(kind):
+        is_wanted = not marking.when or marking.when(layout.model)
+        has_each = all(any(isinstance(m, each) for m in layout.members) for each in wanted)
+        if marking.role in ("action", "deadline") and is_wanted and has_each and name not in bound:
+            problem = (
+                f"{name} would never run: it takes {len(wanted)} distinct members, and there are "
+                "too few; add members, or take fewer parameters"
+            )
+            raise ModelError(problem, kind, name)
+
+
 def _is_family(value: object) -> bool:
     return isinstance(value, tuple) and all(isinstance(each, Record) for each in value)
 
 
-def records_in(value: object) -> Iterator[Record]:
+def _records_in(value: object) -> Iterator[Record]:
     if isinstance(value, Record):
         yield value
     elif isinstance(value, _CONTAINERS):
         for each in value.items() if isinstance(value, dict) else value:
-            yield from records_in(each)
+            yield from _records_in(each)
 
 
 def _require_visible_marks(kind: type) -> None:
