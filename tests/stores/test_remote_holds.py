@@ -11,7 +11,7 @@ import pytest
 import leaseproof
 from leaseproof import LeaseHeldError, UnsafeStoreError, resolve_heartbeat_timing
 from leaseproof.stores.requests import MAX_VALUE_BYTES, Acquire
-from support import cli, eventually
+from support import cli, cli_json, eventually
 
 LONG = resolve_heartbeat_timing(30_000)
 SHORT = resolve_heartbeat_timing(3000, 200, 1000, attempt_timeout_ms=1000, pace="sent")
@@ -112,7 +112,7 @@ def test_a_client_that_would_wait_too_little_is_refused(server, client):
 def test_prepare_raises_max_lease(server, client):
     client(server, "max_lease=10s")
     store = client(server, "MAX-LEASE=1%20min")
-    assert cli("prepare", "--store", store.url)[0] == 0
+    assert cli_json("prepare", "--store", store.url)[0] == 0
     with store.hold("job", LONG) as lease:
         assert lease.token
 

@@ -11,7 +11,7 @@ import redis
 import leaseproof
 from leaseproof import StoreError, UnsafeStoreError
 from leaseproof_proofs.cli import main
-from support import ROOT, cli, eventually
+from support import ROOT, cli, cli_json, eventually
 
 
 @pytest.mark.parametrize(
@@ -87,9 +87,9 @@ def test_doctor_holds_what_it_measures_against_the_file(redis_server, client, ti
     store = client(redis_server)
 
     def failures(**changes):
-        words = ["--store", store.url, "--duration", "100ms", "--format", "json"]
-        code, out, _ = cli("doctor", timing_file(**changes), *words)
-        failed = [c["subject"] for c in json.loads(out)["checks"] if c["status"] == "failed"]
+        words = ["--store", store.url, "--duration", "100ms"]
+        code, report, _ = cli_json("doctor", timing_file(**changes), *words)
+        failed = [c["subject"] for c in report["checks"] if c["status"] == "failed"]
         assert code == bool(failed)
         return failed
 
