@@ -2,10 +2,12 @@
 
 import os
 import re
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,8 +20,10 @@ LEASEPROOF = [sys.executable, "-m", "leaseproof_proofs"]
 class Run(NamedTuple):
     seconds: float
     peak_mb: float
-    """Of the process and its children together, with shared pages counted once."""
+    """Of the process and its children together, with shared pages counted once, if it was weighed.
+    Else of the largest of them."""
     output: str
+    timed_out: bool = False
 
 
 def once(
@@ -27,23 +31,31 @@ def once(
     env: Mapping[str, str] | None = None,
     exit_code: int = 0,
     weigh: bool = False,
+    cwd: Path | None = None,
+    timeout_s: float = 3600,
 ) -> Run:
     with tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
-        process = subprocess.Popen(
-            [str(part) for part in command], stdout=output, env={**os.environ, **(env or {})}
-        )
+        words, env = [str(part) for part in command], {**os.environ, **(env or {})}
+        process = subprocess.Popen(words, stdout=output, env=env, cwd=cwd, start_new_session=True)
+        timer = threading.Timer(timeout_s, os.killpg, (process.pid, signal.SIGKILL))
+        timer.start()
         peak_mb = 0.0
-        # Sampling takes time from the command, so a run is either timed or weighed.
-        while weigh and process.poll() is None:
-            peak_mb = max(peak_mb, _memory_mb(process.pid))
-            time.sleep(0.01)
-        process.wait()
-        seconds = time.perf_counter() - started
-        if process.returncode != exit_code:
+        try:
+            # Sampling takes time from the command, so a run is either timed or weighed.
+            while not (ended := os.wait4(process.pid, os.WNOHANG * weigh))[0]:
+                peak_mb = max(peak_mb, _memory_mb(process.pid))
+                time.sleep(0.01)
+        except KeyboardInterrupt:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+        finally:
+            timer.cancel()
+        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(ended[1])
+        if process.returncode != exit_code and seconds < timeout_s:
             raise SystemExit(f"{command} exited with {process.returncode}, not {exit_code}")
         output.seek(0)
-        return Run(seconds, peak_mb, output.read())
+        return Run(seconds, peak_mb or ended[2].ru_maxrss / 1024, output.read(), seconds >= timeout_s)
 
 
 def warm(command: Sequence[object], exit_code: int = 0, runs: int = 5) -> Run:

@@ -56,6 +56,7 @@ class ZoneGraph:
                 "nodes": np.zeros((1, NODE_ROW), np.int64),
                 "steps": np.zeros((1, 2), np.int32),
                 "orders": np.zeros(1, np.int64),
+                "seen": np.zeros(frame["move_blocks"], np.int64),
                 "enabled_at": np.full(len(encoding.moves), -1, np.int64),
             }
         )
@@ -131,7 +132,8 @@ class ZoneGraph:
 
     def _states_of(self, nodes: NDArray[Any]) -> Ints:
         arrays = self._frame.arrays
-        states: Ints = arrays["states"][arrays["nodes"][nodes, STATE] if self._is_timed else nodes]
+        numbers = arrays["nodes"].view(np.uint32)[nodes, STATE] if self._is_timed else nodes
+        states: Ints = arrays["states"][numbers]
         return states
 
     def _covered(self) -> str:

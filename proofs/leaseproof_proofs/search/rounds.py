@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaseproof_proofs.search.frame import CANDIDATE_ROW, FRAME
+from leaseproof_proofs.search.frame import CANDIDATE_ROW, DEEPEST_TREE, FRAME, RECENT_BITS
 from leaseproof_proofs.search.native import Stage
 
 _CACHE_BYTES = 256 * 1024
@@ -51,6 +51,9 @@ class Share(Frame):
         self.update(
             {"most": most, "scratch": scratch, "scratch_zone": np.empty(clocks**2, entry_type)}
         )
+        lines = 1 << RECENT_BITS if clocks == 1 else 0
+        recent = np.zeros((lines, graph["words"] + 1), np.int64)
+        self.update({"recent": recent, "stack": np.empty(DEEPEST_TREE, np.int64)})
         self._make_room(2 * most, 2 * most * clocks**2)
 
     @property
@@ -65,6 +68,7 @@ class Share(Frame):
             for stage in others:
                 stage(self.address, zones)
             if not had_room:
+                self.arrays["recent"][:] = 0
                 self._make_room(3 * self["candidate_room"] // 2, 3 * self["zone_room"] // 2)
 
     def _make_room(self, candidates: int, entries: int) -> None:

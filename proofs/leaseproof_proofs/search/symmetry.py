@@ -17,6 +17,8 @@ from leaseproof_proofs.search.tables import Encoding
 
 _FEWEST, _MOST = 2, 15  # an order must fit in a word
 _NO_MEMBER = -(2**20)
+_LARGE_PRIME = 2**45 - 55
+_Field = tuple[int, int, int]
 
 
 class _Renaming:
@@ -141,7 +143,7 @@ class Symmetry:
             self._encoding.clocks,
         )
 
-        def field(number: int) -> tuple[int, int, int]:
+        def field(number: int) -> _Field:
             domain = slots[number].domain
             named = domain.index(self.family[0]) if self.family[0] in domain else _NO_MEMBER
             return packing.first_bit[number], packing.mask[number], named
@@ -156,7 +158,31 @@ class Symmetry:
             "own_count": len(own[0]),
             "own_clock_count": len(own_clocks[0]),
             "shared_count": len(shared),
+            "names_members": any(each[2] != _NO_MEMBER for each in own[0]),
+            **_keys(own, shared, len(self.family)),
             "own_fields": np.array(own, np.int64),
             "own_clocks": np.array(own_clocks, np.int64),
             "shared_fields": np.array(shared, np.int64),
         }
+
+
+def _keys(own: list[list[_Field]], shared: list[_Field], members: int) -> dict[str, Any]:
+    """What each byte of a state adds to a member's key: its own values, and who names it."""
+    keys: dict[tuple[int, int], Any] = {}
+    for member, fields in enumerate(own):
+        weight = 1
+        for place, (first_bit, mask, named) in enumerate([*shared, *reversed(fields)]):
+            values = np.arange(256) >> first_bit % 8 & mask
+            if place < len(shared):
+                values = values == named + member
+            else:
+                names_another = (named <= values) & (values < named + members)
+                values = np.where(names_another, named + (values == named + member), values)
+            byte = first_bit // 8, member
+            keys[byte] = keys.get(byte, 0) + values.astype(np.int64) * weight
+            weight = weight * (2 if place < len(shared) else mask + 1) % _LARGE_PRIME
+    return {
+        "key_count": len(keys),
+        "key_places": np.array(list(keys), np.int64),
+        "keys": np.array(list(keys.values()), np.int64),
+    }

@@ -16,7 +16,7 @@ from leaseproof_proofs.search.clock_bounds import ClockBounds, clock_bounds
 from leaseproof_proofs.search.constraints import ClockTest, Move, clock_source, moves, token_source
 from leaseproof_proofs.search.counters import counters
 from leaseproof_proofs.search.frame import STEP
-from leaseproof_proofs.search.packing import Ints, Packing
+from leaseproof_proofs.search.packing import Ints, Packing, Tests
 
 
 class Probe(NamedTuple):
@@ -93,6 +93,7 @@ class Encoding:
             "finite_bytes": packing.finite_bytes,
             "move_blocks": allowed.shape[2],
             "allowed": allowed,
+            "idle": packing.index([_when_idle(move) for move in moves]),
             "moves": _ints([[*kinds, 0], token_starts, clock_starts, [*moves_tokens, 0]]).T,
             "keep": ~packing.packed([(n, packing.mask[n]) for n, _ in each] for each in assigned),
             "put": packing.packed(assigned),  # type: ignore[arg-type]
@@ -187,6 +188,15 @@ def _without_idle_tests(move: Move) -> Move:
         test for test in move.clock_tests if test.upper or test.constant + test.strict > 0
     )
     return move if len(tests) == len(move.clock_tests) else move._replace(clock_tests=tests)
+
+
+def _when_idle(move: Move) -> Tests | None:
+    """The states in which the move changes nothing, if that can be told from finite fields."""
+    values = {slot: value for slot, value in move.updates.items() if isinstance(value, int)}
+    is_finite = len(values) == len(move.updates)
+    return (
+        tuple((slot, frozenset([value])) for slot, value in values.items()) if is_finite else None
+    )
 
 
 def _ints(rows: Sequence[Any]) -> Ints:

@@ -6,6 +6,7 @@ A field's row is its first bit, its mask, and the value that names member 0, if 
 
 from leaseproof_proofs.search.frame import CANDIDATE_ROW, ORDER, SIZE, ZONE
 from leaseproof_proofs.search.kernel.pointers import Frame, Pointer, ints, like, part, past
+from leaseproof_proofs.search.kernel.states import byte_of
 from leaseproof_proofs.search.kernel.zones import ZERO, find_active
 
 
@@ -20,21 +21,6 @@ def _write(state: Pointer, field: Pointer, value: int, ranks: Pointer, members: 
     if 0 <= value - field[2] < members:
         value = field[2] + ranks[value - field[2]]
     state[field[0] >> 6] ^= (_read(state, field) ^ value) << (field[0] & 63)
-
-
-@part
-def _finite_key(f: Frame, state: Pointer, member: int) -> int:
-    key = 0
-    for each in range(f.own_count):
-        field = past(ints(f.own_fields), 3 * (member * f.own_count + each))
-        value = _read(state, field)
-        if 0 <= value - field[2] < f.members:
-            value = 256 + (value - field[2] == member)
-        key = key * 263 + value
-    for each in range(f.shared_count):
-        field = past(ints(f.shared_fields), 3 * each)
-        key = key * 3 + (_read(state, field) - field[2] == member)
-    return key
 
 
 @part
@@ -78,9 +64,15 @@ def arrange(f: Frame, zones: Pointer) -> int:
         state, size = past(new, CANDIDATE_ROW), new[SIZE]
         zone, knows_places = past(like(zones, f.candidate_zones), new[ZONE]), False
         is_moved = new[ORDER] = 0
-        for member in range(members if size else 0):
-            key = keys[member] = _finite_key(f, state, member)
-            place = member
+        if not size:
+            continue
+        for member in range(members):
+            keys[member] = 0
+        for n in range(f.key_count):
+            byte, member = ints(f.key_places)[2 * n], ints(f.key_places)[2 * n + 1]
+            keys[member] += ints(f.keys)[256 * n + byte_of(state, byte)]
+        for member in range(members):
+            key, place = keys[member], member
             while place and keys[order[place - 1]] >= key:
                 if keys[order[place - 1]] == key:
                     if size > 1 and not knows_places:
@@ -107,7 +99,7 @@ def arrange(f: Frame, zones: Pointer) -> int:
         for member in range(members):
             to = past(ints(f.own_fields), 3 * member * f.own_count)
             source = past(ints(f.own_fields), 3 * order[member] * f.own_count)
-            for n in range(f.own_count):
+            for n in range(f.own_count if order[member] != member or f.names_members else 0):
                 _write(state, past(to, 3 * n), _read(old, past(source, 3 * n)), ranks, members)
         for n in range(f.shared_count):
             field = past(ints(f.shared_fields), 3 * n)

@@ -19,16 +19,17 @@ from leaseproof_proofs.search.kernel.pointers import (
     Frame,
     Pointer,
     count_bits,
+    halves,
     ints,
     like,
     lowest_bit,
     part,
     past,
 )
+from leaseproof_proofs.search.kernel.states import byte_of, is_recent
 from leaseproof_proofs.search.kernel.zones import (
     ZERO,
     add,
-    byte_of,
     constrain,
     find_active,
     tighten_row,
@@ -114,10 +115,20 @@ def _guarded(f: Frame, about: Pointer, zone: Pointer, size: int, places: Pointer
 
 
 def expand(f: Frame, zones: Pointer) -> int:
-    """From node `first` on, until `last` or about `most` candidates. 0 if it needs more room."""
+    """From node `first` on, until `last` or about `most` candidates. 0 if it needs more room.
+
+    The node is then expanded again, so its successors must be forgotten as recent.
+    """
     words, clocks, blocks, is_timed = f.words, f.clocks, f.move_blocks, f.clocks > 1
     before, active = ints(f.scratch), past(ints(f.scratch), 6 * clocks)
     sources, enabled_at = past(before, 12 * clocks), ints(f.enabled_at)
+    allowed, idle, seen, finite_bytes = ints(f.allowed), ints(f.idle), ints(f.seen), f.finite_bytes
+    moves, keeps, puts, candidates = ints(f.moves), ints(f.keep), ints(f.put), ints(f.candidates)
+    last_row, last_zone, recent = (
+        f.candidate_room - 2,
+        f.zone_room - clocks * clocks,
+        ints(f.recent),
+    )
     count, end = f.count, f.candidate_end
     while f.first < f.last and count < f.sifted + f.most:
         node, size = f.first, 1
@@ -127,26 +138,30 @@ def expand(f: Frame, zones: Pointer) -> int:
             if row[ZONE] < 0:
                 f.first += 1
                 continue
-            state, zone = past(ints(f.states), row[STATE] * words), past(zones, row[ZONE])
+            number = halves(f.nodes)[2 * node * NODE_ROW + STATE]
+            state, zone = past(ints(f.states), number * words), past(zones, row[ZONE])
             size = find_active(f, state, before)
         for block in range(blocks if node else 1):
             # Node 0 is the start, before any time has passed, and move 0 is its only move.
-            passing = _passing(ints(f.allowed), blocks, block, state, f.finite_bytes) if node else 1
+            passing = _passing(allowed, blocks, block, state, finite_bytes)
+            if passing:
+                passing &= ~(_passing(idle, blocks, block, state, finite_bytes) & seen[block])
+            passing = passing if node else 1
             while passing:
                 move = 64 * block + lowest_bit(passing)
                 passing &= passing - 1
-                about = past(ints(f.moves), move * MOVE_ROW)
+                about = past(moves, move * MOVE_ROW)
                 if not _passes_token_tests(f, about, state):
                     continue
                 guarded, is_possible = _guarded(f, about, zone, size, before)
                 if not is_possible:
                     continue
-                if count + 2 > f.candidate_room or end + clocks * clocks > f.zone_room:
+                if count > last_row or end > last_zone:
                     return 0
-                new = past(ints(f.candidates), count * (CANDIDATE_ROW + words))
+                new = past(candidates, count * (CANDIDATE_ROW + words))
                 after, new_size = past(new, CANDIDATE_ROW), 0
                 if about[KIND] == STEP:
-                    keep, put = past(ints(f.keep), move * words), past(ints(f.put), move * words)
+                    keep, put = past(keeps, move * words), past(puts, move * words)
                     for word in range(words):
                         after[word] = state[word] & keep[word] | put[word]
                     if about[MOVES_TOKENS]:
@@ -166,6 +181,8 @@ def expand(f: Frame, zones: Pointer) -> int:
                                 new_zone[i * new_size + j] = old_row[sources[j]]
                         if not _let_time_pass(f, after, new_zone, new_size, active):
                             continue
+                    elif new_size:
+                        new_size = int(not is_recent(recent, after, words))
                 new[FROM], new[MOVE], new[SIZE], new[ZONE] = node, move, new_size, end
                 count += (new_size > 0) | (enabled_at[move] < 0)
                 end += new_size * new_size * is_timed

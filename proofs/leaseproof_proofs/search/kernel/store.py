@@ -12,15 +12,12 @@ from leaseproof_proofs.search.frame import (
     KIND,
     MOVE,
     MOVE_ROW,
-    NEXT,
     NODE_ROW,
     ORDER,
-    SHAPE,
-    SHAPE_2,
     SIZE,
-    STATE,
     ZONE,
 )
+from leaseproof_proofs.search.kernel.inclusion import add_zone, is_covered
 from leaseproof_proofs.search.kernel.pointers import (
     Frame,
     Pointer,
@@ -31,20 +28,10 @@ from leaseproof_proofs.search.kernel.pointers import (
     past,
     prefetch,
 )
-from leaseproof_proofs.search.kernel.zones import extrapolate, find_active, is_inside, sketch
+from leaseproof_proofs.search.kernel.states import hash_of
+from leaseproof_proofs.search.kernel.zones import extrapolate, find_active, sketch
 
-_AHEAD = 16  # how many probes are on their way from memory at once
-_ODD = 0x2545F4914F6CDD1D
-
-
-@part
-def _hash(state: Pointer, words: int) -> int:
-    mixed = 0
-    for word in range(words):
-        mixed = (mixed ^ state[word]) * _ODD
-        mixed ^= mixed >> 32 & 0xFFFFFFFF
-    mixed *= _ODD
-    return mixed ^ mixed >> 32 & 0xFFFFFFFF
+_AHEAD = 32  # how many probes are on their way from memory at once
 
 
 @part
@@ -68,18 +55,6 @@ def _fill(f: Frame, slot: Pointer, hashed: int, number: int) -> None:
     slot[0] = hashed >> 32 >> f.slot_bits << f.slot_bits | number
 
 
-@part
-def _is_covered(f: Frame, zones: Pointer, state: int, new: Pointer, oldest: int) -> bool:
-    zone, node = past(like(zones, f.candidate_zones), new[ZONE]), halves(f.heads)[state] + 0
-    while node >= oldest:  # the list runs from the newest node, and ends with 0
-        row = past(ints(f.nodes), node * NODE_ROW)
-        may_be = not (new[SHAPE] & ~row[SHAPE] | new[SHAPE_2] & ~row[SHAPE_2])
-        if may_be and is_inside(zone, past(zones, row[ZONE]), new[SIZE] * new[SIZE]):
-            return True
-        node = row[NEXT]
-    return False
-
-
 def sift(f: Frame, zones: Pointer) -> int:
     width, clocks, mask = CANDIDATE_ROW + f.words, f.clocks, (1 << f.slot_bits) - 1
     candidates, own_zones = ints(f.candidates), like(zones, f.candidate_zones)
@@ -88,8 +63,11 @@ def sift(f: Frame, zones: Pointer) -> int:
     for ahead in range(f.sifted, f.count + _AHEAD):
         if ahead < f.count:
             new = past(candidates, ahead * width)
-            new[HASH] = _hash(past(new, CANDIDATE_ROW), f.words)
+            new[HASH] = hash_of(past(new, CANDIDATE_ROW), f.words)
             prefetch(past(halves(f.slots), new[HASH] & mask))
+        if f.sifted <= ahead - _AHEAD // 2 < f.count:
+            likely = halves(f.slots)[candidates[(ahead - _AHEAD // 2) * width + HASH] & mask] & mask
+            prefetch(past(ints(f.states), likely * f.words))
         if ahead - _AHEAD < f.sifted:
             continue
         new = past(candidates, (ahead - _AHEAD) * width)
@@ -97,7 +75,7 @@ def sift(f: Frame, zones: Pointer) -> int:
         found = _slot_of(f, state, new[HASH])[0] & mask if size else 0
         if found and clocks > 1:
             sketch(zone, size * size, f.infinity, new)
-            found = _is_covered(f, zones, found, new, 1)
+            found = is_covered(f, zones, found, new, 1)
         if found:
             if ints(f.enabled_at)[new[MOVE]] >= 0:
                 continue
@@ -117,38 +95,14 @@ def sift(f: Frame, zones: Pointer) -> int:
     return 0
 
 
-@part
-def _add_zone(f: Frame, zones: Pointer, state: int, new: Pointer) -> None:
-    """Put the new node first in its state's list, in the room of a node that it covers."""
-    zone, entries = past(like(zones, f.candidate_zones), new[ZONE]), new[SIZE] * new[SIZE]
-    added = last = past(ints(f.nodes), f.node_count * NODE_ROW)
-    node, place = halves(f.heads)[state] + 0, -1
-    while node:
-        row = past(ints(f.nodes), node * NODE_ROW)
-        may_be = not (row[SHAPE] & ~new[SHAPE] | row[SHAPE_2] & ~new[SHAPE_2])
-        if may_be and is_inside(past(zones, row[ZONE]), zone, entries):
-            place, row[ZONE] = row[ZONE], -1
-            f.covered += 1
-        else:
-            last[NEXT], last = node, row
-        node = row[NEXT]
-    last[NEXT] = 0
-    if place < 0:
-        place, f.zone_end = f.zone_end, f.zone_end + entries
-    for entry in range(entries):
-        zones[place + entry] = zone[entry]
-    added[SHAPE], added[SHAPE_2], added[ZONE], added[STATE] = new[SHAPE], new[SHAPE_2], place, state
-    halves(f.heads)[state] = f.node_count
-
-
 def commit(f: Frame, zones: Pointer) -> int:
     """1 if a halting move was possible. It first enters the states that the slots lack."""
     words, is_timed, mask = f.words, f.clocks > 1, (1 << f.slot_bits) - 1
     width, states, slots = CANDIDATE_ROW + words, ints(f.states), halves(f.slots)
     for number in range(f.indexed, f.state_count):
         ahead = min(number + _AHEAD, f.state_count - 1)
-        prefetch(past(slots, _hash(past(states, ahead * words), words) & mask))
-        hashed = _hash(past(states, number * words), words)
+        prefetch(past(slots, hash_of(past(states, ahead * words), words) & mask))
+        hashed = hash_of(past(states, number * words), words)
         _fill(f, _slot_of(f, past(states, number * words), hashed), hashed, number)
     is_live = False
     for each in range(f.count + 1):
@@ -163,6 +117,7 @@ def commit(f: Frame, zones: Pointer) -> int:
             continue
         if ints(f.enabled_at)[new[MOVE]] < 0:
             ints(f.enabled_at)[new[MOVE]] = new[FROM]
+            ints(f.seen)[new[MOVE] >> 6] |= 1 << (new[MOVE] & 63)
             if ints(f.moves)[new[MOVE] * MOVE_ROW + KIND] == HALT:
                 return 1
         if not new[SIZE]:
@@ -175,10 +130,10 @@ def commit(f: Frame, zones: Pointer) -> int:
             _fill(f, slot, new[HASH], state)
             for word in range(words):
                 states[state * words + word] = new[CANDIDATE_ROW + word]
-        elif not is_timed or _is_covered(f, zones, state, new, f.round_began):
+        elif not is_timed or is_covered(f, zones, state, new, f.round_began):
             continue
         if is_timed:
-            _add_zone(f, zones, state, new)
+            add_zone(f, zones, state, new)
         if f.members:
             ints(f.orders)[f.node_count] = new[ORDER]
         steps = past(halves(f.steps), 2 * f.node_count)

@@ -5,6 +5,7 @@ before they are reset. A bound is `2 * constant + 1` for "at most" and `2 * cons
 """
 
 from leaseproof_proofs.search.kernel.pointers import Frame, Pointer, ints, part, past
+from leaseproof_proofs.search.kernel.states import byte_of
 
 ZERO = 1  # "at most 0"
 
@@ -12,12 +13,6 @@ ZERO = 1  # "at most 0"
 @part
 def add(a: int, b: int) -> int:
     return a + b - ((a | b) & 1)
-
-
-@part
-def byte_of(state: Pointer, place: int) -> int:
-    value: int = state[place >> 3] >> ((place & 7) << 3) & 255
-    return value
 
 
 @part

@@ -1,0 +1,1 @@
+"""Timed protocols that only the benchmarks use."""
