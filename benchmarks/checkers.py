@@ -74,12 +74,16 @@ class Bench:
 
     def spin(self, row: Row) -> Answer:
         """Only the search is timed, and not the making of its program."""
-        once(["spin", "-a", self._write("model.pml", two_phase.promela(row.size))], cwd=self._folder)
+        once(
+            ["spin", "-a", self._write("model.pml", two_phase.promela(row.size))], cwd=self._folder
+        )
         flags = ["-O2", "-w", "-DSAFETY", "-DNOREDUCE", "-DNOFAIR", "-DNOBOUNDCHECK"]
         once(["gcc", *flags, "pan.c", "-o", "pan"], cwd=self._folder)
         run = self._median(["./pan", "-w25", "-m1000", "-n"])
         is_whole = "too small" not in run.output
-        return Answer(run, is_whole and "errors: 0" in run.output, _number(r"(\d+) states, st", run))
+        return Answer(
+            run, is_whole and "errors: 0" in run.output, _number(r"(\d+) states, st", run)
+        )
 
     def tlc(self, row: Row) -> Answer:
         tla = Tla("Commit", two_phase.TLA, two_phase.TLC_CONFIG.format(row.size), 0, 0, [])
@@ -153,7 +157,10 @@ def main() -> None:
     parser.add_argument("--timeout", type=float, default=300)
     options = parser.parse_args()
     for row in ROWS:
-        title, (is_present, run_peer) = f"{row.model} {row.size}, against {row.peer}", PEERS[row.peer]
+        title, (is_present, run_peer) = (
+            f"{row.model} {row.size}, against {row.peer}",
+            PEERS[row.peer],
+        )
         if options.only and not any(part in title for part in options.only):
             continue
         with tempfile.TemporaryDirectory() as folder:

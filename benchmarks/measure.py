@@ -51,11 +51,16 @@ def once(
             raise
         finally:
             timer.cancel()
-        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(ended[1])
+        seconds, process.returncode = (
+            time.perf_counter() - started,
+            os.waitstatus_to_exitcode(ended[1]),
+        )
         if process.returncode != exit_code and seconds < timeout_s:
             raise SystemExit(f"{command} exited with {process.returncode}, not {exit_code}")
         output.seek(0)
-        return Run(seconds, peak_mb or ended[2].ru_maxrss / 1024, output.read(), seconds >= timeout_s)
+        return Run(
+            seconds, peak_mb or ended[2].ru_maxrss / 1024, output.read(), seconds >= timeout_s
+        )
 
 
 def warm(command: Sequence[object], exit_code: int = 0, runs: int = 5) -> Run:

@@ -8,7 +8,9 @@ Edge = tuple[str, str, str, str]
 """Source, target (with ":EVENT" if it is shared), guard and assignments. X is its own clock."""
 
 
-def _process(name: str, limits: Mapping[str, str], edges: Sequence[Edge], bad: str = "") -> Iterator[str]:
+def _process(
+    name: str, limits: Mapping[str, str], edges: Sequence[Edge], bad: str = ""
+) -> Iterator[str]:
     yield from (f"process:{name}", f"clock:1:x{name}")
     ends = (end.partition(":")[0] for edge in edges for end in edge[:2])
     for number, place in enumerate(dict.fromkeys(ends)):
@@ -118,4 +120,10 @@ def ring(count: int) -> Iterator[str]:
         yield from (f"sync:ring@{each}{n}:p{n + 1}@{each}{n}" for each in ("take", "give"))
 
 
-SYSTEMS = {"fischer": fischer, "csma-cd": csma, "crossing": crossing, "bidding": bids, "token-ring": ring}
+SYSTEMS = {
+    "fischer": fischer,
+    "csma-cd": csma,
+    "crossing": crossing,
+    "bidding": bids,
+    "token-ring": ring,
+}
