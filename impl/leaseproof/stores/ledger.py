@@ -37,7 +37,7 @@ class Row(NamedTuple):
         return self.lease_id is not None and self.renewed_ms <= now < self.expires_ms
 
     def is_kept(self, now: float) -> bool:
-        return _since(self.renewed_ms, now) < self.keep_ms
+        return bool(self.keep_ms) and _since(self.renewed_ms, now) < self.keep_ms
 
     def is_taken(self, now: float) -> bool:
         return self.lease_id is not None and (self.is_live(now) or self.is_kept(now))

@@ -6,18 +6,15 @@ local key, count = KEYS[1], tonumber(ARGV[4])
 local now = ARGV[3]
 if now == '' then
   local time = redis.call('TIME')
-  now = time[1] .. string.format('%06d', time[2])
+  now = time[1] .. string.sub('00000' .. time[2], -6)
 end
 local fields = {'l'}
 for n = 1, count do fields[n + 1] = ARGV[5 * n + 1] end
 local stored = redis.call('HMGET', key, unpack(fields))
-local function id(section, label)
-  local info = redis.call('INFO', section)
-  local _, last = string.find(info, label, 1, true)
-  return string.sub(info, last + 1, last + 40)
-end
--- A restart changes the first, and a spell as a replica the second.
-local identity = id('server', 'run_id:') .. id('replication', 'master_replid:')
+-- A restart changes the replication id, and so does a spell as a replica.
+local info = redis.call('INFO', 'replication')
+local _, label = string.find(info, 'master_replid:', 1, true)
+local identity = string.sub(info, label + 1, label + 40)
 if identity ~= ARGV[1] or (stored[1] or '') ~= ARGV[2] then
   return {now, 0, identity, stored[1] or ''}
 end

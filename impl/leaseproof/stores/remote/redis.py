@@ -65,8 +65,7 @@ class RedisServer(Server):
         return self._socket.fileno()
 
     def remarks(self, timeout_s: float) -> list[Remark]:
-        lines = self._call(timeout_s, "INFO").decode(errors="replace").splitlines()
-        info = dict(line.partition(":")[::2] for line in lines)
+        info = self._info(timeout_s)
         policy, role = info.get("maxmemory_policy", "unknown"), info.get("role", "unknown")
         evicts = not policy.startswith(("noeviction", "volatile-"))
         mode = info.get("redis_mode") or info.get("server_mode", "unknown")
@@ -99,15 +98,15 @@ class RedisServer(Server):
 
     def survey(self, timeout_s: float) -> Setting:
         _, _, identity, marker = self._run(["", "", self._time(), "0"], timeout_s)
-        self._stored_marker = marker
-        return Setting(identity.decode(), _entry(marker))
+        self._expected = identity, marker
+        # A snapshot has a replication id in it, so do not rely on that alone to show a restart.
+        return Setting(f"{self._info(timeout_s)['run_id']}:{identity.decode()}", _entry(marker))
 
     def exchange(
         self, setting: Setting, steps: Sequence[Look | Swap], timeout_s: float
     ) -> Sequence[Entry | Swapped]:
         words: list[str | bytes] = [
-            setting.identity,
-            self._stored_marker,
+            *self._expected,
             self._time(),
             str(len(steps)),
         ]
@@ -164,6 +163,10 @@ class RedisServer(Server):
             except redis.DataError as error:
                 raise TypeError(str(error)) from None
         return words
+
+    def _info(self, timeout_s: float) -> dict[str, str]:
+        lines = self._call(timeout_s, "INFO").decode(errors="replace").splitlines()
+        return dict(line.partition(":")[::2] for line in lines)
 
     def _time(self) -> str:
         return str(round(self._clock() * 1000)) if self._clock else ""
