@@ -47,7 +47,7 @@ ROWS = [
     Row("fischer", 4, "IMITATOR", 5),
     Row("crossing", 7, "TChecker"),
     Row("bidding", 10, "TChecker"),
-    Row("token-ring", 30, "TChecker"),
+    Row("token-ring", 16, "TChecker"),
 ]
 
 

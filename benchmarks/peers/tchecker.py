@@ -105,7 +105,7 @@ def ring(count: int) -> Iterator[str]:
     passes += [(f"at{n}", f"to{(n + 1) % count}:give{n}", "", "X=0") for n in range(count)]
     yield from _process("ring", {f"to{n}": "X<=0" for n in range(count)}, passes)
     for n in range(count):
-        edges, limits = [], {}
+        edges, limits = list[Edge](), dict[str, str]()
         for odd in (0, 1):
             own, late, done = f"c{n}_{odd}", f"c{n}_{1 - odd}", f"idle{1 - odd}:give{n}"
             yield f"clock:1:{own}"

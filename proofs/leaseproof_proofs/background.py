@@ -1,13 +1,15 @@
-"""A sequence of results, worked out on another core while the caller does something else."""
+"""Jobs that a second core begins while the caller does something else; the caller then helps."""
 
 import contextlib
 import gc
+import mmap
 import multiprocessing
+import os
 import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
@@ -15,24 +17,48 @@ T = TypeVar("T")
 
 
 @contextlib.contextmanager
-def in_background(results: Iterator[T]) -> Iterator[Iterator[T]]:
-    """The results must pickle. Where a fork is not safe, they are worked out on demand."""
+def in_background(jobs: Sequence[Callable[[], T]]) -> Iterator[Callable[[], list[T]]]:
+    """Gives a function that finishes the jobs, from the last one back, and returns the results.
+
+    They must pickle. Where a fork is not safe, that function does them all.
+    """
     if not _can_fork():
-        yield results
+        yield lambda: [job() for job in jobs]
         return
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_send, args=(results, sender, receiver), daemon=True)
+    # Each side marks a job before it starts. If both take the same one, it is only done twice.
+    taken = mmap.mmap(-1, len(jobs) + 1)
+    process = context.Process(target=_send, args=(jobs, taken, sender, receiver), daemon=True)
     with sender, warnings.catch_warnings():
         # The threads that are left are idle pools of ours and NumPy's, which expect a fork.
         warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
         process.start()
+
+    def finish() -> list[T]:
+        results = dict(_work(jobs, taken, reversed(range(len(jobs)))))
+        if len(results) < len(jobs):
+            if isinstance(theirs := receiver.recv(), Exception):
+                raise theirs
+            results |= theirs
+        return [results[number] for number in range(len(jobs))]
+
     try:
-        yield _receive(receiver)
+        yield finish
     finally:
         process.kill()
         process.join()
         receiver.close()
+
+
+def _work(
+    jobs: Sequence[Callable[[], T]], taken: mmap.mmap, order: Iterable[int]
+) -> Iterator[tuple[int, T]]:
+    for number in order:
+        if taken[number]:
+            return
+        taken[number] = 1
+        yield number, jobs[number]()
 
 
 def _can_fork() -> bool:
@@ -42,24 +68,19 @@ def _can_fork() -> bool:
     return alone and sys.platform == "linux" and not multiprocessing.current_process().daemon
 
 
-def _send(results: Iterator[object], pipe: Connection, other_end: Connection) -> None:
-    other_end.close()  # so that the death of the parent ends this too
+def _send(
+    jobs: Sequence[Callable[[], object]], taken: mmap.mmap, pipe: Connection, other_end: Connection
+) -> None:
+    other_end.close()  # so that this cannot block for ever once the parent has died
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.freeze()
+    parent, results = os.getppid(), {}
     with contextlib.suppress(BrokenPipeError):
         try:
-            for result in results:
-                pipe.send((True, result))
-            pipe.send((False, None))
+            for number, result in _work(jobs, taken, range(len(jobs))):
+                results[number] = result
+                if os.getppid() != parent:
+                    return
+            pipe.send(results)
         except Exception as error:
-            pipe.send((False, error))
-
-
-def _receive(pipe: Connection) -> Iterator[T]:
-    while True:
-        is_result, value = pipe.recv()
-        if not is_result:
-            break
-        yield value
-    if value:
-        raise value
+            pipe.send(error)

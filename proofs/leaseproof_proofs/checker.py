@@ -3,12 +3,12 @@
 import contextlib
 from argparse import Namespace
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
-from leaseproof_model import Claim
+from leaseproof_model import Claim, Design
 from leaseproof_proofs.background import in_background
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.designs import Design
 from leaseproof_proofs.progress import progress
 from leaseproof_proofs.search.templates import Templates, fingerprint
 from leaseproof_proofs.smt.outcomes import Proof
@@ -45,11 +45,11 @@ class Checker:
         cases = [((design, c.id), c) for design in designs for c in design.claims()]
         new = {key: claim for key, claim in cases if key not in self._findings}
         if new:
-            work = (proofs_of(claim, self.budget, self._theorems) for claim in new.values())
-            with in_background(work) as coming:
+            work = [partial(proofs_of, c, self.budget, self._theorems) for c in new.values()]
+            with in_background(work) as finish:
                 results = [self.search(claim) for claim in new.values()]
                 self.announce("proving")
-                proofs = list(coming)
+                proofs = finish()
             for (key, claim), result, proof in zip(new.items(), results, proofs, strict=True):
                 if proof[0]:
                     self._theorems[theorem_key(claim)] = proof[0]

@@ -64,8 +64,8 @@ class ZoneGraph:
 
     def explore(self, budget: Budget) -> str | None:
         """Search until there is nothing more, or a halting probe fires. Else say what ran out."""
-        names = ["expand", *["arrange"] * bool(self._symmetry), "sift", "commit"]
-        *stages, commit = (native.stage(name, self._entry_type) for name in names)
+        expand, arrange, sift, commit = native.stages(self._entry_type)
+        stages = [expand, arrange, sift] if self._symmetry else [expand, sift]
         try:
             with ThreadPoolExecutor(budget.threads, "leaseproof-search") as pool:
                 while self._frame["cursor"] < self._frame["node_count"]:

@@ -1,18 +1,20 @@
-"""The kernel's stages as machine code. Numba compiles each once, and is not loaded again: its
-import takes longer than most searches.
+"""The kernel's stages as machine code. Numba compiles them once, in processes of its own, and is
+not loaded again: its import takes longer than most searches.
 """
 
 import contextlib
 import ctypes
 import functools
 import hashlib
-import importlib
 import os
+import pickle
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -22,23 +24,36 @@ Stage = Callable[[int, int], int]
 """Takes the addresses of a frame and of the graph's zones, and runs without the GIL."""
 
 _HERE = Path(__file__).parent
-_MODULES = {"expand": "expand", "arrange": "arrange", "sift": "store", "commit": "store"}
+_COMPILERS = (("expand", "arrange"), ("sift", "commit"))  # two processes, of like work
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _DIGEST_BYTES = 32
 
 
+class Stages(NamedTuple):
+    expand: Stage
+    arrange: Stage
+    sift: Stage
+    commit: Stage
+
+
 @functools.cache
-def stage(name: str, entry_type: str) -> Stage:
+def stages(entry_type: str) -> Stages:
     """`entry_type` is that of a zone's entries, such as "int32"."""
-    symbol = f"leaseproof_{name}_{entry_type}"
-    file_name = f"{symbol}-{_version()}.bin"
-    code = next(_cached(file_name), None)
-    if code is None:
-        code = _compiled(name, entry_type, symbol)
-        _save(file_name, code)
-    _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
+    symbols = {name: symbol_of(name, entry_type) for name in Stages._fields}
+    files = {name: f"{symbol}-{_version()}.bin" for name, symbol in symbols.items()}
+    codes = {name: next(_cached(file), b"") for name, file in files.items()}
+    if not all(codes.values()):
+        codes = _compiled(entry_type)
+        for name, code in codes.items():
+            _save(files[name], code)
+    for code in codes.values():
+        _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
     _engine().finalize_object()
-    return _SIGNATURE(_engine().get_function_address(symbol))
+    return Stages(*(_SIGNATURE(_engine().get_function_address(s)) for s in symbols.values()))
+
+
+def symbol_of(name: str, entry_type: str) -> str:
+    return f"leaseproof_{name}_{entry_type}"
 
 
 def _folders() -> Iterator[Path]:
@@ -72,15 +87,15 @@ def _save(file_name: str, code: bytes) -> None:
 @functools.cache
 def _version() -> str:
     sources = [Path(__file__), _HERE / "frame.py", *sorted((_HERE / "kernel").glob("*.py"))]
-    machine = f"{llvmlite.__version__} {sys.platform} {_processor()}".encode()
-    return hashlib.sha256(machine + b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
+    host = f"{llvmlite.__version__} {sys.platform} {_processor()}".encode()
+    return hashlib.sha256(host + b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
 
 
 def _processor() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
-def _machine() -> Any:
+def machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
@@ -89,21 +104,17 @@ def _machine() -> Any:
 
 @functools.cache
 def _engine() -> Any:
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine())
 
 
-def _compiled(name: str, entry_type: str, symbol: str) -> bytes:
-    from leaseproof_proofs.search.kernel.pointers import as_llvm
+def _compiled(entry_type: str) -> dict[str, bytes]:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    path = filter(None, [str(_HERE.parent.parent), env.get("PYTHONPATH")])
+    env |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(path)}
 
-    function = getattr(importlib.import_module(f"{__package__}.kernel.{_MODULES[name]}"), name)
-    text, entry = as_llvm(function, entry_type)
-    module = llvm.parse_assembly(text)
-    for each in module.functions:
-        if each.name == entry:
-            each.name = symbol
-        elif not each.is_declaration:
-            each.linkage = "internal"
-        elif not each.name.startswith(("llvm.", "mem")):
-            raise RuntimeError(f"the kernel's {name} needs Numba's {each.name} to run")
-    code: bytes = _machine().emit_object(module)
-    return code
+    def run(names: tuple[str, ...]) -> Any:
+        command = [sys.executable, "-P", "-m", f"{__package__}.kernel", entry_type, *names]
+        return pickle.loads(subprocess.check_output(command, env=env))
+
+    with ThreadPoolExecutor(len(_COMPILERS), "leaseproof-compile") as pool:
+        return {name: code for each in pool.map(run, _COMPILERS) for name, code in each.items()}

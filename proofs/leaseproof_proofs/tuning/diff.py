@@ -72,9 +72,9 @@ def diff(old: TimingFile, new: TimingFile, checker: Checker, tolerance_ms: int =
     changes = _changes(values(old), values(new))
     old_designs, new_designs = designs(old), designs(new)
     moved = [s for s, d in new_designs.items() if old_designs.get(s, d) != d]
-    with in_background(_moved_limits(old, new, moved)) as coming:
+    with in_background([lambda: list(_moved_limits(old, new, moved))]) as finish:
         findings = checker.verify([*old_designs.values(), *new_designs.values()])
-        limits = list(coming)
+        [limits] = finish()
     before = {f.claim.id: f for f in findings if f.design in old_designs.values()}
     after = {f.claim.id: f for f in findings if f.design in new_designs.values()}
     unmasked = with_old_assumptions(old, new)

@@ -5,6 +5,7 @@ Where it finds that the conditions were too cautious, it moves the edge out: by 
 worse value only adds behaviours, and else by milliseconds, since a timer's phase can make gaps.
 """
 
+import functools
 import bisect
 import contextlib
 import math
@@ -70,13 +71,16 @@ _TICKS = _Axis(TICKS, "ticks", 0, 10**9, lambda ticks: Fraction(ticks) or Fracti
 
 def limits(file: TimingFile, checker: Checker) -> list[Limit]:
     """The last section, often the slow turn lock, gets a core of their own."""
-    *others, last = file.protocols()
-    if not others:
-        return list(section_limits(file, last, checker))
-    with in_background(section_limits(file, last, checker)) as coming:
-        found = [limit for section in others for limit in section_limits(file, section, checker)]
-        checker.announce(f"finding the limits of {last}")
-        return [*found, *coming]
+
+    def limits_of(section: str) -> list[Limit]:
+        checker.announce(f"finding the limits of {section}")
+        return list(section_limits(file, section, checker))
+
+    jobs = [functools.partial(limits_of, section) for section in file.protocols()]
+    if len(jobs) == 1:
+        return jobs[0]()
+    with in_background(jobs) as finish:
+        return [limit for limits in finish() for limit in limits]
 
 
 def worst_times(file: TimingFile) -> dict[str, float]:

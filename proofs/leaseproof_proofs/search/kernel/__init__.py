@@ -1,1 +1,1 @@
-"""The search's inner loops, compiled once for all models. Only `native` imports them."""
+"""The search's inner loops, compiled once for all models. Only the compiler imports them."""

@@ -50,7 +50,8 @@ def _push_children(stack: Pointer, depth: int, links: Pointer) -> int:
     stack[depth] = links[CHILDREN]
     depth += links[CHILDREN] != 0
     stack[depth] = links[CHILDREN + 1]
-    return depth + int(links[CHILDREN + 1] != 0)
+    depth += links[CHILDREN + 1] != 0
+    return int(depth)
 
 
 @part

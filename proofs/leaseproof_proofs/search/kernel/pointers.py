@@ -9,8 +9,6 @@ from numba.core import cgutils, types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from leaseproof_proofs.search.frame import FRAME
-
 F = TypeVar("F", bound=Callable[..., Any])
 Pointer = Any
 Frame = Any
@@ -71,12 +69,3 @@ def _count_bits(_: object, word: Any) -> Any:
 
 
 like, past, prefetch, count_bits = map(_intrinsic, (_like, _past, _prefetch, _count_bits))
-
-
-def as_llvm(stage: Callable[[Pointer, Pointer], int], entry_type: str) -> tuple[str, str]:
-    """A stage as an optimised module, and the name of its entry, which is called as C is."""
-    untyped: Any = numba
-    frame, entry = untyped.from_dtype(FRAME), getattr(types, entry_type)
-    signature = types.int64(frame, untyped.types.CPointer(entry))
-    compiled = untyped.cfunc(signature, _nrt=False, forceinline=True, error_model="numpy")(stage)
-    return compiled.inspect_llvm(), compiled.native_name
