@@ -17,9 +17,10 @@ from leaseproof_proofs.export.tla import Tla, to_tla
 from measure import LEASEPROOF, ROOT, Run, once
 from one_search import model_of
 from peers import imitator, tchecker, two_phase
-from tlc import tlc_command
+from tlc import require_no_statistics, tlc_command
 
 _LONG_RUN_S = 10
+_HEARTBEAT_TICK_MS = 500  # the coarsest that divides every timing that exclusion depends on
 
 
 class Answer(NamedTuple):
@@ -86,9 +87,10 @@ class Bench:
         )
 
     def tlc(self, row: Row) -> Answer:
+        require_no_statistics()
         tla = Tla("Commit", two_phase.TLA, two_phase.TLC_CONFIG.format(row.size), 0, 0, [])
         if row.model == "heartbeat":
-            tla = to_tla(*model_of(row.model, row.size))
+            tla = to_tla(*model_of(row.model, row.size), tick_ms=_HEARTBEAT_TICK_MS)
         self._write(f"{tla.name}.tla", [tla.module])
         self._write(f"{tla.name}.cfg", [tla.config])
         run = self._median([*(tlc_command() or ()), "-deadlock", "-workers", "auto", tla.name])

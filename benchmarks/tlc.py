@@ -26,12 +26,17 @@ def tlc_command() -> list[str] | None:
     return ["tlc"] if shutil.which("tlc") else None
 
 
-def run_tlc(tla: Tla, seconds: float, workers: int = 1, heap_mb: int = 512) -> Answer:
-    command, opt_out = tlc_command(), Path.home() / ".tlaplus/esc.txt"
-    if not command:
-        raise SystemExit("put `tlc` on PATH, or set TLA2TOOLS_JAR")
+def require_no_statistics() -> None:
+    opt_out = Path.home() / ".tlaplus/esc.txt"
     if not opt_out.is_file() or not opt_out.read_text().startswith("NO_STATISTICS"):
         raise SystemExit(f"put NO_STATISTICS in {opt_out}, or TLC looks up an outside host")
+
+
+def run_tlc(tla: Tla, seconds: float, workers: int = 1, heap_mb: int = 512) -> Answer:
+    command = tlc_command()
+    if not command:
+        raise SystemExit("put `tlc` on PATH, or set TLA2TOOLS_JAR")
+    require_no_statistics()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, f"{tla.name}.tla").write_text(tla.module)
         Path(folder, f"{tla.name}.cfg").write_text(tla.config)

@@ -115,7 +115,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def entry_point() -> int:
-    # Numba's import makes a great many objects that live to the end; sweeping them, on the way
+    # Imports make a great many objects that live to the end; sweeping them, on the way
     # and again at exit, would take a fifth of a check.
     gc.set_threshold(200_000)
     code = main()

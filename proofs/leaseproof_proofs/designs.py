@@ -17,8 +17,6 @@ from leaseproof_proofs.protocol import Figure, SectionDesign
 from leaseproof_proofs.protocols import protocol_of
 from leaseproof_proofs.protocols.heartbeat import PROTOCOL as HEARTBEAT
 
-NO_RUNTIME = "leaseproof has only a model of this system, and no code to run"
-
 
 def packaged(name: str) -> Path:
     return Path(str(resources.files("leaseproof_proofs").joinpath(name)))
@@ -69,10 +67,6 @@ def has_runtime(design: Design, claim: Claim) -> bool:
     section = claim.id.partition(".")[0]
     is_section = section in SECTIONS and hasattr(design, "assume")
     return is_section and protocol_of(section).has_runtime
-
-
-def flaws_of(design: Design) -> list[str]:
-    return sorted(flaw.value for flaw in getattr(design, "flaws", ()))
 
 
 def heartbeat_design(file: TimingFile) -> HeartbeatDesign:

@@ -4,17 +4,17 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from leaseproof_model import Claim, Inequality
+from leaseproof_model import Claim, Design, Inequality
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.designs import Design, has_runtime
 from leaseproof_proofs.search.templates import Flatten, fingerprint, traced
 from leaseproof_proofs.smt.outcomes import Proof
 
-if TYPE_CHECKING:  # Z3 and Numba load only in the process that uses them
+if TYPE_CHECKING:  # Z3 and NumPy load only in the process that uses them
     from leaseproof_proofs.search.explore import SearchResult
 
 Verdict = Literal["proved", "holds", "violated", "unknown"]
 Overall = Literal["safe", "violated", "unknown"]
+NO_RUNTIME = "leaseproof has only a model of this system, and no code to run"
 
 
 class DisagreementError(Exception):
@@ -138,6 +138,8 @@ def judge(
         if proved:
             raise DisagreementError(f"{claim.id} is both proved and violated")
         replayed = None
+        from leaseproof_proofs.designs import has_runtime  # a user's model needs no timing file
+
         if has_runtime(design, claim):
             from leaseproof_proofs.conformance.replay import replays
 
@@ -167,3 +169,7 @@ def never_fired(findings: Sequence[Finding]) -> list[str]:
     fired = {(each.section, name) for each in findings for name in each.search.fired}
     idle = ((each.section, name) for each in findings for name in each.search.never_fired)
     return [".".join(action) for action in dict.fromkeys(idle) if action not in fired]
+
+
+def flaws_of(design: Design) -> list[str]:
+    return sorted(flaw.value for flaw in getattr(design, "flaws", ()))

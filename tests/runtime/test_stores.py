@@ -172,6 +172,6 @@ def test_urls(tmp_path, monkeypatch):
     ],
 )
 def test_a_bad_url_is_explained_without_its_password(url):
-    with pytest.raises(ValueError, match="memory://|sqlite:///") as caught:
+    with pytest.raises(ValueError, match=r"memory://|sqlite:///") as caught:
         leaseproof.connect(url)
     assert "hunter2" not in str(caught.value)

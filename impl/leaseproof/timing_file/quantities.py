@@ -101,3 +101,8 @@ def count(value: object) -> int:
     if number.denominator != 1:
         raise BadValueError(f"{value!r} is not a whole number", f"write {math.ceil(number)}")
     return int(number)
+
+
+def normal_key(written: str) -> str:
+    """Letter case, and a hyphen or space for an underscore, make no difference to a key."""
+    return written.strip().lower().replace("-", "_").replace(" ", "_")

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from leaseproof.timing_file.explanations import explain, inconsistencies
 from leaseproof.timing_file.problems import NoTimingFileError, Problem, TimingFileError
+from leaseproof.timing_file.quantities import normal_key
 from leaseproof.timing_file.schema import SECTIONS, TimingFile
 
 Profiles = dict[str | None, TimingFile]
@@ -72,11 +73,6 @@ def read_profiles(path: Path, content: bytes | None = None) -> Profiles:
         repair = "write each as [profiles.NAME.heartbeat] and so on"
         raise _fault(path, f"there must be from 1 to {_MOST_PROFILES}", repair, key="profiles")
     return {name: _overlaid(path, document, name, each) for name, each in overlays.items()}
-
-
-def normal_key(written: str) -> str:
-    """Letter case, and a hyphen or space for an underscore, make no difference to a key."""
-    return written.strip().lower().replace("-", "_").replace(" ", "_")
 
 
 def _overlaid(path: Path, base: dict[str, Any], name: str, overlay: object) -> TimingFile:

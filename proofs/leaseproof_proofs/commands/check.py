@@ -1,30 +1,24 @@
 """`leaseproof check`: a verdict on each property at the file's timings."""
 
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from leaseproof_proofs.checker import Checker, checker_for
-from leaseproof_proofs.commands.output import Entry, Output, Status, write_file
+from leaseproof_proofs.commands.output import Entry, Output, write_file
 from leaseproof_proofs.designs import designs
+from leaseproof_proofs.reports.blame import settings_named_in
 from leaseproof_proofs.reports.findings import (
+    STATUSES,
     finding_json,
     finding_text,
     headline,
-    settings_named_in,
+    tally,
 )
 from leaseproof_proofs.reports.notes import figures_json, notes_json, notes_text
 from leaseproof_proofs.source import Source, every_source
 from leaseproof_proofs.tuning.settings import as_tables, as_written, sections_behind
 from leaseproof_proofs.verify import Finding, never_fired, overall
-
-STATUSES: dict[str, Status] = {"violated": "failed", "unknown": "unknown"}
-
-
-def tally(findings: list[Finding]) -> str:
-    counts = Counter(finding.verdict for finding in findings)
-    return f"{overall(counts)} ({', '.join(f'{n} {each}' for each, n in counts.items())})"
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_r
 from leaseproof_proofs.conformance.run import Effort, Suite, conform
 from leaseproof_proofs.conformance.store_suite.clients import clients_of
 from leaseproof_proofs.conformance.store_suite.run import check_store
-from leaseproof_proofs.designs import NO_RUNTIME, example_file, heartbeat_design, optional_file
+from leaseproof_proofs.designs import example_file, heartbeat_design, optional_file
 from leaseproof_proofs.flaws import known_flaws
 from leaseproof_proofs.protocols import protocol_of
-from leaseproof_proofs.verify import overall
+from leaseproof_proofs.verify import NO_RUNTIME, overall
 
 
 def run(options: Namespace) -> Output:

@@ -10,17 +10,18 @@ from leaseproof_model import Claim
 from leaseproof_model.layout import Layout
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.checker import checker_for
-from leaseproof_proofs.commands.check import STATUSES, tally
 from leaseproof_proofs.commands.output import BadInputError, Entry, Output
-from leaseproof_proofs.commands.prove import theorem_json
 from leaseproof_proofs.own_models.judging import attempt, findings_of, offending_step
 from leaseproof_proofs.own_models.loader import OwnModel, load_model
 from leaseproof_proofs.own_models.mistakes import located, place_of
 from leaseproof_proofs.reports.findings import (
+    STATUSES,
     finding_json,
     finding_text,
     formula,
     headline,
+    tally,
+    theorem_json,
     with_numbers,
     wrapped,
 )

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from leaseproof_model import Claim, Design
 from leaseproof_model.claims import seconds
@@ -10,7 +9,7 @@ from leaseproof_model.protocols.data_loss_claims import ASSUMED
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.commands.output import Output
 from leaseproof_proofs.designs import designs, every_claim, example_file, optional_file
-from leaseproof_proofs.reports.findings import formula, with_numbers, wrapped
+from leaseproof_proofs.reports.findings import formula, theorem_json, with_numbers, wrapped
 from leaseproof_proofs.reports.notes import notes_text
 from leaseproof_proofs.smt.outcomes import Proof
 from leaseproof_proofs.trace import Trace
@@ -68,22 +67,6 @@ def _judged(design: Design, claim: Claim, proof: Proof | None, budget: Budget) -
     """As `check` judges it: a theorem does not show that a claim says anything here."""
     known = {theorem_key(claim): proof} if proof else {}
     return judge(design, claim, 2, search_claim(claim, 2, budget), *proofs_of(claim, budget, known))
-
-
-def theorem_json(
-    claim: Claim, proof: Proof | None, verdict: str, reason: str | None, *, has_file: bool
-) -> dict[str, object]:
-    conditions = claim.theorem.premises.conditions if claim.theorem else ()
-    return {
-        "id": claim.id,
-        "verdict": verdict,
-        "reason": reason,
-        "theorem_proved": proof is not None and not proof.open,
-        "conditions": [formula(each) for each in conditions],
-        "covers_file": theorem_covers(claim) if has_file else None,
-        "cut_off": proof.cut_off if proof else None,
-        "obligations": [asdict(outcome) for outcome in proof.outcomes] if proof else [],
-    }
 
 
 def _is_checked(claim: Claim) -> bool:

@@ -11,12 +11,11 @@ from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
 from leaseproof.timing_file import quantities
-from leaseproof.timing_file.quantities import BadValueError
-from leaseproof.timing_file.reader import normal_key
+from leaseproof.timing_file.quantities import BadValueError, normal_key
 from leaseproof_model import Count, Duration, Model, ModelError, Rate
 from leaseproof_model.layout import type_hints
 from leaseproof_proofs.commands.output import BadInputError
-from leaseproof_proofs.tuning.settings import DRIFT, as_written
+from leaseproof_proofs.tuning.spelling import duration_text, rate_text
 
 _MOST_MEMBERS = 1000
 
@@ -53,9 +52,9 @@ class Setting(NamedTuple):
     def written(self, value: Any) -> str:
         """As `--set` takes it."""
         if self.kind == Duration:
-            return str(as_written("", value if value == math.inf else int(value)))
+            return duration_text(value if value == math.inf else int(value))
         if self.kind == Rate:
-            return str(as_written(DRIFT, value))
+            return rate_text(value)
         if isinstance(value, enum.Enum):
             return value.name.lower()
         return str(value).lower() if isinstance(value, bool) else str(value)

@@ -6,7 +6,8 @@ from typing import Any
 
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.commands.output import Entry, Status
-from leaseproof_proofs.reports.findings import finding_json, finding_text, settings_named_in
+from leaseproof_proofs.reports.blame import settings_named_in
+from leaseproof_proofs.reports.findings import finding_json, finding_text
 from leaseproof_proofs.reports.limits import limit_json, span
 from leaseproof_proofs.reports.notes import time_label
 from leaseproof_proofs.source import Source

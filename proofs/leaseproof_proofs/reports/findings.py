@@ -1,19 +1,25 @@
 """What `check` prints about each claim."""
 
 import math
-import re
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
-from leaseproof.timing_file.schema import SECTIONS, TimingFile
-from leaseproof_model import Inequality, Term
+from leaseproof_model import Claim, Inequality, Term
 from leaseproof_model.claims import seconds
-from leaseproof_proofs.designs import NO_RUNTIME, flaws_of
+from leaseproof_proofs.commands.output import Status
 from leaseproof_proofs.reports.timeline import timeline
-from leaseproof_proofs.tuning.settings import sections_behind
-from leaseproof_proofs.verify import Finding
+from leaseproof_proofs.smt.outcomes import Proof
+from leaseproof_proofs.verify import NO_RUNTIME, Finding, flaws_of, overall, theorem_covers
 
 _WIDTH = 100
+STATUSES: dict[str, Status] = {"violated": "failed", "unknown": "unknown"}
+
+
+def tally(findings: list[Finding]) -> str:
+    counts = Counter(finding.verdict for finding in findings)
+    return f"{overall(counts)} ({', '.join(f'{n} {each}' for each, n in counts.items())})"
 
 
 def wrapped(label: str, text: str) -> list[str]:
@@ -76,23 +82,6 @@ def explanation(finding: Finding) -> Iterator[tuple[str, str]]:
     yield "replay", _replay(finding, flaws)
 
 
-def settings_named_in(finding: Finding, file: TimingFile) -> list[str]:
-    """Those that are most likely at fault come first."""
-    conditions = finding.broken or finding.claim.conditions
-    texts = [text for each in conditions for text in (each.repair, formula(each))]
-    words = re.findall(
-        r"\w+", " ".join(["flaws fence"] * bool(finding.claim.beyond_timing) + texts)
-    )
-    sections = [*sections_behind(file, finding.section), "require", "assume"]
-    named = [
-        f"{section}.{word}"
-        for word in dict.fromkeys(words)
-        for section in sections
-        if word in SECTIONS[section].model_fields
-    ]
-    return sorted(named, key=lambda setting: setting.startswith("assume."))
-
-
 def basis(finding: Finding) -> str:
     zones = (
         f"{finding.search.stored:,} zones with {finding.claim.scope or f'{finding.owners} owners'}"
@@ -153,4 +142,20 @@ def finding_json(finding: Finding, profile: str | None = None) -> dict[str, obje
             for event in (trace.events if trace else ())
         ],
         "replayed": bool(finding.replayed),
+    }
+
+
+def theorem_json(
+    claim: Claim, proof: Proof | None, verdict: str, reason: str | None, *, has_file: bool
+) -> dict[str, object]:
+    conditions = claim.theorem.premises.conditions if claim.theorem else ()
+    return {
+        "id": claim.id,
+        "verdict": verdict,
+        "reason": reason,
+        "theorem_proved": proof is not None and not proof.open,
+        "conditions": [formula(each) for each in conditions],
+        "covers_file": theorem_covers(claim) if has_file else None,
+        "cut_off": proof.cut_off if proof else None,
+        "obligations": [asdict(outcome) for outcome in proof.outcomes] if proof else [],
     }

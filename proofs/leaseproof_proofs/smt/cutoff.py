@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 from leaseproof_model import Model, ModelError, Record
-from leaseproof_model.layout import Call, Layout, Slot
+from leaseproof_model.layout import Call, Layout, Slot, methods
 from leaseproof_model.terms import Linear
 from leaseproof_model.tracing import Guard
 
@@ -33,7 +33,8 @@ def _points_to_members(slot: Slot) -> bool:
 
 def cut_off(build: Callable[[int], Model]) -> tuple[int, Layout]:
     """How many owners are enough, and the model with that many, who cannot be told apart."""
-    sample = Layout(build(3))
+    widest = max(len(kinds) for _, _, kinds in methods(type(build(3))))
+    sample = Layout(build(max(3, widest)))  # a method with too few members would not be bound
     pointers = [slot for slot in sample.slots if _points_to_members(slot)]
     if any(slot.record is not sample.model for slot in pointers):
         raise ModelError(f"{_WHY} members that do not point to each other")

@@ -5,9 +5,9 @@ Where it finds that the conditions were too cautious, it moves the edge out: by 
 worse value only adds behaviours, and else by milliseconds, since a timer's phase can make gaps.
 """
 
-import functools
 import bisect
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from leaseproof.timing_file.schema import TimingFile
 from leaseproof_model import Claim
 from leaseproof_proofs.background import in_background
 from leaseproof_proofs.checker import Checker
-from leaseproof_proofs.designs import design_of, figures, flaws_of
+from leaseproof_proofs.designs import design_of, figures
 from leaseproof_proofs.protocols import protocol_of
 from leaseproof_proofs.tuning.ranges import Line, Range, claims_with, meets_conditions
 from leaseproof_proofs.tuning.settings import (
@@ -30,7 +30,7 @@ from leaseproof_proofs.tuning.settings import (
     chosen_durations,
     values,
 )
-from leaseproof_proofs.verify import DisagreementError
+from leaseproof_proofs.verify import DisagreementError, flaws_of
 
 Unit = Literal["ms", "ppm", "ticks"]
 

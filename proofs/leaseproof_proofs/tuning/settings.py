@@ -12,10 +12,10 @@ from typing import Any
 from leaseproof.timing_file.schema import SECTIONS, TimingFile
 from leaseproof_model import Claim
 from leaseproof_proofs.protocols import protocol_of
+from leaseproof_proofs.tuning.spelling import duration_text, rate_text
 
 DRIFT, TICKS = "assume.clock_drift", "supervisor.unattended_ticks"
 _NOT_DURATIONS = ("clock_drift", "probes_can_fail", "turn_outlives_holder")
-_UNITS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000))
 
 
 def is_exclusion(claim: Claim) -> bool:
@@ -74,7 +74,7 @@ def changed(file: TimingFile, changes: Mapping[str, object]) -> TimingFile:
 def as_written(setting: str, value: Any) -> object:
     """As it would stand in a timing file."""
     if setting == DRIFT:
-        return f"{float(value * 10**6):.12f}".rstrip("0").rstrip(".") + "ppm"
+        return rate_text(value)
     if isinstance(value, Fraction):
         return int(value) if value.denominator == 1 else str(float(value))
     if isinstance(value, tuple):
@@ -82,14 +82,7 @@ def as_written(setting: str, value: Any) -> object:
     section, _, key = setting.partition(".")
     if isinstance(value, bool | str) or (section in SECTIONS and SECTIONS[section].is_count(key)):
         return value
-    if value == math.inf:
-        return "unbounded"
-    for unit, size in _UNITS:
-        if value and value % size == 0:
-            return f"{value // size}{unit}"
-    if 0 < value < 1000:
-        return f"{value}ms"
-    return f"{value // 1000}.{value % 1000:03}".rstrip("0").rstrip(".") + "s"
+    return duration_text(value)
 
 
 def as_toml(setting: str, value: object) -> str:
