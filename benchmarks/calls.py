@@ -8,12 +8,17 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from typing import NoReturn
 
 import leaseproof
 from leaseproof.stores.remote.store import RemoteStore
 from leaseproof_proofs.servers import Etcd, Postgres, Redis
 
 TIMING = leaseproof.resolve_heartbeat_timing(30_000, pace="sent")
+
+
+def _not_asked(*_: object) -> NoReturn:
+    raise AssertionError("a free lock needs no probe")
 
 
 def median_us(call: Callable[[], object], runs: int = 200) -> float:
@@ -38,17 +43,18 @@ def figures(store: leaseproof.LeaseStore, count: int, root: str) -> Iterator[tup
         await asyncio.gather(*(work(f"task {n}") for n in range(count)))
 
     def beat() -> None:
-        ticked = leaseproof.run_supervisor_beat(
-            root, store=store, run_tick_fn=lambda *_: None
-        ).ticked
-        if len(ticked) != count:
-            raise SystemExit(f"only {len(ticked)} of {count} loops were ticked")
+        summary = leaseproof.run_supervisor_beat(root, store=store, run_tick_fn=lambda *_: None)
+        if len(summary.ticked) != count:
+            raise SystemExit(f"only {len(summary.ticked)} of {count} loops were ticked")
 
     with contextlib.ExitStack() as held:
         for n in range(count):
             lease = held.enter_context(store.hold(f"held {n}", TIMING))
             leaseproof.add_loop(root, f"loop-{n}")
-        lock = leaseproof.TurnLock(store, "chat", leaseproof.TurnLockTiming(guard=TIMING))
+        guarded = leaseproof.TurnLockTiming(guard=TIMING)
+        lock = leaseproof.TurnLock(
+            store, "chat", guarded, probe_sandbox=_not_asked, probe_session=_not_asked
+        )
         yield "hold", median_us(lambda: enter(lambda: store.hold("job", TIMING)))
         yield "async hold, each", median_us(lambda: asyncio.run(at_once()), 5) / count
         yield "turn lock", median_us(lambda: enter(lock.hold))

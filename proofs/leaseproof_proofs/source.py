@@ -13,6 +13,7 @@ from typing import Any
 
 from leaseproof.timing_file import reader
 from leaseproof.timing_file.problems import NoTimingFileError, Problem, TimingFileError
+from leaseproof.timing_file.quantities import normal_key
 from leaseproof.timing_file.schema import TimingFile
 
 NOTHING = TimingFile()
@@ -115,8 +116,8 @@ def line_of(path: Path, places: Iterable[Sequence[str]]) -> int:
     """TOML's parser gives no positions, so find the shortest start of the file that has the key."""
     lines = _text(path).split("\n")
     for place in places:
-        word = reader.normal_key(place[-1])
-        mentions = [n for n, line in enumerate(lines, 1) if word in reader.normal_key(line)]
+        word = normal_key(place[-1])
+        mentions = [n for n, line in enumerate(lines, 1) if word in normal_key(line)]
         for number in mentions[:_MOST_LINES_TRIED]:
             if _has(_document("\n".join(lines[:number])), place):
                 return number
@@ -145,9 +146,7 @@ def _has(document: Any, place: Sequence[str]) -> bool:
         if not isinstance(table, dict):
             return False
         is_name = depth == 1 and place[0] == "profiles"
-        table = {key if is_name else reader.normal_key(key): v for key, v in table.items()}.get(
-            part
-        )
+        table = {key if is_name else normal_key(key): v for key, v in table.items()}.get(part)
     return table is not None
 
 

@@ -1,39 +1,34 @@
-"""One client's dealings with a server: its connection, its epoch, and rounds of swaps."""
+"""Turns a batch of requests into rounds of swaps, from what this client last saw of each name."""
 
-import contextlib
 import math
-import secrets
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from msgspec import DecodeError, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
-from leaseproof.errors import LeaseHeldError, StoreError, UnsafeStoreError, describe
+from leaseproof.errors import LeaseHeldError, StoreError
 from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.judge import (
     EXTENDING,
     OF_A_HOLDER,
     Known,
-    Moment,
     decide,
-    wait_ms,
 )
-from leaseproof.stores.remote.records import Marker, Record
+from leaseproof.stores.remote.line import Line, is_same
+from leaseproof.stores.remote.records import Record
 from leaseproof.stores.remote.server import (
     ABSENT,
     MARKER,
     Entry,
     Look,
     Server,
-    Setting,
     SettingChangedError,
     Swap,
     Swapped,
 )
 from leaseproof.stores.requests import (
-    DEFAULT_TIMEOUT_MS,
     Acquire,
     LeaseStatus,
     Read,
@@ -41,13 +36,10 @@ from leaseproof.stores.requests import (
     Renew,
     Request,
 )
-from leaseproof.timers import log
-from leaseproof.timing import MAX_MS
 
 _MOST_CONFLICTS = 8
 _MOST_NAMES_KNOWN = 100_000
 _LARGEST_SHARED_VALUE = 2000
-_IDLE_MS = 20
 # The rest of a lease is left for the drift of two clocks and a step of the server's.
 _SURELY_OURS = 0.9
 _UNKNOWN = Known(ABSENT, Record())
@@ -61,47 +53,12 @@ class _Errand(Struct):
     """If the swap that was sent for it lands."""
 
 
-class Session:
-    """Used by one thread at a time."""
-
-    _setting: Setting
-    marker: Marker
-
+class Session(Line):
     def __init__(
         self, server: Server, address: Address, own_clock: Callable[[], float], create: bool
     ) -> None:
-        self.server = server
-        self._address = address
-        self._own_clock = own_clock
-        self._create = create
+        super().__init__(server, address, own_clock, create)
         self._known: OrderedDict[str, Known] = OrderedDict()
-        self._timeout_s = DEFAULT_TIMEOUT_MS / 1000
-        self._used_ms = -math.inf
-        self._connected = self._surveyed = False
-        self._epoch = 0
-
-    def is_ready(self) -> bool:
-        """Whether a request can be sent at once."""
-        now = self._own_clock()
-        if self._connected and now - self._used_ms > _IDLE_MS and self.server.has_hung_up():
-            self.disconnect()
-        self._used_ms = now
-        return self._surveyed
-
-    def disconnect(self) -> None:
-        self._connected = self._surveyed = False
-        self.server.disconnect()
-
-    @contextlib.contextmanager
-    def connected(self) -> Iterator[float]:
-        """Gives the timeout in seconds. It neither judges the server nor writes to it."""
-        self._timeout_s = DEFAULT_TIMEOUT_MS / 1000
-        try:
-            self.is_ready()
-            self._connect()
-            yield self._timeout_s
-        except BaseException as error:
-            raise self._failure(error) from None
 
     def execute(self, requests: Sequence[Request[Any]]) -> list[object]:
         """The replies. Requests for one name are applied in order."""
@@ -143,90 +100,10 @@ class Session:
                 holders[name] = status
         return holders
 
-    def open(self, *, sets_max_lease: bool = False) -> None:
-        """Find the epoch, or begin one."""
-        self._connect()
-        for remark in self.server.remarks(self._timeout_s):
-            if remark.is_unsafe:
-                raise UnsafeStoreError(f"{remark.setting} is {remark.value}: {remark.meaning}")
-        for _ in range(_MOST_CONFLICTS):
-            setting = self.server.survey(self._timeout_s)
-            marker = Marker.parse(setting.marker.record)
-            if not (marker or self._create or self._epoch):
-                raise StoreError("there is no lease store in it")
-            if marker and self.server.continues(setting.identity, marker.server):
-                return self._adopt(setting, marker, sets_max_lease)
-            longest_ms = marker.max_lease_ms if marker else self._address.max_lease_ms
-            epoch, has_a_past = 1 + secrets.randbelow(2**52), bool(marker or self._epoch)
-            began_ms = 0 if self.server.has_clock else self.server.dating_ms()
-            new = Marker(epoch, setting.identity, longest_ms, has_a_past, began_ms)
-            self._replace_marker(setting, new)
-        raise StoreError("its epoch keeps changing")
-
-    def prepare(self, *, is_new: bool) -> None:
-        with self.connected():
-            self.open(sets_max_lease=True)
-            marker, moment = self.marker, self._moment()
-            entries = self.server.entries(self._timeout_s)
-            is_new = is_new and marker.first_token is None
-            if is_new and (marker.has_a_past or len(entries) > 1):
-                raise StoreError("it has been used before, so it is not new")
-            records = (Record.parse(e.record) for name, e in entries.items() if name != MARKER)
-            if any(r.lease_ms > self._address.max_lease_ms and not r.breakable for r in records):
-                raise StoreError("max_lease cannot be lowered until longer leases are released")
-            is_waiting = not is_new and moment.epoch_age_ms < marker.max_lease_ms
-            if is_waiting and self._address.max_lease_ms < marker.max_lease_ms:
-                raise StoreError("max_lease cannot be lowered while grants are waiting")
-            marker = replace(
-                marker, max_lease_ms=self._address.max_lease_ms, aged_ms=moment.epoch_age_ms
-            )
-            if is_new:
-                first_token = int(moment.dating_ms * 1000) + 1
-                marker = replace(marker, aged_ms=MAX_MS, first_token=first_token)
-            if not self._replace_marker(self._setting, marker):
-                raise StoreError("it changed meanwhile; try again")
-            self.open()
-
-    def wait_left_ms(self) -> float:
-        moment = self._moment()
-        return max(0, moment.max_lease_ms - moment.epoch_age_ms)
-
-    def _connect(self) -> None:
-        if not self._connected:
-            self.server.connect(self._timeout_s, self._create)
-            self._connected = True
-
-    def _adopt(self, setting: Setting, marker: Marker, sets_max_lease: bool) -> None:
-        if marker.max_lease_ms > self._address.max_lease_ms and not sets_max_lease:
-            raise UnsafeStoreError(
-                f"it allows leases of {marker.max_lease_ms} ms, so after a loss of data this "
-                f"client would not wait long enough. Add max_lease={marker.max_lease_ms}ms to "
-                "the URL"
-            )
-        if marker.epoch != self._epoch:
-            if self._epoch:
-                log.warning("%s has restarted, changed leader or lost data", self._address.label)
-            now = self._own_clock()
-            ours = ((name, k) for name, k in self._known.items() if now < k.ours_until_ms)
-            self._known = OrderedDict(ours)
-        elif _is_same(setting.marker, self._setting.marker):
-            setting = setting._replace(marker=self._setting.marker)
-        self._setting, self.marker, self._epoch = setting, marker, marker.epoch
-        self._surveyed = True
-
-    def _replace_marker(self, setting: Setting, marker: Marker) -> bool:
-        swap = Swap(MARKER, setting.marker, marker.text(), True)
-        self._surveyed = False
-        with contextlib.suppress(SettingChangedError):
-            return isinstance(self.server.exchange(setting, [swap], self._timeout_s)[0], Swapped)
-        return False
-
-    def _moment(self) -> Moment:
-        server, marker = self.server, self.marker
-        now = server.judging_ms()
-        age_ms = marker.aged_ms + max(0, now - self._setting.marker.written_ms)
-        longest_ms = max(self._address.max_lease_ms, marker.max_lease_ms)
-        return Moment(marker, age_ms, longest_ms, now, server.dating_ms(), self._own_clock())
+    def _on_new_epoch(self) -> None:
+        now = self._own_clock()
+        ours = ((name, k) for name, k in self._known.items() if now < k.ours_until_ms)
+        self._known = OrderedDict(ours)
 
     def _round(
         self, errands: list[_Errand], replies: list[object], fresh: dict[str, bool]
@@ -290,16 +167,9 @@ class Session:
             fresh.pop(known_names.popitem(last=False)[0], None)
         return again + later
 
-    def _record_age(self, request: Request[Any], moment: Moment) -> None:
-        """With no clock on the server, each new client would otherwise wait all over again."""
-        waits_ms = moment.max_lease_ms, wait_ms(request, moment)
-        if any(self.marker.aged_ms < each <= moment.epoch_age_ms for each in waits_ms):
-            self._replace_marker(self._setting, replace(self.marker, aged_ms=moment.epoch_age_ms))
-            raise SettingChangedError
-
     def _note_entry(self, name: str, entry: Entry) -> None:
         before = self._known.pop(name, _UNKNOWN)
-        if _is_same(entry, before.entry) and not self.server.has_clock:
+        if is_same(entry, before.entry) and not self.server.has_clock:
             entry.written_ms = before.entry.written_ms
         known = self._known[name] = Known(entry, Record.parse(entry.record))
         if known.record.is_same_grant(before.record):
@@ -325,17 +195,6 @@ class Session:
             known.ours_until_ms = before.ours_until_ms
         return True
 
-    def _failure(self, error: BaseException) -> BaseException:
-        """The connection may hold half a reply, so it ends."""
-        self.disconnect()
-        if not isinstance(
-            error, (StoreError, OSError, ValueError, DecodeError, *self.server.errors)
-        ):
-            return error
-        kind = UnsafeStoreError if isinstance(error, UnsafeStoreError) else StoreError
-        why = self._address.redacted(" ".join(describe(error).split()))
-        return kind(f"cannot use {self._address.label}: {why}")
-
 
 def _surely_ours_ms(request: Acquire | Renew | Release) -> float:
     if isinstance(request, Release):
@@ -346,10 +205,6 @@ def _surely_ours_ms(request: Acquire | Renew | Release) -> float:
 
 def _goes_alone(swap: Swap) -> bool:
     return swap.operations is not None or len(swap.value or "") > _LARGEST_SHARED_VALUE
-
-
-def _is_same(one: Entry, other: Entry) -> bool:
-    return (one.record, one.revision) == (other.record, other.revision)
 
 
 def _busy(request: Request[Any]) -> Exception:

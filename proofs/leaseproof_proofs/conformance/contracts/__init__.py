@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from leaseproof_proofs.conformance.contracts import (
     attendance,
+    doubts,
     renewals,
     shifts,
     stores,
@@ -29,6 +30,7 @@ CONTRACTS = (
     Contract("heartbeat", "stores", stores.run, 2),
     Contract("heartbeat", "renewals", renewals.run, 4),
     Contract("heartbeat", "waits", waits.run, 3),
+    Contract("heartbeat", "doubts", doubts.run, 1),
     Contract("supervisor", "attendance", attendance.run, 0),
     Contract("supervisor", "shifts", shifts.run, 2),
     Contract("turn_lock", "verdicts", verdicts.run, 0),

@@ -15,6 +15,7 @@ from leaseproof.stores.requests import (
     Renew,
     Request,
     Revoke,
+    Transact,
     WhileLocked,
     Write,
 )
@@ -85,7 +86,9 @@ class _Promise:
             case Write() if self.holder() and request.token == self.token:
                 self.value = request.value
                 return None
-            case Renew() | Write():
+            case Transact() if self.holder() and request.token == self.token:
+                return None
+            case Renew() | Write() | Transact():
                 if self.holder() or request.token < self.token:
                     return "STALE_EXECUTION_OWNER"
                 return "LEASE_EXPIRED" if self.grant else "LEASE_NOT_FOUND"
@@ -152,7 +155,7 @@ def _any_request(trial: Trial, token: int, last_acts: list[None]) -> Request[Any
         *[acquire] * 3,
         *[release] * 2,
         Renew(name, lease_id, token, lease_ms),
-        Write(name, token, f"value {len(trial.story)}"),
+        pick(*[Write(name, token, f"value {len(trial.story)}")] * 2, Transact(name, token, ())),
         pick(Break(name, token), Break(name, token), Revoke(name, token)),
         pick(Read(name), WhileLocked(name, lambda status: status), WhileLocked(name, _fail)),
     ]

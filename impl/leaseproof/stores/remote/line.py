@@ -1,0 +1,187 @@
+"""One client's connection to a server, and the epoch that it has found there."""
+
+import contextlib
+import math
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec import DecodeError
+from msgspec.structs import replace
+
+from leaseproof.errors import StoreError, UnsafeStoreError, describe
+from leaseproof.stores.remote.address import Address
+from leaseproof.stores.remote.judge import (
+    Moment,
+    wait_ms,
+)
+from leaseproof.stores.remote.records import Marker, Record
+from leaseproof.stores.remote.server import (
+    MARKER,
+    Entry,
+    Server,
+    Setting,
+    SettingChangedError,
+    Swap,
+    Swapped,
+)
+from leaseproof.stores.requests import (
+    DEFAULT_TIMEOUT_MS,
+    Request,
+)
+from leaseproof.timers import log
+from leaseproof.timing import MAX_MS
+
+_MOST_TRIES = 8
+_IDLE_MS = 20
+
+
+class Line(ABC):
+    """Used by one thread at a time."""
+
+    _setting: Setting
+    marker: Marker
+
+    def __init__(
+        self, server: Server, address: Address, own_clock: Callable[[], float], create: bool
+    ) -> None:
+        self.server = server
+        self._address = address
+        self._own_clock = own_clock
+        self._create = create
+        self._timeout_s = DEFAULT_TIMEOUT_MS / 1000
+        self._used_ms = -math.inf
+        self._connected = self._surveyed = False
+        self._epoch = 0
+
+    def is_ready(self) -> bool:
+        """Whether a request can be sent at once."""
+        now = self._own_clock()
+        if self._connected and now - self._used_ms > _IDLE_MS and self.server.has_hung_up():
+            self.disconnect()
+        self._used_ms = now
+        return self._surveyed
+
+    def disconnect(self) -> None:
+        self._connected = self._surveyed = False
+        self.server.disconnect()
+
+    @contextlib.contextmanager
+    def connected(self) -> Iterator[float]:
+        """Gives the timeout in seconds. It neither judges the server nor writes to it."""
+        self._timeout_s = DEFAULT_TIMEOUT_MS / 1000
+        try:
+            self.is_ready()
+            self._connect()
+            yield self._timeout_s
+        except BaseException as error:
+            raise self._failure(error) from None
+
+    def open(self, *, sets_max_lease: bool = False) -> None:
+        """Find the epoch, or begin one."""
+        self._connect()
+        for remark in self.server.remarks(self._timeout_s):
+            if remark.is_unsafe:
+                raise UnsafeStoreError(f"{remark.setting} is {remark.value}: {remark.meaning}")
+        for _ in range(_MOST_TRIES):
+            setting = self.server.survey(self._timeout_s)
+            marker = Marker.parse(setting.marker.record)
+            if not (marker or self._create or self._epoch):
+                raise StoreError("there is no lease store in it")
+            if marker and self.server.continues(setting.identity, marker.server):
+                return self._adopt(setting, marker, sets_max_lease)
+            longest_ms = marker.max_lease_ms if marker else self._address.max_lease_ms
+            epoch, has_a_past = 1 + secrets.randbelow(2**52), bool(marker or self._epoch)
+            began_ms = 0 if self.server.has_clock else self.server.dating_ms()
+            new = Marker(epoch, setting.identity, longest_ms, has_a_past, began_ms)
+            self._replace_marker(setting, new)
+        raise StoreError("its epoch keeps changing")
+
+    def prepare(self, *, is_new: bool) -> None:
+        with self.connected():
+            self.open(sets_max_lease=True)
+            marker, moment = self.marker, self._moment()
+            entries = self.server.entries(self._timeout_s)
+            is_new = is_new and marker.first_token is None
+            if is_new and (marker.has_a_past or len(entries) > 1):
+                raise StoreError("it has been used before, so it is not new")
+            records = (Record.parse(e.record) for name, e in entries.items() if name != MARKER)
+            if any(r.lease_ms > self._address.max_lease_ms and not r.breakable for r in records):
+                raise StoreError("max_lease cannot be lowered until longer leases are released")
+            is_waiting = not is_new and moment.epoch_age_ms < marker.max_lease_ms
+            if is_waiting and self._address.max_lease_ms < marker.max_lease_ms:
+                raise StoreError("max_lease cannot be lowered while grants are waiting")
+            marker = replace(
+                marker, max_lease_ms=self._address.max_lease_ms, aged_ms=moment.epoch_age_ms
+            )
+            if is_new:
+                first_token = int(moment.dating_ms * 1000) + 1
+                marker = replace(marker, aged_ms=MAX_MS, first_token=first_token)
+            if not self._replace_marker(self._setting, marker):
+                raise StoreError("it changed meanwhile; try again")
+            self.open()
+
+    def wait_left_ms(self) -> float:
+        moment = self._moment()
+        return max(0, moment.max_lease_ms - moment.epoch_age_ms)
+
+    def _connect(self) -> None:
+        if not self._connected:
+            self.server.connect(self._timeout_s, self._create)
+            self._connected = True
+
+    def _adopt(self, setting: Setting, marker: Marker, sets_max_lease: bool) -> None:
+        if marker.max_lease_ms > self._address.max_lease_ms and not sets_max_lease:
+            raise UnsafeStoreError(
+                f"it allows leases of {marker.max_lease_ms} ms, so after a loss of data this "
+                f"client would not wait long enough. Add max_lease={marker.max_lease_ms}ms to "
+                "the URL"
+            )
+        if marker.epoch != self._epoch:
+            if self._epoch:
+                log.warning("%s has restarted, changed leader or lost data", self._address.label)
+            self._on_new_epoch()
+        elif is_same(setting.marker, self._setting.marker):
+            setting = setting._replace(marker=self._setting.marker)
+        self._setting, self.marker, self._epoch = setting, marker, marker.epoch
+        self._surveyed = True
+
+    def _replace_marker(self, setting: Setting, marker: Marker) -> bool:
+        swap = Swap(MARKER, setting.marker, marker.text(), True)
+        self._surveyed = False
+        with contextlib.suppress(SettingChangedError):
+            return isinstance(self.server.exchange(setting, [swap], self._timeout_s)[0], Swapped)
+        return False
+
+    def _moment(self) -> Moment:
+        server, marker = self.server, self.marker
+        now = server.judging_ms()
+        age_ms = marker.aged_ms + max(0, now - self._setting.marker.written_ms)
+        longest_ms = max(self._address.max_lease_ms, marker.max_lease_ms)
+        return Moment(marker, age_ms, longest_ms, now, server.dating_ms(), self._own_clock())
+
+    @abstractmethod
+    def _on_new_epoch(self) -> None: ...
+
+    def _record_age(self, request: Request[Any], moment: Moment) -> None:
+        """With no clock on the server, each new client would otherwise wait all over again."""
+        waits_ms = moment.max_lease_ms, wait_ms(request, moment)
+        if any(self.marker.aged_ms < each <= moment.epoch_age_ms for each in waits_ms):
+            self._replace_marker(self._setting, replace(self.marker, aged_ms=moment.epoch_age_ms))
+            raise SettingChangedError
+
+    def _failure(self, error: BaseException) -> BaseException:
+        """The connection may hold half a reply, so it ends."""
+        self.disconnect()
+        if not isinstance(
+            error, (StoreError, OSError, ValueError, DecodeError, *self.server.errors)
+        ):
+            return error
+        kind = UnsafeStoreError if isinstance(error, UnsafeStoreError) else StoreError
+        why = self._address.redacted(" ".join(describe(error).split()))
+        return kind(f"cannot use {self._address.label}: {why}")
+
+
+def is_same(one: Entry, other: Entry) -> bool:
+    return (one.record, one.revision) == (other.record, other.revision)
