@@ -5,7 +5,14 @@ from abc import ABC, abstractmethod
 from concurrent.futures import Future
 from typing import Literal
 
-from leaseproof import ExecutionAuthorityLostError, ExecutionOwnershipError, Hold, Lease, Turn
+from leaseproof import (
+    ExecutionAuthorityLostError,
+    ExecutionOwnershipError,
+    Hold,
+    Lease,
+    Turn,
+    UnsafeStoreError,
+)
 from leaseproof_proofs.conformance.process import Process
 
 Order = Literal["finish", "die", "interrupt"]
@@ -33,7 +40,7 @@ class Worker(ABC):
         """Let the worker act on `order` and on what has happened, until it must wait again."""
         self._order = order
         self._run_until_blocked()
-        expected = ExecutionOwnershipError | ExecutionAuthorityLostError
+        expected = ExecutionOwnershipError | ExecutionAuthorityLostError | UnsafeStoreError
         if isinstance(self.error, Exception) and not isinstance(self.error, expected):
             raise self.error
 
