@@ -38,10 +38,11 @@ def in_background(jobs: Sequence[Callable[[], T]]) -> Iterator[Callable[[], list
     def finish() -> list[T]:
         results = dict(_work(jobs, taken, reversed(range(len(jobs)))))
         if len(results) < len(jobs):
-            if isinstance(theirs := receiver.recv(), Exception):
-                raise theirs
-            results |= theirs
-        return [results[number] for number in range(len(jobs))]
+            with contextlib.suppress(EOFError):  # it was killed, so its jobs are done here
+                if isinstance(theirs := receiver.recv(), Exception):
+                    raise theirs
+                results |= theirs
+        return [results[n] if n in results else job() for n, job in enumerate(jobs)]
 
     try:
         yield finish

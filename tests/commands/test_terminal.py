@@ -27,7 +27,7 @@ def test_progress_is_shown_and_ctrl_c_leaves_nothing_running(words):
 
     with subprocess.Popen(command, stderr=terminal, start_new_session=True) as child:
         try:
-            eventually(lambda: has_shown(b"searching heartbeat"), 90)
+            eventually(lambda: has_shown(b"] step "), 90)
             os.killpg(child.pid, signal.SIGINT)
             assert child.wait(60) == 130
         finally:

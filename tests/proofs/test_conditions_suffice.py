@@ -1,15 +1,17 @@
 """Where no theorem backs a claim's conditions, `limits` and `suggest` still lean on them."""
 
+import math
 import random
 
 import pytest
 
+from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.checker import Checker
 from leaseproof_proofs.tuning.ranges import Line, claims_with
 from leaseproof_proofs.tuning.settings import assumed_durations, changed, chosen_durations
 from support import file_of
 
-CHECKER = Checker()
+CHECKER = Checker(budget=Budget(seconds=math.inf))  # its time would run from collection
 
 
 def claim_at_an_edge(rng, name):

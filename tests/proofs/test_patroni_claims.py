@@ -7,6 +7,7 @@ import pytest
 from leaseproof.timing import InvalidTimingError
 from leaseproof.timing_file.schema import TimingFile
 from leaseproof_model.protocols.patroni.failover import Failover
+from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.checker import Checker
 from leaseproof_proofs.designs import design_of
 from leaseproof_proofs.search.explore import search
@@ -15,7 +16,7 @@ from leaseproof_proofs.tuning.rollout import mixes
 from leaseproof_proofs.tuning.settings import changed
 from support import ROOT
 
-CHECKER = Checker()
+CHECKER = Checker(budget=Budget(seconds=math.inf))  # its time would run from collection
 ASSUME = {"pause": "500ms", "stop": "2s", "clock_drift": "100ppm", "store_latency": "100ms"}
 WATCHED = {"ttl": "70s", "watchdog": "required", "safety_margin": "35s"}
 UNWATCHED = {"ttl": "40s", "retry_timeout": "3s", "postgres_outlives_patroni": False}

@@ -62,7 +62,7 @@ def written(file, path):
     lines = (
         f"{name}.{key} = {json.dumps(as_written(f'{name}.{key}', value))}"
         for name, keys in file
-        for key, value in keys
+        for key, value in keys or ()
         if value is not None
     )
     path.write_text("\n".join(lines))

@@ -73,7 +73,7 @@ def test_dead_actions_and_unreachable_witnesses_are_reported():
 @pytest.mark.parametrize("limit", [{"seconds": 0}, {"memory_mb": 3}, {"states": 5000}])
 def test_a_spent_budget_gives_no_answer_and_says_what_was_covered(limit):
     result = search(Fischer(9), "exclusion", budget=Budget(**limit, symmetry=False))
-    assert f"after {result.stored:,} states up to" in result.cut_short
+    assert f"after {result.stored:,} states, some" in result.cut_short
 
 
 @pytest.mark.parametrize("model", [Fischer(8), Fischer(9, 10, 9), TwoPhaseCommit(7)])

@@ -130,7 +130,7 @@ def test_a_file_that_cannot_be_used(tmp_path, content, cause):
 
 
 def test_importing_the_runtime_loads_no_solver_or_driver():
-    code = "import leaseproof, sys; print(*sys.modules)"
+    code = "from leaseproof import *; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "leaseproof.hold" in loaded
     assert not {"z3", "numba", "numpy", "sqlite3", "pydantic", "leaseproof_model"} & set(loaded)

@@ -25,8 +25,8 @@ number of its clocks, 0 included, or else 0 if it only notes that its move is po
 _TABLES = """words finite_bytes move_blocks limit_blocks clocks tokens counters
     weight_count records infinity allowed idle moves keep put token_tests token_moves clock_tests
     clock_source running limits weights weight_places clock_rows lower_upper"""
-_SYMMETRY = "members own_count own_clock_count shared_count own_fields own_clocks shared_fields"
-_SYMMETRY += " key_count key_places keys names_members"
+_SYMMETRY = """members own_count own_clock_count shared_count own_fields own_clocks shared_fields
+    key_count key_places keys names_members"""
 _GRAPH = """node_count state_count zone_end cursor visited covered slot_bits indexed
     states slots heads nodes steps orders enabled_at seen"""
 _BATCH = """first last round_began count sifted candidate_end candidate_room zone_room most

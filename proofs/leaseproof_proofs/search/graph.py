@@ -73,12 +73,12 @@ class ZoneGraph:
                         raise _SpentError(f"the search ran out of its {budget.seconds:g} s")
                     if self.stored > min(budget.states, _MOST_NODES):
                         raise _SpentError(f"the search needs more than {budget.states:,} states")
-                    if self._commit(self._expand(stages, pool, budget.threads), commit, budget):
+                    if self._commit(self._expand(stages, pool, budget), commit, budget):
                         break
         except MemoryError:
-            return f"the search ran out of memory{self._covered()}"
+            return f"the search needs more than {budget.memory_mb} MB, or all that is free{self._extent()}"
         except _SpentError as spent:
-            return f"{spent}{self._covered()}"
+            return f"{spent}{self._extent()}"
         finally:
             self._shares.clear()
         return None
@@ -136,35 +136,37 @@ class ZoneGraph:
         states: Ints = arrays["states"][numbers]
         return states
 
-    def _covered(self) -> str:
-        """The search is breadth first, so no node that is left is nearer than the next."""
+    def _extent(self) -> str:
+        """A covered zone can put off its successors, so shorter runs may not all have been seen."""
         steps, node = -1, min(self._frame["cursor"], self._frame["node_count"] - 1)
         while node:
             steps, node = steps + 1, self.parent(node)[0]
-        return f", after {self.stored:,} states up to {max(0, steps)} steps from the start"
+        return f", after {self.stored:,} states, some {max(0, steps)} steps from the start"
 
     def _expand(
-        self, stages: list[native.Stage], pool: ThreadPoolExecutor, threads: int
+        self, stages: list[native.Stage], pool: ThreadPoolExecutor, budget: Budget
     ) -> list[Share]:
         frame, most = self._frame, _TIMED_ROUND if self._is_timed else _UNTIMED_ROUND
         first, zones = frame["cursor"], self._zones.ctypes.data
         count = min(most, frame["node_count"] - first)
-        threads = max(1, min(threads, count * _LEAST_SHARE_OF_A_ROUND // most))
+        threads = max(1, min(budget.threads, count * _LEAST_SHARE_OF_A_ROUND // most))
         while len(self._shares) < threads:
             self._shares.append(Share(frame, self._entry_type))
-        shares, ends = (
-            self._shares[:threads],
-            [first + count * n // threads for n in range(threads + 1)],
-        )
+        shares = self._shares[:threads]
+        ends = [first + count * n // threads for n in range(threads + 1)]
         for share in shares:
             share.copy_from(frame, SHARED)
             share.update({"round_began": frame["node_count"]})
+            share.spare_bytes = self._spare_bytes(budget) // threads
+            share.graph = self._zones, *frame.arrays.values()
         others = [
             pool.submit(shares[n].work, stages, zones, *ends[n : n + 2]) for n in range(1, threads)
         ]
         shares[0].work(stages, zones, *ends[:2])
         for other in others:
             other.result()
+        for share in shares:
+            share.graph = ()
         return shares
 
     def _commit(self, shares: list[Share], commit: native.Stage, budget: Budget) -> bool:
@@ -202,9 +204,12 @@ class ZoneGraph:
         self._require_memory(array.nbytes // len(array) * (rows - len(array)), budget)
         array.resize((rows, *array.shape[1:]), refcheck=False)
 
+    def _spare_bytes(self, budget: Budget) -> int:
+        tables = sum(each.nbytes for each in (self._zones, *self._frame.arrays.values()))
+        return budget.memory_mb * 2**20 - tables - sum(each.grown_bytes for each in self._shares)
+
     def _require_memory(self, more_bytes: int, budget: Budget) -> None:
-        held: list[Any] = [self._zones, *self._frame.arrays.values(), *self._shares]
-        if sum(each.nbytes for each in held) + more_bytes > budget.memory_mb * 2**20:
+        if more_bytes > self._spare_bytes(budget):
             raise _SpentError(f"the search needs more than {budget.memory_mb} MB")
 
 

@@ -62,7 +62,8 @@ def _folders() -> Iterator[Path]:
         yield Path(chosen)
     else:
         yield _HERE / "__pycache__"
-        yield platformdirs.user_cache_path("leaseproof")
+        with contextlib.suppress(RuntimeError):  # there is no home folder
+            yield platformdirs.user_cache_path("leaseproof")
 
 
 def _cached(file_name: str) -> Iterator[bytes]:

@@ -41,6 +41,10 @@ SHARED = slice(0, _PLACES["first"])
 
 
 class Share(Frame):
+    graph: tuple[NDArray[Any], ...] = ()
+    """What the kernel is reading, which must outlive this thread's work even after a Ctrl-C."""
+    spare_bytes = grown_bytes = 0
+
     def __init__(self, graph: Frame, entry_type: str) -> None:
         super().__init__()
         self._width, clocks = CANDIDATE_ROW + graph["words"], graph["clocks"]
@@ -56,10 +60,6 @@ class Share(Frame):
         self.update({"recent": recent, "stack": np.empty(DEEPEST_TREE, np.int64)})
         self._make_room(2 * most, 2 * most * clocks**2)
 
-    @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.arrays.values())
-
     def work(self, stages: Sequence[Stage], zones: int, first: int, last: int) -> None:
         self.update({"first": first, "last": last, "count": 0, "sifted": 0, "candidate_end": 0})
         expand, *others = stages
@@ -69,7 +69,15 @@ class Share(Frame):
                 stage(self.address, zones)
             if not had_room:
                 self.arrays["recent"][:] = 0
-                self._make_room(3 * self["candidate_room"] // 2, 3 * self["zone_room"] // 2)
+                self._grow()
+
+    def _grow(self) -> None:
+        size = self.arrays["candidates"].nbytes + self.arrays["candidate_zones"].nbytes
+        if 3 * size // 2 > self.spare_bytes:  # the old buffers are held until they are copied
+            raise MemoryError
+        self._make_room(3 * self["candidate_room"] // 2, 3 * self["zone_room"] // 2)
+        self.spare_bytes -= size // 2
+        self.grown_bytes += size // 2
 
     def _make_room(self, candidates: int, entries: int) -> None:
         rows = np.empty((candidates, self._width), np.int64)
