@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.export.tla import Tla, to_tla
 from measure import LEASEPROOF, ROOT, Run, once
 from one_search import model_of
@@ -93,7 +94,9 @@ class Bench:
             tla = to_tla(*model_of(row.model, row.size), tick_ms=_HEARTBEAT_TICK_MS)
         self._write(f"{tla.name}.tla", [tla.module])
         self._write(f"{tla.name}.cfg", [tla.config])
-        run = self._median([*(tlc_command() or ()), "-deadlock", "-workers", "auto", tla.name])
+        run = self._median(
+            [*(tlc_command() or ()), "-deadlock", "-workers", Budget.threads, tla.name]
+        )
         states = _number(r"(?m)^\d+ states generated, (\d+) distinct", run)
         return Answer(run, "No error has been found" in run.output, states)
 

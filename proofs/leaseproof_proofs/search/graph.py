@@ -76,7 +76,7 @@ class ZoneGraph:
                     if self._commit(self._expand(stages, pool, budget), commit, budget):
                         break
         except MemoryError:
-            return f"the search needs more than {budget.memory_mb} MB, or all that is free{self._extent()}"
+            return f"the search ran out of memory ({budget.memory_mb} MB allowed){self._extent()}"
         except _SpentError as spent:
             return f"{spent}{self._extent()}"
         finally:
