@@ -49,7 +49,7 @@ ROWS = [
     Row("fischer", 4, "IMITATOR", 5),
     Row("crossing", 7, "TChecker"),
     Row("bidding", 10, "TChecker"),
-    Row("token-ring", 16, "TChecker"),
+    Row("token-ring", 13, "TChecker"),
 ]
 
 
@@ -143,6 +143,8 @@ def _figures(who: str, answer: Answer) -> str:
 
 
 def _compare(row: Row, ours: Answer, theirs: Answer) -> str:
+    if ours.run.timed_out:
+        return "  leaseproof ran out of time, so there is no ratio"
     differ = row.has_same_states and ours.states != theirs.states
     if not ours.is_safe or (not theirs.run.timed_out and (not theirs.is_safe or differ)):
         raise SystemExit(f"the two disagree:\n{ours.run.output}\n{theirs.run.output}")

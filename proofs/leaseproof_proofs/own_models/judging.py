@@ -1,15 +1,16 @@
 """The verdicts on a user's model. Unlike ours, its theorem and its lemmas may be wrong."""
 
+import contextlib
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from leaseproof_model import Claim, ModelError
+from leaseproof_proofs.background import in_background
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.own_models.design import OwnModel
 from leaseproof_proofs.own_models.mistakes import place_of
 from leaseproof_proofs.smt.outcomes import Outcome, Proof
-from leaseproof_proofs.smt.prover import prove
 from leaseproof_proofs.verify import (
     DisagreementError,
     Finding,
@@ -27,14 +28,17 @@ _DISAGREE = (
 
 
 def findings_of(own: OwnModel, budget: Budget) -> list[Finding]:
-    found, progress = [], None
-    for claim in own.claims():
-        result = search_claim(claim, 2, budget)
-        proof = attempt(own, claim, budget) if theorem_covers(claim) else None
-        if proof and not proof.open:
-            passes = proof
-        else:
-            passes = progress = progress or _progress(own, budget)
+    claims, found = own.claims(), []
+
+    def quietly() -> list[tuple[Proof | None, Proof]] | None:
+        with contextlib.suppress(Exception):  # it is raised again below, with the user's line
+            return list(_proofs(own, claims, budget))
+        return None
+
+    with in_background([quietly]) as finish:
+        results = [search_claim(claim, 2, budget) for claim in claims]
+        proofs = finish()[0] or list(_proofs(own, claims, budget))
+    for claim, result, (proof, passes) in zip(claims, results, proofs, strict=True):
         if not result.counterexample:
             claim = _annotated(
                 own, claim, proof, passes, idle=not (result.fired or result.cut_short)
@@ -47,8 +51,23 @@ def findings_of(own: OwnModel, budget: Budget) -> list[Finding]:
     return found
 
 
+def _proofs(
+    own: OwnModel, claims: Sequence[Claim], budget: Budget
+) -> Iterator[tuple[Proof | None, Proof]]:
+    """For each claim, the attempt at its theorem, and whatever shows that time can pass."""
+    progress = None
+    for claim in claims:
+        proof = attempt(own, claim, budget) if theorem_covers(claim) else None
+        if proof and not proof.open:
+            yield proof, proof
+        else:
+            yield proof, (progress := progress or _progress(own, budget))
+
+
 def attempt(own: OwnModel, claim: Claim, budget: Budget) -> Proof:
     """The cut-off speaks for larger families, so each smaller one gets a proof of its own."""
+    from leaseproof_proofs.smt.prover import prove  # Z3 loads only where it is used
+
     proof, theorem = prove_theorem(claim, budget), claim.theorem
     assert theorem
     for size in () if claim.as_built or proof.open else range(own.fewest_members, proof.cut_off):
@@ -62,6 +81,8 @@ def attempt(own: OwnModel, claim: Claim, budget: Budget) -> Proof:
 
 def _progress(own: OwnModel, budget: Budget) -> Proof:
     """That time can pass, with the help of whichever lemmas and invariants are inductive."""
+    from leaseproof_proofs.smt.prover import prove
+
     helpers = [*own.marked("lemma"), *own.marked("invariant")] if own.marked("deadline") else []
     while True:
         proof = prove(lambda _: own.build(), helpers, budget=budget, as_built=True)
