@@ -46,7 +46,7 @@ class Row(NamedTuple):
         return Row(self.lease_id, self.token, now, now + lease_ms, *self[4:])
 
     def freed(self) -> "Row":
-        return Row(None, self.token, 0, 0, self.value)
+        return Row(token=self.token, value=self.value)
 
     def status(self, now: float) -> LeaseStatus:
         age_ms = _since(self.granted_ms, now) if self.is_taken(now) else None
