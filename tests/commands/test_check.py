@@ -106,7 +106,7 @@ def test_more_owners(timing_file):
     assert properties[EXCLUSION]["states"] > 5000
 
 
-@pytest.mark.parametrize("budget", [("--timeout", "1ms"), ("--max-memory", "1")])
+@pytest.mark.parametrize("budget", [("--timeout", "1ms"), ("--max-memory", "1", "--owners", "4")])
 def test_a_spent_budget_is_unknown(timing_file, budget):
     code, report, _ = cli_json("check", timing_file(), *budget)
     assert (code, report["verdict"]) == (3, "unknown")
