@@ -12,7 +12,7 @@ jobs:
           fetch-depth: 0 # the diff needs the base commit
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
+          python-version: "3.15"
       # Install leaseproof the way that your project does, so that CI checks the version you run.
       - run: pip install -r requirements.txt
       - run: leaseproof check --format github

@@ -9,12 +9,10 @@ import contextvars
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import Future
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from leaseproof.futures import awaited, uncancellable
 from leaseproof.host import Host
-
-T = TypeVar("T")
 
 
 class Caller:
@@ -23,7 +21,7 @@ class Caller:
         self.loop = loop
         self.context = contextvars.copy_context()
 
-    async def wait(self, future: Future[T]) -> T:
+    async def wait[T](self, future: Future[T]) -> T:
         return await asyncio.wrap_future(future) if self.loop else self.host.wait(future)
 
     async def call(self, function: Callable[..., object], *arguments: object) -> object:
@@ -38,7 +36,7 @@ def this_task(host: Host) -> Caller:
     return Caller(host, asyncio.get_running_loop())
 
 
-def complete(logic: Coroutine[Any, Any, T]) -> T:
+def complete[T](logic: Coroutine[Any, Any, T]) -> T:
     """Run `logic` for a caller that is a thread."""
     try:
         logic.send(None)

@@ -9,15 +9,13 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
-
-T = TypeVar("T")
 
 _PENDING, _RUNNING, _CANCELLED, _FINISHED = "PENDING", "RUNNING", "CANCELLED", "FINISHED"
 
 
-class Reply(Future[T]):
+class Reply[T](Future[T]):
     """A `Future` at a fifth of the cost, since it makes no condition variable. Its first outcome
     stands. It cannot be given to `concurrent.futures.wait`."""
 

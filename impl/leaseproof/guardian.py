@@ -170,7 +170,7 @@ def _children() -> Iterator[int]:
         try:
             with open(f"/proc/{name}/stat", "rb") as stat:  # noqa: PTH123  (pathlib is slow to load)
                 parent = int(stat.read().rpartition(b")")[2].split()[1])
-        except (OSError, IndexError):  # it has just ended
+        except OSError, IndexError:  # it has just ended
             continue
         if parent == os.getpid():
             yield int(name)

@@ -24,7 +24,7 @@ class Hold:
 
     def __init__(
         self,
-        store: "LeaseStore",
+        store: LeaseStore,
         name: str,
         timing: ResolvedHeartbeatTiming,
         wait_ms: float,

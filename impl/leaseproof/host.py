@@ -3,12 +3,10 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from leaseproof.clock import now_ms
 from leaseproof.timers import TIMERS, Alarm, HeartbeatScheduler
-
-T = TypeVar("T")
 
 
 class Host(Protocol):
@@ -21,9 +19,9 @@ class Host(Protocol):
 
     def now_ms(self) -> float: ...
 
-    def wait(self, future: Future[T]) -> T: ...
+    def wait[T](self, future: Future[T]) -> T: ...
 
-    def drive(self, start: Callable[[], Future[T]]) -> T:
+    def drive[T](self, start: Callable[[], Future[T]]) -> T:
         """Wait for what `start` begins. Meanwhile the thread may do the store's work."""
 
     def spawn(self, function: Callable[[], None]) -> None: ...
@@ -34,10 +32,10 @@ class ThisProcess:
     alarm = staticmethod(TIMERS.alarm)
     now_ms = staticmethod(now_ms)
 
-    def wait(self, future: Future[T]) -> T:
+    def wait[T](self, future: Future[T]) -> T:
         return future.result()
 
-    def drive(self, start: Callable[[], Future[T]]) -> T:
+    def drive[T](self, start: Callable[[], Future[T]]) -> T:
         return start().result()
 
     def spawn(self, function: Callable[[], None]) -> None:

@@ -8,7 +8,7 @@ import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from leaseproof.beating import HeartbeatTelemetry
 from leaseproof.errors import ExecutionAuthorityLostError, HeartbeatAuthorityLossInfo
@@ -17,9 +17,6 @@ from leaseproof.tenure import Tenure
 
 if TYPE_CHECKING:
     from leaseproof.stores.base import LeaseStore
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class LossSignal:
@@ -56,7 +53,7 @@ class Lease:
 
     _loss_was_raised = False
 
-    def __init__(self, heartbeat: Tenure, lost: "LossSignal", store: "LeaseStore") -> None:
+    def __init__(self, heartbeat: Tenure, lost: LossSignal, store: LeaseStore) -> None:
         self._heartbeat = heartbeat
         self._lost = lost
         self._store = store
@@ -106,7 +103,9 @@ class Lease:
         request = self._store.transaction(self.name, self.token, operations)
         return await asyncio.wrap_future(self._send(request))
 
-    async def to_thread(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def to_thread[**P, T](
+        self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """`asyncio.to_thread`, but a cancellation waits for the thread, and so does the release."""
         call = functools.partial(contextvars.copy_context().run, function, *args, **kwargs)
         thread = asyncio.get_running_loop().run_in_executor(None, call)
@@ -121,7 +120,7 @@ class Lease:
     def telemetry(self) -> HeartbeatTelemetry:
         return self._heartbeat.telemetry()
 
-    def _send(self, write: Request[T]) -> Future[T]:
+    def _send[T](self, write: Request[T]) -> Future[T]:
         self.check()
         if trail := self._heartbeat.trail:
             return trail.write(lambda: self._store.submit(write))

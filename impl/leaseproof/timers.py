@@ -47,7 +47,7 @@ class _ThreadAlarm:
 
     __slots__ = ("due_ms", "is_grained", "queued_ms", "ring", "thread")
 
-    def __init__(self, thread: "TimerThread", ring: Callable[[], None], is_grained: bool) -> None:
+    def __init__(self, thread: TimerThread, ring: Callable[[], None], is_grained: bool) -> None:
         self.thread = thread
         self.ring: Callable[[], None] | None = ring
         self.is_grained = is_grained

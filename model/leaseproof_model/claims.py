@@ -125,7 +125,7 @@ def _symbols(name: str, shape: Any) -> Any:
         return Symbol(name)
     kind, *parts = shape
     names = (f"{name}.{part}" if name else part for part in kind._fields)
-    return kind(*map(_symbols, names, parts))
+    return kind(*map(_symbols, names, parts, strict=False))
 
 
 def well_formed(**timings: float | Span) -> list[Inequality]:

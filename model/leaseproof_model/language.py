@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, TypeVar, overload
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, overload
 
 Clock = Annotated[float, "clock"]
 """Real milliseconds since it was set to 0. It can be compared with a timing, reset, or copied."""
@@ -30,7 +30,6 @@ Due = tuple[float, float] | None
 """What a deadline returns: a clock and the value that it cannot pass, or None if not running."""
 
 Role = Literal["action", "deadline", "invariant", "witness", "lemma", "condition", "close_call"]
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class ModelError(Exception):
@@ -62,7 +61,7 @@ class Field:
         self.name = name
         self.initial = initial
 
-    def __get__(self, record: "Record | None", owner: type) -> object:
+    def __get__(self, record: Record | None, owner: type) -> object:
         if record is None:
             return self
         return record._model._frame.read(record._slots[self.name])
@@ -71,7 +70,7 @@ class Field:
 class Record:
     """The state of one party, such as an owner. A model holds a tuple of them."""
 
-    _model: "Model"
+    _model: Model
     _slots: dict[str, int]
     _name: str
 
@@ -140,7 +139,7 @@ class Marking:
     met_by: tuple[str, ...] = ()
 
 
-def _mark(marking: Marking) -> Callable[[F], F]:
+def _mark[F: Callable[..., Any]](marking: Marking) -> Callable[[F], F]:
     def decorate(method: F) -> F:
         if not inspect.isfunction(method) or "marking" in vars(method):
             raise ModelError(f"@{marking.role} must be the only decorator of a plain method")
@@ -155,12 +154,12 @@ def _mark(marking: Marking) -> Callable[[F], F]:
 
 
 @overload
-def action(method: F, /) -> F: ...
+def action[F: Callable[..., Any]](method: F, /) -> F: ...
 @overload
-def action(
+def action[F: Callable[..., Any]](
     *, by: str | None = None, when: Callable[[Any], bool] | None = None
 ) -> Callable[[F], F]: ...
-def action(
+def action[F: Callable[..., Any]](
     method: F | None = None,
     /,
     *,
@@ -175,33 +174,33 @@ def action(
     return decorate(method) if method else decorate
 
 
-def deadline(*met_by: str) -> Callable[[F], F]:
+def deadline[F: Callable[..., Any]](*met_by: str) -> Callable[[F], F]:
     """Time cannot pass the returned `Due`. One of the actions `met_by` must then be possible."""
     if not all(isinstance(name, str) for name in met_by):
         raise ModelError('@deadline takes the names of the actions that meet it: @deadline("name")')
     return _mark(Marking("deadline", met_by=met_by))
 
 
-def invariant(method: F) -> F:
+def invariant[F: Callable[..., Any]](method: F) -> F:
     """A claim about every reachable state."""
     return _mark(Marking("invariant"))(method)
 
 
-def witness(method: F) -> F:
+def witness[F: Callable[..., Any]](method: F) -> F:
     """A situation that must be reachable, or an invariant says nothing."""
     return _mark(Marking("witness"))(method)
 
 
-def lemma(method: F) -> F:
+def lemma[F: Callable[..., Any]](method: F) -> F:
     """An invariant that only serves a proof. It may add and subtract clocks."""
     return _mark(Marking("lemma"))(method)
 
 
-def condition(method: F) -> F:
+def condition[F: Callable[..., Any]](method: F) -> F:
     """A comparison of timings. The theorem is about all timings for which it is true."""
     return _mark(Marking("condition"))(method)
 
 
-def close_call(method: F) -> F:
+def close_call[F: Callable[..., Any]](method: F) -> F:
     """A clock reaching a limit. The search measures by how much that is missed."""
     return _mark(Marking("close_call"))(method)

@@ -17,7 +17,7 @@ class Linear(NamedTuple):
     terms: tuple[tuple[str, int], ...] = ()
     constant: int = 0
 
-    def plus(self, other: "Linear", factor: int = 1) -> "Linear":
+    def plus(self, other: Linear, factor: int = 1) -> Linear:
         terms = dict(self.terms)
         for name, coefficient in other.terms:
             terms[name] = terms.get(name, 0) + factor * coefficient
@@ -40,7 +40,7 @@ class Quotient(str):
     dividend: Linear
     divisor: int
 
-    def __new__(cls, name: str, dividend: Linear, divisor: int) -> "Quotient":
+    def __new__(cls, name: str, dividend: Linear, divisor: int) -> Quotient:
         made = super().__new__(cls, name)
         made.dividend, made.divisor = dividend, divisor
         return made
@@ -80,7 +80,7 @@ class Symbol:
 
     __radd__ = __add__
 
-    def __neg__(self) -> "Symbol":
+    def __neg__(self) -> Symbol:
         return self * -1
 
     def __sub__(self, other: float) -> object:
@@ -89,14 +89,14 @@ class Symbol:
     def __rsub__(self, other: object) -> object:
         return -self + other
 
-    def __mul__(self, factor: object) -> "Symbol":
+    def __mul__(self, factor: object) -> Symbol:
         if not isinstance(factor, int):
             raise ModelError("a clock or timing can be multiplied only by a whole number")
         return Symbol(Linear().plus(self.linear, factor))
 
     __rmul__ = __mul__
 
-    def __floordiv__(self, divisor: object) -> "Symbol":
+    def __floordiv__(self, divisor: object) -> Symbol:
         if not isinstance(divisor, int) or divisor < 1:
             raise ModelError("a timing can be divided only by a positive whole number")
         return Symbol(Quotient(f"({self} // {divisor})", self.linear, divisor))

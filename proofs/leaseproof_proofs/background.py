@@ -11,13 +11,10 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.connection import Connection
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 @contextlib.contextmanager
-def in_background(jobs: Sequence[Callable[[], T]]) -> Iterator[Callable[[], list[T]]]:
+def in_background[T](jobs: Sequence[Callable[[], T]]) -> Iterator[Callable[[], list[T]]]:
     """Gives a function that finishes the jobs, from the last one back, and returns the results.
 
     They must pickle. Where a fork is not safe, that function does them all.
@@ -52,7 +49,7 @@ def in_background(jobs: Sequence[Callable[[], T]]) -> Iterator[Callable[[], list
         receiver.close()
 
 
-def _work(
+def _work[T](
     jobs: Sequence[Callable[[], T]], taken: mmap.mmap, order: Iterable[int]
 ) -> Iterator[tuple[int, T]]:
     for number in order:

@@ -40,7 +40,7 @@ class Budget:
     symmetry: bool = True
 
     @classmethod
-    def of(cls, options: Namespace) -> "Budget":
+    def of(cls, options: Namespace) -> Budget:
         return cls(
             options.timeout,
             options.max_memory,

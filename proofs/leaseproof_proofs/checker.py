@@ -4,7 +4,6 @@ import contextlib
 from argparse import Namespace
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from leaseproof_model import Claim, Design
 from leaseproof_proofs.background import in_background
@@ -13,9 +12,7 @@ from leaseproof_proofs.progress import progress
 from leaseproof_proofs.search.templates import Templates, fingerprint
 from leaseproof_proofs.smt.outcomes import Proof
 from leaseproof_proofs.verify import Finding, judge, proofs_of, search_claim, theorem_key
-
-if TYPE_CHECKING:
-    from leaseproof_proofs.search.explore import SearchResult
+lazy from leaseproof_proofs.search.explore import SearchResult
 
 
 class Checker:
@@ -33,7 +30,7 @@ class Checker:
         self._theorems: dict[Hashable, Proof] = {}
         self._findings: dict[tuple[Design, str], Finding] = {}
 
-    def search(self, claim: Claim) -> "SearchResult":
+    def search(self, claim: Claim) -> SearchResult:
         key = fingerprint(claim.model(self.owners)), claim.invariant, *claim.witnesses
         if key not in self._searches:
             self.announce(f"searching {claim.id}")

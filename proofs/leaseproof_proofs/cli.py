@@ -17,6 +17,8 @@ from leaseproof import StoreError, TimingFileError, UnsafeTimingError
 from leaseproof_proofs.commands.output import BAD_INPUT, BadInputError, Entry, Output
 from leaseproof_proofs.options import CI_FORMATS, parse
 from leaseproof_proofs.own_models import MistakeError, is_model_file
+lazy from leaseproof_proofs.reports.ci import ci_lines
+lazy from leaseproof_proofs.source import line_of_problem
 
 _INTERRUPTED = 130
 _TAKE_A_MODEL = ("check", "limits", "prove", "report")
@@ -68,15 +70,11 @@ def _formatted(output: Output, options: Namespace) -> Output:
     if options.format == "json" and output.json is not None:
         return output._replace(text=[json.dumps(output.json, indent=2)])
     if options.format in CI_FORMATS and options.command != "report":
-        from leaseproof_proofs.reports.ci import ci_lines
-
         return output._replace(text=ci_lines(options.format, options.command, output))
     return output
 
 
 def _problem_entries(error: TimingFileError) -> list[Entry]:
-    from leaseproof_proofs.source import line_of_problem
-
     return [
         Entry(
             str(error.path),

@@ -7,6 +7,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+lazy from tqdm import tqdm
+
 from leaseproof_proofs.budget import Budget
 
 _QUIET_S = 0.7
@@ -18,8 +20,6 @@ def progress(budget: Budget) -> Iterator[tuple[Budget, Callable[[str], None]]]:
     if not sys.stderr.isatty():
         yield budget, lambda _: None
         return
-    from tqdm import tqdm
-
     tqdm.monitor_interval = 0  # its thread must not be there at a fork
     line = tqdm(bar_format="[{elapsed}] step {n}: {desc}", leave=False, delay=_QUIET_S, miniters=0)
     pid = os.getpid()

@@ -127,7 +127,7 @@ def line_of(path: Path, places: Iterable[Sequence[str]]) -> int:
 def _text(path: Path) -> str:
     try:
         return reader.decode(reader.read_content(path)) if path.is_file() else ""
-    except (OSError, UnicodeDecodeError):
+    except OSError, UnicodeDecodeError:
         return ""
 
 
@@ -135,7 +135,7 @@ def _text(path: Path) -> str:
 def _document(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
 
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from leaseproof_model import Claim, Design, Inequality
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.search.templates import Flatten, fingerprint, traced
 from leaseproof_proofs.smt.outcomes import Proof
-
-if TYPE_CHECKING:  # Z3 and NumPy load only in the process that uses them
-    from leaseproof_proofs.search.explore import SearchResult
+lazy from leaseproof_proofs.conformance.replay import replays
+lazy from leaseproof_proofs.designs import has_runtime
+lazy from leaseproof_proofs.search.explore import SearchResult, search
+lazy from leaseproof_proofs.smt.prover import prove
 
 Verdict = Literal["proved", "holds", "violated", "unknown"]
 Overall = Literal["safe", "violated", "unknown"]
@@ -27,7 +28,7 @@ class Finding:
     claim: Claim
     owners: int
     verdict: Verdict
-    search: "SearchResult"
+    search: SearchResult
     proof: Proof | None = None
     """The attempt at the claim's theorem, if its premises cover these timings."""
     reason: str | None = None
@@ -60,8 +61,6 @@ class Finding:
 
 
 def prove_theorem(claim: Claim, budget: Budget) -> Proof:
-    from leaseproof_proofs.smt.prover import prove
-
     theorem = claim.theorem
     assert theorem
     claims = [theorem.invariant or claim.invariant, *theorem.lemmas]
@@ -73,8 +72,6 @@ def prove_theorem(claim: Claim, budget: Budget) -> Proof:
 
 
 def _prove_progress(claim: Claim, budget: Budget) -> Proof:
-    from leaseproof_proofs.smt.prover import prove
-
     return prove(claim.model, claim.progress_lemmas, budget=budget, as_built=claim.as_built)
 
 
@@ -92,9 +89,7 @@ def verify(design: Design, claim: Claim, owners: int, budget: Budget) -> Finding
 
 def search_claim(
     claim: Claim, owners: int, budget: Budget, flatten: Flatten = traced
-) -> "SearchResult":
-    from leaseproof_proofs.search.explore import search
-
+) -> SearchResult:
     return search(
         claim.model(owners),
         claim.invariant,
@@ -129,7 +124,7 @@ def judge(
     design: Design,
     claim: Claim,
     owners: int,
-    result: "SearchResult",
+    result: SearchResult,
     proof: Proof | None,
     progress: Proof,
 ) -> Finding:
@@ -138,11 +133,7 @@ def judge(
         if proved:
             raise DisagreementError(f"{claim.id} is both proved and violated")
         replayed = None
-        from leaseproof_proofs.designs import has_runtime  # a user's model needs no timing file
-
         if has_runtime(design, claim):
-            from leaseproof_proofs.conformance.replay import replays
-
             replayed = replays(design, claim, owners, result.counterexample)
         return Finding(design, claim, owners, "violated", result, proof, replayed=replayed)
     reason = result.cut_short or claim.vacuous

@@ -80,7 +80,7 @@ class Lockstep:
         if self.caps and concrete.longest_delay(state) >= 1:
             offered.append((("Tick",), concrete.delayed(state, 1)))
         text = self.in_text(state)
-        garbled = self.in_text(tuple(map(self.garbled, state, self.slots)))
+        garbled = self.in_text(tuple(map(self.garbled, state, self.slots, strict=False)))
         for name in self.caps:  # what the view hides must make no difference
             if view(changed := Function(text | {name: garbled[name]})) == view(text):
                 text = changed

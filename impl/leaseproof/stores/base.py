@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from leaseproof.errors import StoreError
 from leaseproof.hold import Hold
@@ -20,8 +20,6 @@ from leaseproof.stores.requests import (
 )
 from leaseproof.timing import ResolvedHeartbeatTiming
 
-T = TypeVar("T")
-
 
 class LeaseStore(ABC):
     host: Host = ThisProcess()
@@ -31,7 +29,7 @@ class LeaseStore(ABC):
     """How late it may be in ending a lease."""
 
     @abstractmethod
-    def submit(self, request: Request[T]) -> Future[T]:
+    def submit[T](self, request: Request[T]) -> Future[T]:
         """Send a request without blocking or raising. Cancelling the future may withdraw it."""
 
     @abstractmethod
@@ -96,7 +94,7 @@ class LeaseStore(ABC):
         """Each name that is taken, in order."""
         raise StoreError("this store cannot list its leases")
 
-    def _ask(self, request: Request[T]) -> T:
+    def _ask[T](self, request: Request[T]) -> T:
         return self.host.drive(lambda: self.submit(request))
 
     def __enter__(self) -> Self:

@@ -3,14 +3,13 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 from leaseproof.errors import StoreError
 from leaseproof.futures import Reply
 from leaseproof.stores.base import answer
 from leaseproof.stores.requests import Request
 
-T = TypeVar("T")
 _Batch = list[tuple[Request[Any], Future[Any]]]
 
 _LARGEST_BATCH = 1000
@@ -35,7 +34,7 @@ class Batcher:
         self._turn: int | None = None
         """The thread that is running a batch, or about to."""
 
-    def submit(self, request: Request[T]) -> Future[T]:
+    def submit[T](self, request: Request[T]) -> Future[T]:
         future: Future[T] = Reply()
         with self._lock:
             self._queue.append((request, future))
@@ -44,7 +43,7 @@ class Batcher:
             _fail(stranded, "no thread can be started")
         return future
 
-    def drive(self, start: Callable[[], Future[T]]) -> T:
+    def drive[T](self, start: Callable[[], Future[T]]) -> T:
         """For a thread that would only wait: if the store is idle, it does what `start` submits
         itself, which saves two thread switches."""
         me = threading.get_ident()

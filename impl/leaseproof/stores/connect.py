@@ -3,10 +3,13 @@
 import re
 from pathlib import Path
 from urllib.parse import unquote
+lazy from importlib.metadata import entry_points
 
 from leaseproof.errors import StoreError
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.memory import MemoryStore
+lazy from leaseproof.stores.remote.connect import open_remote
+lazy from leaseproof.stores.sqlite import SqliteStore
 
 _FORMS = "use sqlite:///path.db, postgresql://host/db, redis://host, etcd://host or memory://"
 _REMOTE = re.compile(r"postgres(ql)?(\+\w+)?|(redis|valkey)(s|\+unix)?|etcds?")
@@ -33,8 +36,6 @@ def connect(
         return _sqlite(rest, create)
     if not _REMOTE.fullmatch(scheme):
         return _third_party(scheme, url.strip())
-    from leaseproof.stores.remote.connect import open_remote
-
     store = open_remote(url, create=create)
     if not lazy:
         store.open()
@@ -47,8 +48,6 @@ def _sqlite(rest: str, create: bool) -> LeaseStore:
             "a SQLite URL has three slashes, a file and no options; "
             "use sqlite:///relative/path.db or sqlite:////absolute/path.db"
         )
-    from leaseproof.stores.sqlite import SqliteStore  # drivers load only when they are used
-
     path = Path(unquote(rest[1:])).expanduser()
     if not (create or path.exists()):
         raise StoreError(f"there is no lease store at {path}")
@@ -56,8 +55,6 @@ def _sqlite(rest: str, create: bool) -> LeaseStore:
 
 
 def _third_party(scheme: str, url: str) -> LeaseStore:
-    from importlib.metadata import entry_points
-
     for entry in entry_points(group="leaseproof.stores", name=scheme):
         store: LeaseStore = entry.load()(url)
         return store

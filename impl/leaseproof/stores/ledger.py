@@ -42,10 +42,10 @@ class Row(NamedTuple):
     def is_taken(self, now: float) -> bool:
         return self.lease_id is not None and (self.is_live(now) or self.is_kept(now))
 
-    def extended(self, now: float, lease_ms: int) -> "Row":
+    def extended(self, now: float, lease_ms: int) -> Row:
         return Row(self.lease_id, self.token, now, now + lease_ms, *self[4:])
 
-    def freed(self) -> "Row":
+    def freed(self) -> Row:
         return Row(token=self.token, value=self.value)
 
     def status(self, now: float) -> LeaseStatus:

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
 
 from leaseproof.clock import now_ms
 from leaseproof.errors import StoreError
@@ -12,8 +11,6 @@ from leaseproof.futures import Reply
 from leaseproof.stores import ledger
 from leaseproof.stores.base import LeaseStore, answer
 from leaseproof.stores.requests import LeaseStatus, Request
-
-T = TypeVar("T")
 
 
 class MemoryStore(LeaseStore):
@@ -24,7 +21,7 @@ class MemoryStore(LeaseStore):
         self._pid = os.getpid()
         self._closed = False
 
-    def submit(self, request: Request[T]) -> Future[T]:
+    def submit[T](self, request: Request[T]) -> Future[T]:
         future: Future[T] = Reply()
         answer(future, self._execute(request))
         return future
@@ -39,7 +36,7 @@ class MemoryStore(LeaseStore):
                 n: row.status(now) for n, row in sorted(self._rows.items()) if row.is_taken(now)
             }
 
-    def _execute(self, request: Request[T]) -> object:
+    def _execute[T](self, request: Request[T]) -> object:
         if self._closed:
             return StoreError("the store is closed")
         if os.getpid() != self._pid:

@@ -4,11 +4,9 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from leaseproof.timing import whole_ms
-
-T = TypeVar("T")
 
 REVOKED = "(revoked)"
 """The lease id that stands in for a holder whose lease was revoked."""
@@ -36,7 +34,7 @@ def valid_name(name: str) -> str:
     return valid_text("a lease's name", name, 1, MAX_NAME_BYTES)
 
 
-def _valid_fence(request: "Renew | Write | Transact") -> None:
+def _valid_fence(request: Renew | Write | Transact) -> None:
     """Else a token from the environment, still text, would fail the request's whole batch."""
     valid_name(request.name)
     if not isinstance(request.token, int):
@@ -59,7 +57,7 @@ class LeaseStatus:
 
 
 @dataclass
-class Request(Generic[T]):
+class Request[T]:
     name: str
     timeout_ms: float = field(default=DEFAULT_TIMEOUT_MS, kw_only=True, compare=False, repr=False)
     """How long its sender waits. A store then gives up on the connection."""
@@ -130,7 +128,7 @@ class Revoke(Request[bool]):
 
 
 @dataclass
-class WhileLocked(Request[T]):
+class WhileLocked[T](Request[T]):
     """Runs `act` while no other request can run. Only for a store on this host."""
 
     act: Callable[[LeaseStatus], T]

@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from leaseproof.clock import now_ms
 from leaseproof.errors import ExecutionOwnershipError, StoreError
@@ -23,8 +23,6 @@ from leaseproof.stores import ledger
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.batcher import Batcher
 from leaseproof.stores.requests import Acquire, LeaseStatus, Read, Request, Revoke, Write
-
-T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _BUSY_TIMEOUT_S = 5.0
@@ -70,7 +68,7 @@ class SqliteStore(LeaseStore):
             _OPEN_STORES.add(self)
         self.execute([])
 
-    def submit(self, request: Request[T]) -> Future[T]:
+    def submit[T](self, request: Request[T]) -> Future[T]:
         return self._batcher.submit(request)
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from leaseproof.stores.requests import WhileLocked
@@ -25,8 +25,6 @@ from leaseproof.supervisor.root import (
 from leaseproof.supervisor.stamps import loop_executor_heartbeat_path
 from leaseproof.supervisor.timing import DEFAULT_TICK_PERIOD_MS
 from leaseproof.timing import whole_ms
-
-T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _FILE = "loop.json"
@@ -133,7 +131,7 @@ def _read(folder: Path) -> Loop | None:
         loop = _parse(json.loads(read_text(path, _LARGEST_FILE)))
         if folder_name(loop.id) != folder.name:
             raise ValueError(f"the id {loop.id!r} belongs in the folder {folder_name(loop.id)}")
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except (OSError, ValueError, RecursionError) as error:
         raise LoopRegistryError(f"cannot read {path}: {error}") from error
@@ -174,7 +172,7 @@ def _write(root: Root, loop: Loop) -> Loop:
     return loop
 
 
-def _locked(root: Root, loop_id: str, act: Callable[[], T]) -> T:
+def _locked[T](root: Root, loop_id: str, act: Callable[[], T]) -> T:
     folder_name(loop_id)  # a bad id is refused before anything is made
     with open_store(root) as store:
         return store.submit(WhileLocked(lease_name(loop_id), lambda _: act())).result()

@@ -8,6 +8,7 @@ from pathlib import Path
 from leaseproof.errors import StoreError
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import valid_text
+lazy from leaseproof.stores.sqlite import SqliteStore
 
 Root = str | os.PathLike[str]
 
@@ -38,8 +39,6 @@ def loop_folder(root: Root, loop_id: str) -> Path:
 
 
 def open_store(root: Root) -> LeaseStore:
-    from leaseproof.stores.sqlite import SqliteStore  # drivers load only when they are used
-
     try:
         Path(root).mkdir(parents=True, exist_ok=True)
     except OSError as error:

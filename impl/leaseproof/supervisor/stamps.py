@@ -39,7 +39,7 @@ class ExecutorHeartbeat:
     fencing_token: int
 
     @classmethod
-    def of(cls, at_ms: float, holder: str, fencing_token: int) -> "ExecutorHeartbeat":
+    def of(cls, at_ms: float, holder: str, fencing_token: int) -> ExecutorHeartbeat:
         at = (_EPOCH + math.floor(at_ms) * _MS).isoformat(timespec="milliseconds")
         return cls(at.replace("+00:00", "Z"), holder, fencing_token)
 
@@ -71,7 +71,7 @@ def read_executor_heartbeat(
                 is_number = type(token) in (int, float) and abs(token) < math.inf
                 if is_number and datetime.fromisoformat(at).tzinfo:
                     return ExecutorHeartbeat(at, holder, token)
-    except (OSError, ValueError, RecursionError):
+    except OSError, ValueError, RecursionError:
         pass
     return None
 

@@ -15,6 +15,7 @@ from types import ModuleType
 
 from leaseproof.supervisor.attendance import Loop
 from leaseproof.supervisor.root import Root
+lazy from leaseproof.guardian import Guarded
 
 RunTick = Callable[..., object]
 """`f(root, loop_id, ...)`, sync or async. It gets those of `execute`, `signal`, `fencing_token`
@@ -84,8 +85,6 @@ class Tick:
         return function
 
     def _run_command(self) -> None:
-        from leaseproof.guardian import Guarded
-
         env = os.environ | {
             "LEASEPROOF_TOKEN": str(self.fencing_token),
             "LEASEPROOF_LOOP": self.loop.id,

@@ -42,7 +42,7 @@ class ShiftWorker:
         store: LeaseStore,
         loop: Loop,
         on_report: Callable[[str, Shift], None],
-        on_finish: Callable[["ShiftWorker"], None],
+        on_finish: Callable[[ShiftWorker], None],
     ) -> None:
         """`on_finish` says that it needs the store no more, which can be long after its report."""
         host = setup.caller.host

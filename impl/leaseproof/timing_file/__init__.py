@@ -3,16 +3,14 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from leaseproof.safety import Assumed
 from leaseproof.supervisor.timing import SupervisorTimingInput
 from leaseproof.timing import ResolvedHeartbeatTiming
 from leaseproof.timing_file.problems import Problem, TimingFileError
 from leaseproof.turn_lock.timing import TurnLockTiming
-
-if TYPE_CHECKING:
-    from leaseproof.timing_file.schema import TimingFile
+lazy from leaseproof.timing_file import reader
+lazy from leaseproof.timing_file.schema import TimingFile
 
 Given = str | os.PathLike[str] | None
 
@@ -46,9 +44,7 @@ def load_turn_lock_timing(
 
 def _load(
     path: Given, profile: str | None, name: str, allow_unsafe: bool
-) -> tuple["TimingFile", Assumed | None]:
-    from leaseproof.timing_file import reader  # keeps its libraries out of `import leaseproof`
-
+) -> tuple[TimingFile, Assumed | None]:
     found = reader.locate(path)
     file = reader.read_timing_file(found, profile)
     _require_runnable(found, file, name)
@@ -57,7 +53,7 @@ def _load(
     return file, None if allow_unsafe else Assumed(str(found), **stated)
 
 
-def _require_runnable(path: Path, file: "TimingFile", name: str) -> None:
+def _require_runnable(path: Path, file: TimingFile, name: str) -> None:
     """The runtime runs only the design that `check` has judged."""
     sections = file.protocols()
     if name not in sections:

@@ -53,7 +53,7 @@ def duration_ms(value: object) -> int:
             raise BadValueError(f"{text!r} {problem}", repair)
     try:
         parsed = TimeLength(text, locale=_LOCALE).result
-    except (ArithmeticError, ValueError):
+    except ArithmeticError, ValueError:
         parsed = None
     if parsed is None or not parsed.success:
         raise BadValueError(f"{text!r} is not a duration", _EXAMPLES)

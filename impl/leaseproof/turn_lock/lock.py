@@ -45,7 +45,7 @@ class TurnLock:
         self._probes = probes
         self._context = {"scope": scope, **(probes.get("context") or {})}
 
-    def hold(self, *, wait_ms: float = 0) -> "Turn":
+    def hold(self, *, wait_ms: float = 0) -> Turn:
         """Lock the scope for a `with` or `async with` block.
 
         If it is still refused after `wait_ms`, it reconciles once, and tries once more if that

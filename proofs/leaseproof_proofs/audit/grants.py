@@ -15,10 +15,10 @@ class Moment(Struct, gc=False):
     line: int
 
     @classmethod
-    def of(cls, event: Step) -> "Moment":
+    def of(cls, event: Step) -> Moment:
         return cls(event.at_ms, event.wall_ms, event.file, event.line)
 
-    def moved_to(self, at_ms: float) -> "Moment":
+    def moved_to(self, at_ms: float) -> Moment:
         return Moment(at_ms, self.wall_ms + (at_ms - self.at_ms), self.file, self.line)
 
     def shows(self, what: str) -> Evidence:

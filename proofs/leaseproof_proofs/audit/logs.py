@@ -57,7 +57,7 @@ def _read(file: str, report: Report) -> Iterator[Line]:
                     raise BadLogError(f"{file}:{number}: the line is longer than 64 KiB")
                 try:
                     events = [_decode(text)]
-                except (ValueError, RecursionError):
+                except ValueError, RecursionError:
                     events = _salvage(text, f"{file}:{number}", report)
                 for event in events:
                     event.file, event.line = file, number

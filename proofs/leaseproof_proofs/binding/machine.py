@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import hypothesis
 from hypothesis import strategies as st
@@ -22,8 +21,6 @@ from leaseproof_proofs.binding.declaration import Binding
 from leaseproof_proofs.binding.follower import timings_by_clock
 from leaseproof_proofs.binding.run import MismatchError, Run
 
-M = TypeVar("M", bound=Model)
-
 
 @dataclass
 class Coverage:
@@ -33,7 +30,7 @@ class Coverage:
     refused: Counter[str] = field(default_factory=Counter)
 
 
-def assert_conforms(
+def assert_conforms[M: Model](
     model: M,
     bind: Callable[[M], Binding],
     *,

@@ -19,6 +19,8 @@ from leaseproof_proofs.reports.notes import figures_json, notes_json, notes_text
 from leaseproof_proofs.source import Source, every_source
 from leaseproof_proofs.tuning.settings import as_tables, as_written, sections_behind
 from leaseproof_proofs.verify import Finding, never_fired, overall
+lazy from leaseproof_proofs.saved_traces import saved
+lazy from leaseproof_proofs.tuning.repair import smallest_repair
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,6 @@ class Checked:
 def check(source: Source, checker: Checker) -> Checked:
     findings, repair = checker.verify(designs(source.file).values()), None
     if any(finding.verdict == "violated" for finding in findings):
-        from leaseproof_proofs.tuning.repair import smallest_repair  # a safe file does without
-
         checker.announce("looking for a repair")
         repair = smallest_repair(source.file, findings, checker)
     return Checked(source, findings, repair)
@@ -89,8 +89,6 @@ def run(options: Namespace) -> Output:
         text += ["", f"{sources[0].path}: {verdict} in {share} ({', '.join(names)})"]
     violations = [pair for pair in pairs if pair[1].verdict == "violated"]
     if options.save_trace and violations:
-        from leaseproof_proofs.saved_traces import saved
-
         content = saved(violations).model_dump_json(indent=2) + "\n"
         write_file(options.save_trace, content, replaces='"counterexamples"')
     repairs = [

@@ -24,7 +24,9 @@ def printable(text: str) -> str:
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, [*widths[:-1], 0])).rstrip() for row in cells]
+    return [
+        "  ".join(map(str.ljust, row, [*widths[:-1], 0], strict=False)).rstrip() for row in cells
+    ]
 
 
 def write_file(target: str | Path, content: str, *, replaces: str | None = None) -> None:
@@ -61,5 +63,5 @@ class Output(NamedTuple):
     entries: Callable[[], list[Entry]] = list
 
     @classmethod
-    def of_verdict(cls, verdict: str, text: list[str], **json: object) -> "Output":
+    def of_verdict(cls, verdict: str, text: list[str], **json: object) -> Output:
         return cls(text, {"verdict": verdict, **json}, EXIT_CODES[verdict])

@@ -27,6 +27,11 @@ from leaseproof_proofs.reports.findings import (
 )
 from leaseproof_proofs.smt.outcomes import Proof
 from leaseproof_proofs.verify import Finding, never_fired, overall
+lazy from leaseproof_proofs.commands.report import published
+lazy from leaseproof_proofs.own_models.limits import limits_of
+lazy from leaseproof_proofs.reports.diagrams import diagrams
+lazy from leaseproof_proofs.reports.limits import limit_json, limit_line
+lazy from leaseproof_proofs.reports.page import Part, Section
 
 _MOST_FAILURES_SHOWN = 3
 _MOST_STATES_DRAWN = 10
@@ -82,9 +87,6 @@ def check(options: Namespace) -> Output:
 
 
 def limits(options: Namespace) -> Output:
-    from leaseproof_proofs.own_models.limits import limits_of
-    from leaseproof_proofs.reports.limits import limit_json, limit_line
-
     text, found = [], []
     with _loaded(options) as (own, budget):
         findings = findings_of(own, budget)
@@ -163,10 +165,6 @@ def _theorem_text(own: OwnModel, claim: Claim, proof: Proof, verbose: bool) -> I
 
 
 def report(options: Namespace) -> Output:
-    from leaseproof_proofs.commands.report import published
-    from leaseproof_proofs.reports.diagrams import diagrams
-    from leaseproof_proofs.reports.page import Part, Section
-
     with _loaded(options) as (own, budget):
         findings = findings_of(own, budget)
         drawn = list(diagrams(own.build(), _drawn_fields(own), budget))

@@ -10,7 +10,6 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, TypeVar
 
 from leaseproof.stores.requests import Write
 from leaseproof_model.concrete import Concrete, State
@@ -19,9 +18,6 @@ from leaseproof_model.protocols.lease import Lease
 from leaseproof_proofs.conformance.process import Process, VirtualClock
 from leaseproof_proofs.conformance.world import MismatchError, World
 from leaseproof_proofs.trace import Event
-
-M = TypeVar("M", bound=Lease)
-W = TypeVar("W", bound=World)
 
 # So that an expiry and a request can tie in either order. Floating point multiplies it exactly.
 _EXACT_STORE_RATE = 1 - 2**-20
@@ -37,7 +33,7 @@ def clock_rates(assume: Assumptions, exact: bool) -> tuple[float, float]:
     return (1, _EXACT_STORE_RATE) if exact else (slow, slow)
 
 
-class Binding(ABC, Generic[M, W]):
+class Binding[M: Lease, W: World](ABC):
     def __init__(self, model: M, world: W, assume: Assumptions, exact: bool) -> None:
         self.model = model
         self.world = world

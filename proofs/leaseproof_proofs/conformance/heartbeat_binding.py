@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from leaseproof.stores.requests import Acquire, Release, Write
 from leaseproof_model.protocols.heartbeat import Heartbeat, Hold, Network, Work
@@ -17,12 +17,10 @@ from leaseproof_proofs.conformance.world import OpenStore
 from leaseproof_proofs.designs import runtime_timing
 from leaseproof_proofs.trace import Event
 
-H = TypeVar("H", bound=Heartbeat)
-
 _MOST_FOLDED_RETRIES = 2000
 
 
-class HeartbeatBinding(Binding[H, Rig], Generic[H]):
+class HeartbeatBinding[H: Heartbeat](Binding[H, Rig]):
     def __init__(
         self,
         design: HeartbeatDesign,

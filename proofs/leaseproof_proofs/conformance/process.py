@@ -4,14 +4,12 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from leaseproof import HeartbeatTimer, LeaseStore
 from leaseproof.stores.requests import Request
 from leaseproof.timers import Alarm, ScheduledAlarm
 from leaseproof_proofs.conformance.baton import Baton
-
-T = TypeVar("T")
 
 
 class VirtualTime:
@@ -37,7 +35,7 @@ class VirtualClock:
 class Timer:
     due_ms: float
     callback: Callable[[], None]
-    pending: list["Timer"]
+    pending: list[Timer]
 
     def clear(self) -> None:
         if self in self.pending:
@@ -47,7 +45,7 @@ class Timer:
 class Message(Future[Any]):
     """A request on the network, and then its reply. It cannot be called back."""
 
-    def __init__(self, request: Request[Any], sender: "Process") -> None:
+    def __init__(self, request: Request[Any], sender: Process) -> None:
         super().__init__()
         self.set_running_or_notify_cancel()
         self.request = request
@@ -93,11 +91,11 @@ class Process(LeaseStore):
     def alarm(self, ring: Callable[[], None], is_grained: bool = False) -> Alarm:
         return ScheduledAlarm(self.now_ms, self.schedule, ring)
 
-    def wait(self, future: Future[T]) -> T:
+    def wait[T](self, future: Future[T]) -> T:
         Baton.wait_for(future)
         return future.result()
 
-    def drive(self, start: Callable[[], Future[T]]) -> T:
+    def drive[T](self, start: Callable[[], Future[T]]) -> T:
         return self.wait(start())
 
     def spawn(self, function: Callable[[], object]) -> None:
@@ -115,7 +113,7 @@ class Process(LeaseStore):
             if not thread.ended:
                 thread.resume(interrupt=True)
 
-    def submit(self, request: Request[T]) -> Future[T]:
+    def submit[T](self, request: Request[T]) -> Future[T]:
         message = Message(request, self)
         if self._alive:
             self.sent.append(message)

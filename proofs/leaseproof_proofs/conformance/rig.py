@@ -39,7 +39,7 @@ class OwnerView(NamedTuple):
     in_flight_ms: float | None = None
 
     @classmethod
-    def in_model(cls, o: Owner) -> "OwnerView":
+    def in_model(cls, o: Owner) -> OwnerView:
         return cls(o.hold, o.work, o.call, o.token, None if o.call is Call.NONE else o.asked)
 
     def __str__(self) -> str:

@@ -38,7 +38,7 @@ def any_of(branches: Sequence[Branch], finally_: Sequence[str] = ()) -> Lines:
     shared = Branch(*map(_common, zip(*distinct, strict=True)))
     groups: dict[object, list[Branch]] = {}
     for branch in distinct:
-        rest = Branch(*map(_without, branch, shared))
+        rest = Branch(*map(_without, branch, shared, strict=False))
         groups.setdefault(rest.guards[:1] or rest, []).append(rest)
     choice = [bulleted(OR, map(any_of, groups.values()))] if len(distinct) > 1 else []
     parts = [

@@ -233,7 +233,7 @@ def _use_proxies(local: Block | None) -> Setting:
 def _whole_ms(value: Any, place: str) -> int:
     try:
         ms = int(_rendered(value, place)) * 1000
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise UnimportableError(
             f"{place} is not a whole number of seconds. Patroni takes no unit here: it would log "
             "an error and apply none of the cluster's settings. Write a bare number"

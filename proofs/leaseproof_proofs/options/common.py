@@ -2,11 +2,12 @@
 
 import argparse
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from leaseproof_proofs.budget import Budget
+lazy from leaseproof.timing_file.quantities import BadValueError, duration_ms
 
-Commands: TypeAlias = "argparse._SubParsersAction[Any]"
+type Commands = argparse._SubParsersAction[Any]
 
 CI_FORMATS = ("junit", "markdown", "github")
 _MOST_OWNERS = 12
@@ -28,8 +29,6 @@ def _seconds(text: str) -> float:
 
 
 def milliseconds(text: str) -> int:
-    from leaseproof.timing_file.quantities import BadValueError, duration_ms
-
     try:
         return duration_ms(text)
     except BadValueError as error:

@@ -19,6 +19,7 @@ from leaseproof_proofs.verify import (
     search_claim,
     theorem_covers,
 )
+lazy from leaseproof_proofs.smt.prover import prove
 
 _DISAGREE = (
     "is violated at these settings, yet its theorem goes through, so the proof saw another model "
@@ -66,8 +67,6 @@ def _proofs(
 
 def attempt(own: OwnModel, claim: Claim, budget: Budget) -> Proof:
     """The cut-off speaks for larger families, so each smaller one gets a proof of its own."""
-    from leaseproof_proofs.smt.prover import prove  # Z3 loads only where it is used
-
     proof, theorem = prove_theorem(claim, budget), claim.theorem
     assert theorem
     for size in () if claim.as_built or proof.open else range(own.fewest_members, proof.cut_off):
@@ -81,8 +80,6 @@ def attempt(own: OwnModel, claim: Claim, budget: Budget) -> Proof:
 
 def _progress(own: OwnModel, budget: Budget) -> Proof:
     """That time can pass, with the help of whichever lemmas and invariants are inductive."""
-    from leaseproof_proofs.smt.prover import prove
-
     helpers = [*own.marked("lemma"), *own.marked("invariant")] if own.marked("deadline") else []
     while True:
         proof = prove(lambda _: own.build(), helpers, budget=budget, as_built=True)

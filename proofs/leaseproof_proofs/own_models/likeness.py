@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, TypeVar
+from typing import Any
 
 from leaseproof_model import Model, Premises, Record, tracing
 from leaseproof_model.layout import methods
@@ -18,7 +18,6 @@ from leaseproof_proofs.smt.obligations import Obligations
 
 _WIDEST_METHOD = 3  # the cut-off is worked out from a model with this many members
 _ENGINE = ("leaseproof_model", "leaseproof_proofs")
-R = TypeVar("R", bound=Record)
 
 
 def size_is_free(
@@ -162,7 +161,7 @@ class _Watch:
             self._name_readers.add((frame.f_code, frame.f_lineno, is_outermost))
 
 
-def _subclass(kind: type[R], attributes: dict[str, Any]) -> type[R]:
+def _subclass[R: Record](kind: type[R], attributes: dict[str, Any]) -> type[R]:
     return type(kind.__name__, (kind,), {"__module__": kind.__module__, **attributes})
 
 
@@ -174,7 +173,7 @@ def _returns_phrase(code: CodeType, line: int) -> bool:
     """A name in the phrase that an action returns goes only to timelines."""
     try:
         nodes = ast.walk(_definition(code))
-    except (_UnalikeError, OSError):
+    except _UnalikeError, OSError:
         return False
     here = [n for n in nodes if isinstance(n, ast.stmt) and n.lineno <= line <= (n.end_lineno or 0)]
     last = here[-1]

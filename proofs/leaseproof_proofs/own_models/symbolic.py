@@ -46,7 +46,7 @@ def departures(built: Symbolic, plain: Model) -> Iterator[str]:
         if isinstance(one, Symbol):
             return extent(one.linear, built.here)[0] == other
         if isinstance(one, tuple | list) and isinstance(other, tuple | list):
-            return len(one) == len(other) and all(map(agree, one, other))
+            return len(one) == len(other) and all(map(agree, one, other, strict=False))
         return not isinstance(one, int | float) or one == other
 
     ours = vars(built.model)

@@ -6,13 +6,11 @@ for a file that has the section.
 
 import functools
 import importlib
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from leaseproof_proofs.protocol import Protocol
+lazy from leaseproof_proofs.protocol import Protocol
 
 
 @functools.cache
-def protocol_of(section: str) -> "Protocol":
+def protocol_of(section: str) -> Protocol:
     found: Protocol = importlib.import_module(f"{__name__}.{section}").PROTOCOL
     return found

@@ -9,6 +9,8 @@ from leaseproof_model.protocols import heartbeat
 from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
 from leaseproof_proofs.protocol import Axis, Changes, Figure, Margins, Mix, Protocol, assumptions
 from leaseproof_proofs.tuning.settings import changed, finite, or_unbounded, values
+lazy from leaseproof_model.protocols.data_loss_claims import DataLossDesign
+lazy from leaseproof_proofs.tuning import suggest
 
 
 class HeartbeatProtocol(Protocol):
@@ -52,14 +54,10 @@ class HeartbeatProtocol(Protocol):
         return [Figure("takeover", meaning, bounds.takeover)]
 
     def further_theorems(self, file: TimingFile) -> Sequence[Claim]:
-        from leaseproof_model.protocols.data_loss_claims import DataLossDesign
-
         design = self.design(file)
         return () if design.flaws else DataLossDesign(design).claims()
 
     def suggest(self, file: TimingFile, margins: Margins) -> Changes:
-        from leaseproof_proofs.tuning import suggest  # it loads Z3
-
         return suggest.round_if_possible(suggest.for_heartbeat, file, margins)
 
 

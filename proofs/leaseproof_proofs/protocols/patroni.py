@@ -10,6 +10,7 @@ from leaseproof_model.protocols.patroni.claims import PatroniDesign, Settings
 from leaseproof_model.protocols.patroni.rollout import NewKeyOnOldWatchdog, NewLoopOnOldKey
 from leaseproof_proofs.protocol import Axis, Changes, Figure, Margins, Mix, Protocol, assumptions
 from leaseproof_proofs.tuning.settings import or_unbounded
+lazy from leaseproof_proofs.tuning import patroni
 
 _GUESSED = (
     "GUESSED: {}. The verdicts hold only if the cluster runs with these values. Confirm each with "
@@ -86,8 +87,6 @@ class PatroniProtocol(Protocol):
         return {"patroni.watchdog": "required"} if needs_watchdog else {}
 
     def suggest(self, file: TimingFile, margins: Margins) -> Changes:
-        from leaseproof_proofs.tuning import patroni  # it loads Z3
-
         return patroni.suggest(file, self.design, margins)
 
 

@@ -10,6 +10,7 @@ from leaseproof_model.protocols.supervisor_claims import SupervisorDesign
 from leaseproof_proofs.protocol import Axis, Changes, Figure, Margins, Mix, Protocol, assumptions
 from leaseproof_proofs.tuning.rollout import role_mixes
 from leaseproof_proofs.tuning.settings import values
+lazy from leaseproof_proofs.tuning import suggest
 
 _ROLES = {
     "the supervisor that ticks": ("lease", "tick_timeout"),
@@ -55,8 +56,6 @@ class SupervisorProtocol(Protocol):
         return [Figure("notice", meaning, self.design(file).bounds().notice)]
 
     def suggest(self, file: TimingFile, margins: Margins) -> Changes:
-        from leaseproof_proofs.tuning import suggest  # it loads Z3
-
         return suggest.round_if_possible(suggest.for_supervisor, file, margins)
 
 

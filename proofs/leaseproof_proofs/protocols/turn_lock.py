@@ -10,6 +10,7 @@ from leaseproof_proofs.protocol import Axis, Changes, Figure, Margins, Mix, Prot
 from leaseproof_proofs.protocols.heartbeat import PROTOCOL as HEARTBEAT
 from leaseproof_proofs.tuning.rollout import role_mixes
 from leaseproof_proofs.tuning.settings import changed, finite, or_unbounded, values
+lazy from leaseproof_proofs.tuning import suggest
 
 # The holder's role comes first, so that its heartbeat goes with it.
 _ROLES = {
@@ -67,8 +68,6 @@ class TurnLockProtocol(Protocol):
         return [Figure("recovery", meaning, design.policy().recovery)]
 
     def suggest(self, file: TimingFile, margins: Margins) -> Changes:
-        from leaseproof_proofs.tuning import suggest  # it loads Z3
-
         return suggest.round_if_possible(suggest.for_turn_lock, file, margins)
 
 

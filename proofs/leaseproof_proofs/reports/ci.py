@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from leaseproof_proofs.commands.output import Entry, Output, printable
+lazy from leaseproof_proofs.reports.rendering import render
 
 _JUNIT_TAGS = {"failed": "failure", "unknown": "error"}
 _GITHUB_LEVELS = {"failed": "error", "unknown": "error", "warning": "warning"}
@@ -17,8 +18,6 @@ def ci_lines(form: str, command: str, output: Output) -> list[str]:
         return [*_annotations(entries), *(printable(line) for line in _as_log(output.text))]
     if form == "junit":
         return [_junit(command, entries)]
-    from leaseproof_proofs.reports.rendering import render
-
     summary = output.text[-1] if output.text else "bad input"
     return [render("results.md", command=command, summary=summary, entries=entries).rstrip()]
 

@@ -13,6 +13,7 @@ from leaseproof_proofs.search.symmetry import Symmetry
 from leaseproof_proofs.search.tables import Encoding, Probe
 from leaseproof_proofs.search.templates import Flatten, traced
 from leaseproof_proofs.trace import Trace
+lazy from leaseproof_proofs.search.counterexample import confirm
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,6 @@ def encode(layout: Layout, probes: Sequence[Probe] = (), flatten: Flatten = trac
 
 
 def _counterexample(encoding: Encoding, run: list[int], invariant: str) -> Trace:
-    from leaseproof_proofs.search.counterexample import confirm  # a safe run needs no networkx
-
     return confirm(encoding, encoding.steps(run[:-1]), encoding.moves[run[-1]], invariant)
 
 

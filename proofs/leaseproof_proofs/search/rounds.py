@@ -31,7 +31,7 @@ class Frame:
                 value = array.ctypes.data
             self._fields[_PLACES[name]] = value
 
-    def copy_from(self, other: "Frame", fields: slice) -> None:
+    def copy_from(self, other: Frame, fields: slice) -> None:
         self._fields[fields] = other._fields[fields]
 
 

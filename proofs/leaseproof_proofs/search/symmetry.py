@@ -103,7 +103,7 @@ class Symmetry:
         self._numbers = {self._unchanged.move(n): n for n in range(len(encoding.moves))}
 
     @classmethod
-    def of(cls, encoding: Encoding) -> "Symmetry | None":
+    def of(cls, encoding: Encoding) -> Symmetry | None:
         """That of the largest family that has one."""
         for family in sorted(encoding.layout.families.values(), key=len, reverse=True):
             is_alike = len({type(member) for member in family}) == 1

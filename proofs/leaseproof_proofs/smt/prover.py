@@ -33,7 +33,7 @@ def prove(
     return Proof(outcomes, obligations.owners)
 
 
-def _time_passes(obligations: Obligations, solver: "_Solver") -> Iterator[Outcome]:
+def _time_passes(obligations: Obligations, solver: _Solver) -> Iterator[Outcome]:
     """Finds the order of the deadlines from last to first."""
     waiting = list(obligations.deadlines)
     while waiting:

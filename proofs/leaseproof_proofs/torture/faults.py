@@ -51,7 +51,8 @@ async def strike_holder(
             with _stopped(worker, journal):
                 # On SQLite, it may have been stopped with the lock that its rival needs.
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(next_hold(), _LONGEST_TAKEOVER_S)
+                    async with asyncio.timeout(_LONGEST_TAKEOVER_S):
+                        await next_hold()
                 await sleep_ms(fault.length_ms)
         case "black-hole" | "lost-replies":
             with proxy.holding_back(requests=fault.kind == "black-hole"):

@@ -27,7 +27,7 @@ def smallest_repair(
         for group in _groups(file):
             if broken.intersection(group):
                 changes |= _repair(file, group)
-    except (ConflictError, UndecidedError):
+    except ConflictError, UndecidedError:
         return None
     repaired = changed(file, changes)
     if overall(each.verdict for each in checker.verify(designs(repaired).values())) != "safe":

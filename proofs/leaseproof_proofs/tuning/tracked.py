@@ -19,7 +19,7 @@ def term(value: int) -> str:
 
 
 def _arithmetic(symbol: str, apply: Callable[[Any, Any], Any], mirrored: bool = False) -> Any:
-    def method(self: "Tracked", other: Any) -> Any:
+    def method(self: Tracked, other: Any) -> Any:
         pair = [int.__int__(self), int.__int__(other) if isinstance(other, int) else other]
         result = apply(*pair[:: -1 if mirrored else 1])
         if isinstance(other, float) and math.isinf(other):
@@ -54,7 +54,7 @@ class Tracked(int):
     term: str
     path: dict[str, None]
 
-    def __new__(cls, value: int, term: str = "x", path: dict[str, None] | None = None) -> "Tracked":
+    def __new__(cls, value: int, term: str = "x", path: dict[str, None] | None = None) -> Tracked:
         made = super().__new__(cls, value)
         made.term, made.path = term, {} if path is None else path
         return made
@@ -85,5 +85,5 @@ class Tracked(int):
     def __bool__(self) -> bool:
         return bool(self != 0)
 
-    def __deepcopy__(self, _: object) -> "Tracked":
+    def __deepcopy__(self, _: object) -> Tracked:
         return self

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
+lazy from leaseproof.timing_file.quantities import BadValueError, duration_ms
+
 DEFAULT_MAX_LEASE_MS = 120_000  # the supervisor's default lease
 _URL = re.compile(
     r"(?P<scheme>[^:]+)://(?:(?P<user>[^/?#@:]*)(?::(?P<password>[^/?#@]*))?@)?"
@@ -25,7 +27,7 @@ class Address:
     failover_is_fenced: bool
 
     @classmethod
-    def parse(cls, url: str) -> "Address":
+    def parse(cls, url: str) -> Address:
         parts = _URL.fullmatch(url.strip())
         # With no @, "user:password" would pass for a host and a port, and be printed as one.
         ports = re.findall(r":([^,]*)", re.sub(r"\[.*?]", "", parts["hosts"])) if parts else []
@@ -61,7 +63,7 @@ class Address:
     def label(self) -> str:
         return f"{self.scheme}://{self.hosts}{self.path}"
 
-    def elsewhere(self, namespace: str) -> "Address":
+    def elsewhere(self, namespace: str) -> Address:
         return replace(self, namespace=namespace, max_lease_ms=DEFAULT_MAX_LEASE_MS)
 
     def for_driver(self, scheme: str) -> str:
@@ -81,8 +83,6 @@ class Address:
 def _duration_ms(text: str | None) -> int:
     if text is None:
         return DEFAULT_MAX_LEASE_MS
-    from leaseproof.timing_file.quantities import BadValueError, duration_ms
-
     try:
         length_ms = duration_ms(text)
     except BadValueError as error:

@@ -22,13 +22,13 @@ class Record(Struct, array_like=True, frozen=True, gc=False):
     stamp: str | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Record":
+    def parse(cls, text: str) -> Record:
         return json.decode(text, type=cls) if text else cls()
 
     def text(self) -> str:
         return json.encode(self).decode()
 
-    def is_same_grant(self, other: "Record") -> bool:
+    def is_same_grant(self, other: Record) -> bool:
         return self.token == other.token and self.lease_id == other.lease_id
 
 
@@ -49,7 +49,7 @@ class Marker(Struct):
     format: int = FORMAT_VERSION
 
     @classmethod
-    def parse(cls, text: str) -> "Marker | None":
+    def parse(cls, text: str) -> Marker | None:
         if not text:
             return None
         fields = json.decode(text, type=dict)

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 from leaseproof.clock import now_ms
 from leaseproof.errors import StoreError
@@ -17,8 +17,6 @@ from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.server import Remark, Server
 from leaseproof.stores.remote.session import Session
 from leaseproof.stores.requests import LeaseStatus, Request, Transact
-
-T = TypeVar("T")
 
 Clock = Callable[[], float]
 
@@ -59,7 +57,7 @@ class RemoteStore(LeaseStore):
         """If not, a lease ends for each client once that client has watched it for its length."""
         return self._session.server.has_clock
 
-    def submit(self, request: Request[T]) -> Future[T]:
+    def submit[T](self, request: Request[T]) -> Future[T]:
         return self._batcher.submit(request)
 
     def close(self) -> None:

@@ -3,13 +3,10 @@
 import math
 import random
 from collections.abc import Callable
-from typing import TypeVar
 
 from leaseproof_proofs.conformance.bindings import Scratch
 from leaseproof_proofs.conformance.process import Process, VirtualClock, VirtualTime
 from leaseproof_proofs.conformance.world import MismatchError
-
-T = TypeVar("T")
 
 
 class Trial:
@@ -29,7 +26,7 @@ class Trial:
     def now(self, reading_ms: float) -> None:
         self.clock.time.now_ms = reading_ms
 
-    def pick(self, *choices: T) -> T:
+    def pick[T](self, *choices: T) -> T:
         return self.random.choice(choices)
 
     def one_in(self, count: int) -> bool:

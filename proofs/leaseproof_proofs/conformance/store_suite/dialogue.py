@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from leaseproof import ExecutionOwnershipError, LeaseStore, StoreError
 from leaseproof.clock import now_ms
@@ -28,7 +28,6 @@ from leaseproof_proofs.conformance.store_suite.oracle import (
 )
 from leaseproof_proofs.conformance.world import MismatchError
 
-T = TypeVar("T")
 Kind = Literal["acquire", "renew", "release", "write", "break", "revoke", "read"]
 
 _LINES_SHOWN = 25
@@ -88,7 +87,7 @@ class Dialogue:
         requests = [self._request(name, ask) for ask in asks]
         with ThreadPoolExecutor(len(asks)) as threads:
             replies, window = _timed(lambda: list(threads.map(reply_of, stores, requests)))
-        exchanges = map(Exchange, (ask.client for ask in asks), requests, replies)
+        exchanges = map(Exchange, (ask.client for ask in asks), requests, replies, strict=False)
         self._judge(name, list(exchanges), window)
 
     def wait(self, leases: float) -> None:
@@ -166,6 +165,6 @@ class Dialogue:
         return MismatchError("\n".join([heading, *lines, ending]))
 
 
-def _timed(call: Callable[..., T], *arguments: object) -> tuple[T, Window]:
+def _timed[T](call: Callable[..., T], *arguments: object) -> tuple[T, Window]:
     sent_ms = now_ms()
     return call(*arguments), Window(sent_ms, now_ms())

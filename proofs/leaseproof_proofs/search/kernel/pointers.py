@@ -1,7 +1,7 @@
 """Raw pointers for Numba. They carry no shape, so code on them is quick to compile and to run."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from llvmlite import ir
@@ -9,7 +9,6 @@ from numba.core import cgutils, types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-F = TypeVar("F", bound=Callable[..., Any])
 Pointer = Any
 Frame = Any
 
@@ -18,7 +17,7 @@ _ir: Any = ir
 lowest_bit: Any = trailing_zeros
 
 
-def part(function: F) -> F:
+def part[F: Callable[..., Any]](function: F) -> F:
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     jit: Any = numba.njit
     return cast(F, jit(_nrt=False, forceinline=True, **options)(function))
