@@ -117,19 +117,6 @@ def test_prepare_raises_max_lease(server, client):
         assert lease.token
 
 
-def test_on_etcd_one_try_recovers_a_dead_lease_and_does_not_wait_for_a_live_one(
-    etcd_server, client
-):
-    client(etcd_server).acquire("dead", "gone", 1000)
-    client(etcd_server).acquire("live", "here", 30_000)
-    eventually(lambda: list(client(etcd_server).holders()) == ["live"])
-    began = time.monotonic()
-    with client(etcd_server).hold("dead", SHORT):
-        assert time.monotonic() - began >= 1  # etcd's own word was not enough
-    with pytest.raises(LeaseHeldError), client(etcd_server).hold("live", SHORT):
-        pass
-
-
 def test_a_new_client_sees_a_turn_locks_age(server, client):
     client(server).submit(Acquire("turn:chat", "gone", 30_000, 30_000, breakable=True)).result()
     time.sleep(0.3)

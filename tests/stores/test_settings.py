@@ -101,7 +101,7 @@ def test_doctor_holds_what_it_measures_against_the_file(redis_server, client, ti
 
 def test_doctor_wants_etcds_slack_in_the_file(etcd_server, client, timing_file):
     code, out, _ = cli("doctor", timing_file(), "--store", client(etcd_server).url)
-    assert code == 1 and 'store_slack = "30000ms"' in out
+    assert code == 1 and 'store_slack = "2000ms"' in out
 
 
 def test_run_takes_a_server_that_is_down_for_a_lease_not_acquired(start_server, timing_file):

@@ -51,14 +51,13 @@ def _limits(store: RemoteStore, lease_ms: int, file: TimingFile | None) -> Itera
     if wait_ms:
         meaning = "the store is new, or has restarted or lost data; see `leaseproof prepare --help`"
         yield Check("grants wait", f"up to {seconds(wait_ms)}", "note", meaning)
-    if file and file.heartbeat and not store.has_clock:
-        lease_ms = file.heartbeat.lease
+    if file and (file.heartbeat or file.turn_lock) and store.slack_ms:
         meaning = (
-            "a rival that comes late watches a dead lease for its length, so takeover needs "
-            f'store_slack = "{lease_ms}ms" or more in [assume]'
+            "this store can be that late in ending a lease, so the takeover and recovery bounds "
+            f'need store_slack = "{store.slack_ms:g}ms" or more in [assume]'
         )
         slack_ms = file.assume.store_slack
-        yield Check("store_slack", seconds(slack_ms), _unless(slack_ms < lease_ms), meaning)
+        yield Check("store_slack", seconds(slack_ms), _unless(slack_ms < store.slack_ms), meaning)
 
 
 def measured(samples: Samples, file: TimingFile | None) -> Iterator[Check]:

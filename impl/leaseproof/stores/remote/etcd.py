@@ -1,18 +1,23 @@
 """etcd. A transaction has no clock, and etcd can expire a live lease of its own early.
 
-So a record is a plain key, and its span runs from when this client first saw its revision, on this
-client's clock. Each record also names a *pulse*: an etcd lease that is never renewed and outlasts
-the span. An ended pulse only tells a newcomer that the watch is worth its while.
+So a record is a plain key, dated by a reading of the leader's clock that its writer takes after the
+request was made. A holder counts its lease from before that. A record is as old as two readings
+prove, or as long as this client has watched its revision, whichever is more.
+
+A key's value is an etcd lease's id, a space and the record. If that lease is the clock, the
+record's array ends with the reading. Otherwise the record is undated: the lease is none ("0"), or
+one that outlasts its span, and whose end tells a newcomer that the watch is worth its while.
 """
 
 import base64
+import functools
 import http.client
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from leaseproof.clock import now_ms, wall_ms
 from leaseproof.errors import StoreError
+from leaseproof.stores.remote import etcd_clock
 from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.etcd_gateway import Gateway, RefusedError
 from leaseproof.stores.remote.server import (
@@ -28,7 +33,7 @@ from leaseproof.stores.remote.server import (
     Swapped,
 )
 
-_PULSE_REUSE_MS = 1000
+_NO_LEASE = "0"
 _MOST_OPERATIONS = 120
 _PAGE = 1000
 
@@ -43,13 +48,12 @@ class EtcdServer(Server):
         self._prefix = f"leaseproof/{address.namespace}/"
         self._is_virtual = clock is not None
         self._own_clock, self._wall_clock = clock or now_ms, clock or wall_ms
-        self._pulses: dict[int, tuple[str, float]] = {}
+        self.slack_ms = 0 if self._is_virtual else etcd_clock.SLACK_MS
         self._header: dict[str, str] = {}
         self._has_new_leader = False
 
     def connect(self, timeout_s: float, create: bool) -> None:
         self._gateway.connect(timeout_s)
-        self._pulses.clear()
 
     def disconnect(self) -> None:
         self._gateway.disconnect()
@@ -97,9 +101,12 @@ class EtcdServer(Server):
     ) -> Sequence[Entry | Swapped]:
         if self._has_new_leader:
             raise SettingChangedError
+        reading = functools.cache(
+            lambda: etcd_clock.read_or_start_clock(self._gateway, self._term(), timeout_s)
+        )
         transaction = {
             "compare": [self._is_at(MARKER, setting.marker)],
-            "success": [{"request_txn": self._nested(step, timeout_s)} for step in steps],
+            "success": [{"request_txn": self._nested(step, reading)} for step in steps],
         }
         try:
             reply = self._gateway.call("kv/txn", transaction, timeout_s)
@@ -167,45 +174,62 @@ class EtcdServer(Server):
     def _is_at(self, name: str, entry: Entry) -> dict[str, object]:
         return {"key": self._key("l", name), "target": "MOD", "mod_revision": entry.revision}
 
-    def _nested(self, step: Look | Swap, timeout_s: float) -> dict[str, object]:
+    def _nested(self, step: Look | Swap, reading: Callable[[], int]) -> dict[str, object]:
         key, value_key = self._key("l", step.name), self._key("v", step.name)
         look = {"request_range": {"key": key}}
         if isinstance(step, Look):
             return {"success": [look, *[{"request_range": {"key": value_key}}] * step.with_value]}
         writes = list(step.operations or ())
         if _puts(step):
-            pulse = self._pulse(step.parsed.lease_ms or step.parsed.keep_ms, timeout_s)
-            writes.append(_put(key, f"{pulse} {step.record}"))
+            writes.append(_put(key, self._dated(step, reading)))
         if step.value is not None:
             writes.append(_put(value_key, step.value))
         compare = [self._is_at(step.name, step.expected)]
         return {"compare": compare, "success": writes, "failure": [look]}
 
-    def _pulse(self, span_ms: float, timeout_s: float) -> str:
-        if not span_ms or self._is_virtual:
-            return "0"
-        now, seconds = self._own_clock(), math.ceil((span_ms + _PULSE_REUSE_MS) / 1000)
-        if self._pulses.get(seconds, ("", 0))[1] <= now:
-            self._pulses = {key: each for key, each in self._pulses.items() if now < each[1]}
-            granted = self._gateway.call("lease/grant", {"TTL": min(seconds, 10**9)}, timeout_s)
-            self._pulses[seconds] = granted["ID"], now + _PULSE_REUSE_MS
-        return self._pulses[seconds][0]
+    def _term(self) -> int:
+        return int(self._header["raft_term"])
+
+    def _dated(self, swap: Swap, reading: Callable[[], int]) -> str:
+        if self._is_virtual or not (swap.parsed.lease_ms or swap.parsed.keep_ms):
+            return f"{_NO_LEASE} {swap.record}"
+        kept_s = None if swap.begins_span else swap.expected.dated_s
+        dated_s = reading() if kept_s is None else kept_s
+        return f"{etcd_clock.CLOCK_LEASE} {swap.record.removesuffix(']')},{dated_s}]"
 
     def _entries(self, pairs: Sequence[tuple[Any, Any]], timeout_s: float) -> list[Entry]:
         """From the replies to reading a record and its value."""
-        has_ended, entries = {"0": False}, []
-        for found, value in pairs:
-            if not found.get("kvs"):
-                entries.append(ABSENT)
-                continue
-            pulse, record = _decode(found["kvs"][0]).split(" ", 1)
-            if pulse not in has_ended:
-                left = self._gateway.call("lease/timetolive", {"ID": pulse}, timeout_s)
-                has_ended[pulse] = left.get("TTL") == "-1"
-            text = _decode(value["kvs"][0]) if value.get("kvs") else None
-            revision = int(found["kvs"][0]["mod_revision"])
-            entries.append(Entry(record, self.now_ms, revision, text, has_ended[pulse]))
-        return entries
+
+        @functools.cache
+        def clocks() -> tuple[int | None, float]:
+            return etcd_clock.read_clock(self._gateway, self._term(), timeout_s), self._own_clock()
+
+        @functools.cache
+        def has_ended(lease: str) -> bool:
+            left = self._gateway.call("lease/timetolive", {"ID": lease}, timeout_s)
+            return bool(left.get("TTL") == "-1")
+
+        def entry_of(found: dict[str, str], value: str | None) -> Entry:
+            lease, record = _decode(found).split(" ", 1)
+            entry = Entry(record, self.now_ms, int(found["mod_revision"]), value)
+            if lease != etcd_clock.CLOCK_LEASE:
+                entry.is_quiet = lease != _NO_LEASE and has_ended(lease)
+                return entry
+            fields, _, reading = record.removesuffix("]").rpartition(",")
+            entry.record, entry.dated_s = f"{fields}]", int(reading)
+            now_s, own_ms = clocks()
+            if now_s is None or now_s < entry.dated_s:  # only a watch can tell its age
+                entry.is_quiet = True
+            else:
+                entry.written_ms = own_ms - etcd_clock.least_age_ms(entry.dated_s, now_s)
+            return entry
+
+        return [
+            entry_of(found["kvs"][0], _decode(value["kvs"][0]) if value.get("kvs") else None)
+            if found.get("kvs")
+            else ABSENT
+            for found, value in pairs
+        ]
 
     def _all(self, kind: str, timeout_s: float) -> dict[str, Any]:
         start = f"{self._prefix}{kind}/".encode()

@@ -182,7 +182,9 @@ def _by_ledger(
         if changed.token != last_token:
             granted_ms = None
         elif granted_ms is None:
-            granted_ms = began_ms + (moment.dating_ms - moment.judging_ms)
+            # A date can be from before the grant landed, and a turn lock must not seem that old.
+            since_ms = now if record.keep_ms and entry.dated_s is not None else began_ms
+            granted_ms = since_ms + (moment.dating_ms - moment.judging_ms)
     new = Record(
         epoch,
         changed.token,

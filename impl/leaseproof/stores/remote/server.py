@@ -22,6 +22,8 @@ class Entry(Struct, gc=False):
     value: str | None = None
     is_quiet: bool = False
     """A hint that its span has ended, from a server with no clock. It excludes nobody."""
+    dated_s: int | None = None
+    """What such a server's coarse clock read when the write that began its span was on its way."""
 
 
 ABSENT = Entry("", 0)
@@ -78,6 +80,8 @@ class Server(ABC):
     errors: ClassVar[tuple[type[Exception], ...]]
     has_clock: ClassVar[bool] = True
     most_steps: ClassVar[int] = 1000
+    slack_ms: float = 0
+    """How late a client that has not been watching may be in seeing that a span has ended."""
     now_ms: float = 0
     """The time of the last reply, on the clock that judges entries."""
 

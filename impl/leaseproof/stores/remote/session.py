@@ -170,7 +170,7 @@ class Session(Line):
     def _note_entry(self, name: str, entry: Entry) -> None:
         before = self._known.pop(name, _UNKNOWN)
         if is_same(entry, before.entry) and not self.server.has_clock:
-            entry.written_ms = before.entry.written_ms
+            entry.written_ms = min(entry.written_ms, before.entry.written_ms)
         known = self._known[name] = Known(entry, Record.parse(entry.record))
         if known.record.is_same_grant(before.record):
             known.ours_until_ms = before.ours_until_ms

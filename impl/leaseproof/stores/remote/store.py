@@ -44,6 +44,7 @@ class RemoteStore(LeaseStore):
         )
         self._closed = False
         self._begin()
+        self.slack_ms = self._session.server.slack_ms
         _OPEN_STORES.add(self)
 
     def _begin(self) -> None:
@@ -54,7 +55,7 @@ class RemoteStore(LeaseStore):
 
     @property
     def has_clock(self) -> bool:
-        """If not, a lease ends for each client once that client has watched it for its length."""
+        """If not, each client judges for itself when a lease has ended."""
         return self._session.server.has_clock
 
     def submit[T](self, request: Request[T]) -> Future[T]:

@@ -55,13 +55,16 @@ def _terms(clients: Sequence[LeaseStore], unused_name: str) -> Terms:
         client.read(unused_name)
         round_trips_ms.append(now_ms() - sent_ms)
     store = clients[0]
-    if not 0 <= store.slack_ms <= LONGEST_LEASE_MS / 2:
+    has_clock = getattr(store, "has_clock", True)
+    # With no clock, the oracle counts from a client's own first look, which has no slack.
+    slack_ms = store.slack_ms if has_clock else 0
+    if not 0 <= slack_ms <= LONGEST_LEASE_MS / 2:
         raise StoreError(f"the suite needs a slack_ms from 0 to {LONGEST_LEASE_MS // 2}")
     # The quickest round trip, so that a busy machine does not make the run long.
     # A kept name outlasts its lease by one lease, and the slack must leave some of that.
-    wanted_ms = max(_ROUND_TRIPS_A_LEASE * min(round_trips_ms), 2 * store.slack_ms)
+    wanted_ms = max(_ROUND_TRIPS_A_LEASE * min(round_trips_ms), 2 * slack_ms)
     lease_ms = min(max(_SHORTEST_LEASE_MS, math.ceil(wanted_ms)), LONGEST_LEASE_MS)
-    return Terms(lease_ms, store.slack_ms, getattr(store, "has_clock", True))
+    return Terms(lease_ms, slack_ms, has_clock)
 
 
 def _random_runs(chosen: Dialogue, effort: Effort) -> int:
