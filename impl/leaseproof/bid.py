@@ -12,6 +12,7 @@ from leaseproof.errors import (
     LeaseHeldError,
     LeaseInDoubtError,
     UnsafeStoreError,
+    is_denial,
 )
 from leaseproof.timing import ResolvedHeartbeatTiming
 
@@ -44,6 +45,8 @@ class Bid:
         self._failures = 0
         self.attempt: Attempt | None = None
         self.wake_ms = now
+        self.trouble: BaseException | None = None
+        """Why the last attempt failed, unless the store answered it."""
         self.unanswered = 0
         """Attempts that may have been granted, which a release must then undo."""
 
@@ -80,6 +83,7 @@ class Bid:
             self._wait_ends_ms = max(self._wait_ends_ms, now + _LONGEST_POLL_MS)
             self._gives_up_ms = max(self._gives_up_ms, self._wait_ends_ms + _LAST_REPLY_GRACE_MS)
         wait_is_over = now >= self._wait_ends_ms
+        self.trouble = None if isinstance(error, LeaseHeldError) else error
         if isinstance(error, LeaseHeldError):
             self.unanswered -= 1
             if wait_is_over:
@@ -87,7 +91,7 @@ class Bid:
         else:
             self._failures += 1
             tried_enough = wait_is_over and self._failures >= _ATTEMPTS_ON_A_FAILING_STORE
-            if tried_enough or now >= self._gives_up_ms:
+            if tried_enough or now >= self._gives_up_ms or is_denial(error):
                 message = f"could not acquire the lease {self._name!r}: {error}"
                 failure = ExecutionOwnershipError("LOCK_TIMEOUT", message)
                 failure.__cause__ = error

@@ -1,5 +1,6 @@
 """The errors that stores and heartbeats raise, and which of them prove that a lease is gone."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -73,6 +74,24 @@ class UnsafeStoreError(StoreError):
 
 def describe(error: BaseException) -> str:
     return str(error) or type(error).__name__
+
+
+# The servers' own words: libpq gives no code for an error of connecting.
+_DENIALS = (
+    "authentication (failed|required|is not enabled)",
+    "permission denied|certificate verify failed",
+    r"(database|role) \S+ does not exist|no such database|no password supplied",  # PostgreSQL
+    r"no pg_hba\.conf entry|pg_hba\.conf rejects|not permitted to log in|no schema has been",
+    "wrongpass|noauth|noperm|invalid (username-)?password|no permissions",  # Redis
+    "without any password configured|already authenticated|db index is out of range",
+    "user name is empty",  # etcd
+    "readonly database",  # SQLite
+)
+
+
+def is_denial(error: BaseException | None) -> bool:
+    """Whether the store turns this client away, as for a wrong password. Waiting cannot mend it."""
+    return isinstance(error, StoreError) and bool(re.search("|".join(_DENIALS), str(error).lower()))
 
 
 _DEFINITE_CODES = ("STALE_EXECUTION_OWNER", "LEASE_NOT_FOUND", "LEASE_EXPIRED")

@@ -25,10 +25,12 @@ from leaseproof.trail import HoldTrail
 Submit = Callable[[Request[Any]], Future[Any]]
 
 _LONGEST_RELEASE_WAIT_MS = 5000
+_FIRST_WARNING_MS, _NEXT_WARNING_MS = 1000, 60_000
 
 
 class Tenure(Beating):
     _has_said_why = False
+    _warns_at_ms = math.inf
     has_ended = False
 
     def __init__(
@@ -133,6 +135,13 @@ class Tenure(Beating):
                 self._send(effect, request, self._on_acquired)
             elif effect:
                 self.acquired.set_exception(effect)
+            trouble, warns_at_ms = bid.trouble, self._warns_at_ms
+            if trouble is None or now >= warns_at_ms:
+                self._warns_at_ms = now + _NEXT_WARNING_MS if trouble else math.inf
+            elif warns_at_ms == math.inf:
+                self._warns_at_ms = now + _FIRST_WARNING_MS
+        if trouble and now >= warns_at_ms:
+            log.warning("still waiting for %r: %s", self._mission_id, trouble)
 
     def _on_acquired(self, attempt: Attempt, reply: Future[int]) -> None:
         if reply.cancelled():
