@@ -34,6 +34,7 @@ class Trail:
         self._lease_id = lease_id
         self._pid = os.getpid()
         self._working = False
+        self._started_ms = -math.inf
         self.token: int | None = None
         for observer in events.audience():
             if self._is_real or observer.takes_simulations:
@@ -60,13 +61,15 @@ class Trail:
                 observer.offer(event)
 
     def start(self) -> None:
-        self._working = True
-        self.emit("start")
+        self._working, self._started_ms = True, self._now()
+        self.emit("start", self._started_ms)
 
-    def stop(self) -> None:
+    def stop(self, seen_ms: float | None = None) -> None:
+        """`seen_ms` is when a guardian saw the work end, which a frozen process hears of late."""
         if self._working:
             self._working = False
-            self.emit("stop")
+            is_seen = seen_ms is not None and self._is_real
+            self.emit("stop", max(seen_ms or 0, self._started_ms) if is_seen else None)
 
     def released(self, reply: Future[Any]) -> None:
         answered = not (reply.cancelled() or reply.exception())

@@ -1,20 +1,26 @@
 """`run`, `status` and `break`, with real processes and wide bounds."""
 
 import contextlib
+import ctypes
 import fcntl
 import json
 import os
 import resource
 import signal
+import socket
 import subprocess
 import sys
+import time
+from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 import leaseproof
+from leaseproof.errors import MayLingerError
 from leaseproof.guardian import Guarded
 from leaseproof.stores.requests import WhileLocked
-from support import ROOT, cli, eventually, timing_text
+from support import ROOT, cli, cli_json, eventually, timing_text
 
 STORE = ["--store", "sqlite:///leases.db"]
 QUICK = {"lease": "4s", "interval": "300ms", "margin": "2s", "attempt_timeout": "1s"}
@@ -44,9 +50,9 @@ def folder(tmp_path, monkeypatch):
 def start():
     with contextlib.ExitStack() as stack:
 
-        def start(*command, options=()):
+        def start(*command, options=(), **more):
             words = ["-m", "leaseproof_proofs", "run", *STORE, "--lease", "job", *options, "--"]
-            pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+            pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE) | more
             child = subprocess.Popen([sys.executable, *words, *command], text=True, **pipes)
             stack.enter_context(child)
             stack.callback(child.kill)
@@ -128,6 +134,147 @@ def test_the_command_and_its_daemon_are_gone_before_a_rival_starts(start, tmp_pa
     assert rival.wait(60) == 0
     first.send_signal(signal.SIGCONT)
     assert first.wait(60) == (-signal.SIGKILL if fault == "kill" else 124)
+
+
+def is_locked():
+    return subprocess.run([sys.executable, "-c", NEEDS_THE_LOCK], capture_output=True).returncode
+
+
+@contextlib.contextmanager
+def struck(process, fault):
+    """No signal thaws a process that a debugger holds."""
+    attach, detach, ptrace = 16, 17, ctypes.CDLL(None).ptrace
+    if fault != "debugger":
+        process.send_signal(fault)
+    elif ptrace(attach, process.pid, None, None):
+        pytest.skip("this host allows no debugger")
+    try:
+        yield
+    finally:
+        if fault == "debugger" and ptrace(detach, process.pid, None, None):
+            os.waitpid(process.pid, os.WNOHANG)
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP, "debugger"])
+@pytest.mark.parametrize("victim", [0, 1], ids=["backup", "guardian"])
+def test_either_guardian_ends_a_daemon_when_the_other_fails(tmp_path, victim, fault):
+    left_ms = [60_000]
+    command = Guarded([sys.executable, "-c", STUBBORN], None, os.environ, lambda: left_ms[0], 100)
+    eventually((tmp_path / "started").exists, 60)
+    daemon = next(
+        each
+        for each in psutil.Process(command._process.pid).children(recursive=True)
+        if os.getsid(each.pid) == each.pid
+    )
+    assert is_locked()
+    with struck(daemon.parents()[2 - victim], fault):
+        if fault != signal.SIGKILL:
+            left_ms[0] = 0
+            command.move_deadline()
+        eventually(lambda: not is_locked())
+    if fault == signal.SIGKILL:
+        with pytest.raises(MayLingerError):
+            command.wait()
+    else:
+        with contextlib.suppress(MayLingerError):
+            assert command.wait() == 128 + signal.SIGKILL
+
+
+def guarded(script, kill_after_ms=20_000):
+    return Guarded(["sh", "-c", script], None, os.environ, lambda: 60_000, kill_after_ms)
+
+
+@pytest.mark.parametrize("target", ["$PPID", "$(cut -d' ' -f4 /proc/$PPID/stat)"])
+def test_a_stopped_guardian_does_not_hold_up_a_command_that_has_finished(target):
+    began = time.monotonic()
+    assert guarded(f"kill -STOP {target}; exit 7").wait() == 7
+    assert time.monotonic() - began < 30
+
+
+def test_orphans_are_reaped_while_the_command_runs(tmp_path):
+    command = guarded("for i in 1 2 3; do (true & echo $! >>pids); done; touch done; sleep 60")
+    eventually((tmp_path / "done").exists)
+    pids = [int(each) for each in (tmp_path / "pids").read_text().split()]
+    eventually(lambda: not any(map(psutil.pid_exists, pids)))
+    command.send()
+    assert command.wait() == 128 + signal.SIGTERM
+
+
+@pytest.mark.parametrize("ending", ["exit", "TERM", "INT"])
+@pytest.mark.parametrize("launcher", ["", "setsid"])
+def test_every_descendant_is_asked_once_and_has_time_to_clean_up(tmp_path, launcher, ending):
+    (tmp_path / "child").write_text(
+        "trap 'trap - TERM; sleep 0.3 && touch cleaned; exit' TERM\n"
+        "touch ready; while :; do sleep 0.02; done"
+    )
+    command = guarded(f"{launcher} sh child & until [ -e leave ]; do sleep 0.02; done")
+    eventually((tmp_path / "ready").exists)
+    if ending == "exit":
+        (tmp_path / "leave").touch()
+    else:
+        command.send(getattr(signal, f"SIG{ending}"))
+    command.wait()
+    assert (tmp_path / "cleaned").exists()
+
+
+def test_descriptors_ignored_signals_and_the_mask_are_as_under_env(start):
+    def arrange():
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGCHLD, signal.SIGWINCH):
+            signal.signal(number, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1, signal.SIGALRM])
+
+    with open(os.devnull) as extra:  # noqa: PTH123
+        options = {"preexec_fn": arrange, "pass_fds": [extra.fileno()]}
+        for command in (["grep", "^Sig[IB]", "/proc/self/status"], ["ls", "/proc/self/fd"]):
+            expected = subprocess.check_output(["env", *command], text=True, **options)
+            child = start(*command, **options)
+            assert (child.communicate(timeout=60)[0], child.returncode) == (expected, 0)
+
+
+def test_the_audit_sees_no_overlap_when_only_the_wrapper_was_frozen(start, monkeypatch):
+    monkeypatch.setenv("LEASEPROOF_EVENTS", "events.jsonl")
+    first = start("sh", "-c", "echo up; sleep 100")
+    first.stdout.readline()
+    with leaseproof.connect(STORE[1]) as store:
+        store.submit(WhileLocked("x", lambda _: first.send_signal(signal.SIGSTOP))).result()
+    assert start("true", options=["--wait"]).wait(60) == 0
+    first.send_signal(signal.SIGCONT)
+    assert first.wait(60) == 124
+    found = {each["check"] for each in cli_json("audit", "events.jsonl")[1]["findings"]}
+    assert found - {"store_latency"} == {"pause"}
+
+
+@pytest.mark.parametrize(
+    ("server", "login", "database", "complaint"),
+    [
+        ("redis", "nobody:sesame@", "/0", "password"),
+        ("redis", "", "/99", "out of range"),
+        ("postgres", None, "/nowhere", "does not exist"),
+        ("postgres", "nobody:sesame@", "/postgres", "nobody"),
+        ("etcd", "nobody:sesame@", "", "authentication"),
+    ],
+)
+def test_a_store_that_turns_us_away_ends_the_wait(
+    request, start, server, login, database, complaint
+):
+    url = urlsplit(request.getfixturevalue(f"{server}_server").url)
+    place = url.netloc if login is None else login + url.netloc.rpartition("@")[2]
+    options = ["--store", f"{url.scheme}://{place}{database}", "--wait"]
+    child = start("true", options=options, stderr=subprocess.PIPE)
+    error = child.communicate(timeout=60)[1]
+    assert (child.returncode, complaint in error, "sesame" in error) == (2, True, False)
+
+
+@pytest.mark.parametrize("is_listening", [False, True], ids=["down", "silent"])
+def test_a_wait_on_a_failing_store_says_why(start, is_listening):
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        if is_listening:
+            server.listen()
+        options = ["--store", f"redis://127.0.0.1:{server.getsockname()[1]}", "--wait", "40s"]
+        child = start("true", options=options, stderr=subprocess.PIPE)
+        assert "still waiting for 'job': " in child.stderr.readline()
+        assert child.poll() is None
 
 
 def test_break_needs_the_right_token_and_lets_nobody_in():

@@ -67,7 +67,7 @@ def test_no_worker_outlives_a_run_that_is_killed(tmp_path):
     command = [sys.executable, "-m", "leaseproof_proofs", "torture", "--keep", tmp_path]
     with subprocess.Popen(command) as run:
         eventually(lambda: len(psutil.Process(run.pid).children(recursive=True)) > 5)
-        _guardian, *started = psutil.Process(run.pid).children(recursive=True)
+        _backup, _guardian, *started = psutil.Process(run.pid).children(recursive=True)
         run.kill()
     eventually(lambda: not any(each.is_running() for each in started))
 

@@ -44,6 +44,7 @@ class Tick:
     write: Callable[[str], None]
     remaining_ms: Callable[[], float]
     kill_after_ms: int
+    on_command_gone: Callable[[float | None], None] | None = None
 
     def run(self, function: RunTick | None) -> object:
         if function is None and self.loop.command:
@@ -95,7 +96,10 @@ class Tick:
         self.signal.on_set = command.send
         if self.signal.is_set():
             command.send()
-        if code := command.wait():
+        code = command.wait()
+        if self.on_command_gone:
+            self.on_command_gone(command.gone_ms)
+        if code:
             raise ChildProcessError(f"{self.loop.command[0]} exited with {code}")
 
 

@@ -189,6 +189,7 @@ class ShiftWorker:
             self._write,
             remaining_ms,
             setup.timing.kill_after_ms,
+            self._trail.stop if self._trail else None,
         )
         return tick.run(setup.run_tick_fn)
 

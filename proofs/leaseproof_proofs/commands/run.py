@@ -8,7 +8,7 @@ import threading
 from argparse import Namespace
 
 import leaseproof
-from leaseproof.errors import MayLingerError
+from leaseproof.errors import MayLingerError, is_denial
 from leaseproof.guardian import FORWARDED, Guarded
 from leaseproof_proofs.commands.output import BadInputError, Output, printable
 from leaseproof_proofs.commands.shared_store import open_shared
@@ -33,6 +33,15 @@ class _Signals:
         for number in FORWARDED:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._on_signal)
+
+    def forward_to(self, command: Guarded) -> None:
+        """It has inherited what was ignored or blocked, and is free to listen all the same."""
+        self.command = command
+        for number in self.early:
+            command.send(number)
+        for number in FORWARDED:
+            signal.signal(number, self._on_signal)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, FORWARDED)
 
     def _on_signal(self, number: int, _: object) -> None:
         if self.command:
@@ -69,6 +78,8 @@ def run(options: Namespace) -> Output:
         except _SignalledError:
             code = _BY_SIGNAL + signals.early[0]
         except leaseproof.ExecutionOwnershipError as refusal:
+            if is_denial(refusal.__cause__):
+                raise BadInputError(f"not run: {refusal}") from None
             code = _complain(f"not run: {refusal}", NOT_ACQUIRED)
         except leaseproof.ExecutionAuthorityLostError as loss:
             code = _complain(f"lost the lease {options.lease!r}: {loss}", LOST)
@@ -82,9 +93,8 @@ def _supervise(
 ) -> int:
     """Returns only once the command and its descendants have gone."""
     env = os.environ | {"LEASEPROOF_TOKEN": str(lease.token), "LEASEPROOF_LEASE": lease.name}
-    command = signals.command = Guarded(words, None, env, lease.remaining_ms, kill_after_ms, None)
-    for number in signals.early:
-        command.send(number)
+    command = Guarded(words, None, env, lease.remaining_ms, kill_after_ms, inherits_files=True)
+    signals.forward_to(command)
     gone = threading.Event()
 
     def pass_on_renewals() -> None:
@@ -97,6 +107,8 @@ def _supervise(
         return command.wait()
     finally:
         gone.set()
+        if trail := lease._heartbeat.trail:
+            trail.stop(command.gone_ms)
 
 
 def _complain(message: str, code: int) -> int:
