@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 
@@ -21,6 +22,7 @@ def progress(budget: Budget) -> Iterator[tuple[Budget, Callable[[str], None]]]:
         yield budget, lambda _: None
         return
     tqdm.monitor_interval = 0  # its thread must not be there at a fork
+    tqdm.set_lock(threading.RLock())  # its own starts a tracker process, which outlives us
     line = tqdm(bar_format="[{elapsed}] step {n}: {desc}", leave=False, delay=_QUIET_S, miniters=0)
     pid = os.getpid()
 
