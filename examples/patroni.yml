@@ -1,5 +1,5 @@
 # One member of a Patroni cluster, with the default timings and a required watchdog.
-#   leaseproof import examples/patroni.yml > patroni.toml && leaseproof check patroni.toml
+#   leaseproof import examples/patroni*.yml > patroni.toml && leaseproof check patroni.toml
 scope: orders
 name: db1
 

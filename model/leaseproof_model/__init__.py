@@ -3,6 +3,7 @@
 from leaseproof_model.claims import (
     Claim,
     Design,
+    Guess,
     Inequality,
     Premises,
     Term,
@@ -41,6 +42,7 @@ __all__ = [
     "Design",
     "Due",
     "Duration",
+    "Guess",
     "Inequality",
     "Model",
     "ModelError",

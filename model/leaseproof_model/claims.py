@@ -68,6 +68,16 @@ class Theorem:
     scope: str = "any number of owners"
 
 
+class Guess(NamedTuple):
+    """A setting that nobody has confirmed."""
+
+    key: str
+    look_up: str
+    """Where its real value is to be found."""
+    can_excuse: bool = True
+    """Whether another value could end a violation."""
+
+
 @dataclass(frozen=True)
 class Claim:
     id: str
@@ -94,6 +104,22 @@ class Claim:
     """Its proofs are about the model's own members, with no cut-off argument for other numbers."""
     notes: Sequence[tuple[str, str]] = ()
     """Lines to print with any verdict, each with a label of at most 8 letters."""
+    guesses: Sequence[Guess] = ()
+    """Those that its verdict could depend on."""
+
+    def guesswork(self, *, violated: bool) -> str | None:
+        """Why this outcome of a search is no verdict, and what to look up."""
+        guesses = [each for each in self.guesses if each.can_excuse or not violated]
+        if not guesses:
+            return None
+        keys: dict[str, list[str]] = {}
+        for each in guesses:
+            keys.setdefault(each.look_up, []).append(each.key)
+        errands = (f"For {', '.join(own)}, look at {place}." for place, own in keys.items())
+        return (
+            f"it {'is violated' if violated else 'holds'} only if guessed settings are right. "
+            f"{' '.join(errands)} Then correct each key, and remove it from `guessed`"
+        )
 
 
 class Design(Protocol):

@@ -1,7 +1,7 @@
 """Judges a claim by exhaustive search and by proof, and requires the two to agree."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from leaseproof_model import Claim, Design, Inequality
@@ -132,6 +132,9 @@ def judge(
     if result.counterexample:
         if proved:
             raise DisagreementError(f"{claim.id} is both proved and violated")
+        if guesswork := claim.guesswork(violated=True):
+            undecided = replace(result, counterexample=None, cut_short=guesswork)
+            return Finding(design, claim, owners, "unknown", undecided, proof, guesswork)
         replayed = None
         if has_runtime(design, claim):
             replayed = replays(design, claim, owners, result.counterexample)
@@ -142,6 +145,7 @@ def judge(
     # A model in which time can stop would satisfy any claim.
     if not reason and progress.open:
         reason = f"it was not shown that {progress.open[0].name}"
+    reason = reason or claim.guesswork(violated=False)
     verdict: Verdict = "unknown" if reason else "proved" if proved else "holds"
     return Finding(design, claim, owners, verdict, result, proof, reason)
 

@@ -5,6 +5,7 @@ import pytest
 from support import ROOT, cli, cli_json
 
 EXAMPLE = ROOT / "examples/patroni.yml"
+SHOWN = ROOT / "examples/patroni-show-config.yml"
 MEMBER = "scope: orders\nname: db1\netcd3: {host: 'etcd:2379', password: hunter2}\n"
 SAFE = MEMBER + "watchdog: {mode: required, safety_margin: 35}\nbootstrap: {dcs: {ttl: 70%s}}\n"
 
@@ -26,7 +27,7 @@ def prose(text):
 
 
 def test_the_example_is_violated_and_its_repair_is_safe(run_import, tmp_path):
-    code, out, _ = run_import(EXAMPLE.read_text())
+    code, out, _ = run_import(f"{EXAMPLE.read_text()}---\n{SHOWN.read_text()}")
     assert (code, "example-password" in out) == (0, False)
     assert 'loop_wait = "10s" Patroni\'s default' in prose(out)
     code, out, _ = cli("check", tmp_path / "leaseproof.toml")
@@ -89,17 +90,34 @@ def test_several_files_are_read_together(tmp_path):
 
 def test_check_says_that_bootstrap_timings_are_a_guess(run_import, tmp_path):
     run_import(SAFE % "")
-    assert "GUESSED: ttl, loop_wait" in cli("check", tmp_path / "leaseproof.toml")[1]
+    code, out, _ = cli("check", tmp_path / "leaseproof.toml")
+    assert code == 3
+    assert "For ttl, loop_wait, retry_timeout, look at `patronictl show-config`" in prose(out)
+
+
+def test_no_guessed_timing_excuses_a_missing_watchdog(run_import, tmp_path):
+    run_import(MEMBER)
+    found = cli_json("check", tmp_path / "leaseproof.toml")[2]
+    assert found["patroni.no-orphan-primary"]["verdict"] == "violated"
+    assert found["patroni.no-two-primaries"]["verdict"] == "unknown"
+
+
+def test_timings_that_suggest_chooses_are_no_longer_guesses(run_import, tmp_path):
+    run_import(EXAMPLE.read_text())
+    code, result, _ = cli_json("suggest", tmp_path / "leaseproof.toml")
+    assert (code, result["settings"]["patroni.guessed"]) == (0, [])
 
 
 def test_a_guess_at_the_store_is_a_warning(run_import):
-    assert "etcd3" in run_import("loop_wait: 5\n")[2]
+    _, out, err = run_import("loop_wait: 5\n")
+    assert "etcd3" in err
+    assert tomllib.loads(out)["patroni"]["guessed"] == ["watchdog", "use_proxies", "store"]
     assert "etcd3" not in run_import(MEMBER)[2]
 
 
 @pytest.mark.parametrize(("more", "verdict"), [("", "safe"), (", failsafe_mode: on", "unknown")])
 def test_failsafe_mode_turns_safe_into_unknown(run_import, tmp_path, more, verdict):
-    run_import(SAFE % more)
+    run_import(SAFE % "" + f"---\n{{ttl: 70{more}}}\n")
     assert cli_json("check", tmp_path / "leaseproof.toml")[1]["verdict"] == verdict
 
 
@@ -134,7 +152,7 @@ def test_what_cannot_be_judged_is_refused_with_its_cause(run_import, text, cause
 
 
 def test_limits_and_report_cover_the_section(run_import, tmp_path):
-    run_import(SAFE % "")
+    run_import(SAFE % "" + "---\nttl: 70\n")
     file = tmp_path / "leaseproof.toml"
     limits = {(x["property"], x["setting"]): x for x in cli_json("limits", file)[1]["limits"]}
     assert limits["patroni.no-two-primaries", "patroni.safety_margin"]["min_ms"] == 32_000

@@ -245,7 +245,6 @@ REFUSED = {
     "only a secret": ({"kind": "Secret", "leaderElection": BLOCK}, "no lease timings"),
     "a scalar": (SECRET, "no lease timings"),
     "off": (pod(image=SCHEDULER, args=["--leader-elect=false"]), "leader election is off"),
-    "off in a block": (scheduler_config(leaderElect=False), "leader election is off"),
     "no unit": (pod(args=[f"{LEASE}=30"]), "not a Go duration"),
     "no value": (pod(args=[LEASE, f"--password={SECRET}"]), "not a Go duration"),
     "microseconds": (pod(args=[f"{LEASE}=15s1us"]), "whole number of milliseconds"),
@@ -331,18 +330,15 @@ def test_it_says_which_defaults_it_applied_and_which_it_guessed(run):
     assert not err
     for guessed in (pod(args=[FLAGS[0]]), mounting(FLAGS[0]), pod(image=SCHEDULER, args=["$(X)"])):
         _, out, err = run(guessed)
-        assert "# ASSUMED: the default" in out
-        assert "renew_deadline, retry_period, release_on_cancel had to be ASSUMED" in err
-
-
-def test_check_names_what_was_guessed_until_it_is_removed(run, tmp_path, capsys):
+        assert "# GUESSED: the default" in out
+        assert "renew_deadline, retry_period, " in err and "had to be GUESSED" in err
     assert "guessed" not in run(pod(image=SCHEDULER))[1]
     assert "guessed" in run(pod(image=SCHEDULER, command=["/start.sh"]))[1]
-    out, file = run(pod(args=FLAGS))[1], tmp_path / "leaseproof.toml"
-    for content, is_named in ((out, True), (out.partition("guessed =")[0], False)):
-        file.write_text(content)
-        assert main(["check", str(file)]) == 0
-        assert ("GUESSED: release_on_cancel." in capsys.readouterr().out) == is_named
+
+
+def test_a_block_that_switches_election_off_does_not_say_how_many_pods_run(run):
+    section = tomllib.loads(run(scheduler_config(leaderElect=False))[1])["kubernetes"]
+    assert (section["leader_elect"], section["guessed"]) == (False, ["replicas"])
 
 
 def test_each_program_gets_a_profile(run):

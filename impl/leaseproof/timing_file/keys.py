@@ -1,7 +1,7 @@
 """What a section of the timing file is made of."""
 
 from fractions import Fraction
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator
 
@@ -29,6 +29,9 @@ class Section(BaseModel):
     @classmethod
     def is_count(cls, key: str) -> bool:
         return key in cls.model_fields and _COUNT in cls.model_fields[key].metadata
+
+    def edited(self, key: str, value: Any) -> Self:
+        return self.model_copy(update={key: value})
 
 
 class ProtocolSection(Section):

@@ -17,7 +17,12 @@ from leaseproof_proofs.reports.findings import (
 )
 from leaseproof_proofs.reports.notes import figures_json, notes_json, notes_text
 from leaseproof_proofs.source import Source, every_source
-from leaseproof_proofs.tuning.settings import as_tables, as_written, sections_behind
+from leaseproof_proofs.tuning.settings import (
+    as_tables,
+    as_written,
+    guessed_sections,
+    sections_behind,
+)
 from leaseproof_proofs.verify import Finding, never_fired, overall
 lazy from leaseproof_proofs.saved_traces import saved
 lazy from leaseproof_proofs.tuning.repair import smallest_repair
@@ -37,7 +42,11 @@ class Checked:
         if not self.repair:
             return []
         lines = as_tables(self.repair, self.source.table_for)
-        return ["the smallest repair, itself checked safe:", *(f"    {x}" for x in lines if x)]
+        proviso = " if the guessed settings are right" * bool(guessed_sections(self.source.file))
+        return [
+            f"the smallest repair, itself checked safe{proviso}:",
+            *(f"    {x}" for x in lines if x),
+        ]
 
     def text(self) -> list[str]:
         lines = [line for each in self.findings for line in [*finding_text(each), ""]]

@@ -21,10 +21,12 @@ def run(options: Namespace) -> Output:
     for claim in (claim for design in designs(source.file).values() for claim in design.claims()):
         own = [limit for limit in found if limit.property == claim.id]
         holds = all(contains(limit) for limit in own if limit.unit == "ms")
-        known = all(limit.confirmed for limit in own) and not claim.vacuous
+        guesswork = claim.guesswork(violated=not holds)
+        known = all(limit.confirmed for limit in own) and not (claim.vacuous or guesswork)
         verdicts.add("unknown" if not known else "safe" if holds else "violated")
         lines = [limit_line(limit) for limit in own if matters(limit)]
-        text += [f"{claim.id}: {_heading(holds, bool(lines), claim.vacuous)}", *lines, ""]
+        doubt = claim.vacuous or (guesswork and f"unknown: {guesswork}")
+        text += [f"{claim.id}: {_heading(holds, bool(lines), doubt)}", *lines, ""]
     times = worst_times(source.file)
     text += notes_text(source.file, with_figures=False)
     text += [f"{each.meaning}: {seconds(each.ms)}" for each in figures(source.file)]
@@ -53,9 +55,9 @@ def run(options: Namespace) -> Output:
 _SPENT = "Not every edge was confirmed; a longer --timeout may help."
 
 
-def _heading(holds: bool, has_limits: bool, vacuous: str | None) -> str:
-    if vacuous:
-        return vacuous
+def _heading(holds: bool, has_limits: bool, doubt: str | None) -> str:
+    if doubt:
+        return doubt
     if holds:
         return "holds while" if has_limits else "holds at every valid timing"
     return "is violated, and would hold with" if has_limits else "is violated; no one setting helps"

@@ -17,7 +17,13 @@ from leaseproof_proofs.source import NOTHING, counterpart, earlier_profiles, one
 from leaseproof_proofs.tuning.diff import with_old_assumptions
 from leaseproof_proofs.tuning.limits import worst_times
 from leaseproof_proofs.tuning.nearest import meets_all
-from leaseproof_proofs.tuning.settings import as_tables, as_written, changed, values
+from leaseproof_proofs.tuning.settings import (
+    as_tables,
+    as_written,
+    changed,
+    values,
+    with_consequences,
+)
 from leaseproof_proofs.tuning.suggest import (
     ConflictError,
     margins_of,
@@ -55,6 +61,7 @@ def run(options: Namespace) -> Output:
         text += [f"({name} is not in the file, so it is today's bound)" for name in implied]
         found = {"requirements": list(conflict.requirements), "explanation": str(conflict)}
         return Output.of_verdict("violated", _comments(*text), settings=None, conflict=found)
+    changes = with_consequences(source.file, changes)
     file = changed(required, changes)
     touched = {setting.partition(".")[0] for setting in changes}
     left_alone = [name for name in others if name not in touched]

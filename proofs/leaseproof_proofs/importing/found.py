@@ -40,7 +40,7 @@ Importer = Callable[[Sequence[object]], Import]
 
 def guessed(keys: Sequence[str]) -> list[Setting]:
     """A comment would not reach `check`, and this key does."""
-    comment = "`check` names these until you confirm and remove them"
+    comment = "a verdict that one could change is unknown until you confirm and remove it"
     return [Setting("guessed", list(keys), comment)] if keys else []
 
 

@@ -56,7 +56,7 @@ _STARTING_VALUES = (
 _OUTLIVES = Setting(
     "postgres_outlives_patroni", True, "not from your file; false if they always die together"
 )
-_NO_STORE = "it does not name Patroni's store; the verdicts hold for etcd3 alone"
+_NO_STORE = "it does not name Patroni's store, so etcd3 is a guess"
 _BOTH = "give import both patroni.yml and the output of `patronictl show-config`, as two FILEs"
 
 
@@ -149,7 +149,8 @@ def _cluster(local: Block | None, shown: Block | None) -> Found:
     settings = [*timings, *_watchdog(local), _use_proxies(local), _OUTLIVES]
     if _is_on(dynamic.get("failsafe_mode"), f"{prefix}failsafe_mode"):
         settings += [Setting("failsafe_mode", True, "not modelled, so no verdict will be safe")]
-    settings += guessed(_TIMINGS if shown is None else ())
+    unseen = [*_TIMINGS] * (shown is None) + ["watchdog", "use_proxies"] * (local is None)
+    settings += guessed(unseen + ["store"] * ("etcd3" not in (local or {})))
     rewriting = Patroni().model_copy(update=milliseconds).rewriting()
     notes = [*_doubts(local, shown), *([rewriting] if rewriting else [])]
     name = (local or {}).get("name")

@@ -9,10 +9,6 @@ from leaseproof_model.protocols.kubernetes.claims import KubernetesDesign, Setti
 from leaseproof_proofs.protocol import Axis, Changes, Figure, Mix, Protocol, assumptions
 from leaseproof_proofs.tuning.settings import changed, or_unbounded
 
-_GUESSED = (
-    "GUESSED: {}. The verdicts hold only if the program runs with these values. Confirm each in "
-    "its code or its --help, then remove it from `guessed`."
-)
 _VERSION = (
     "The model describes client-go v0.34 (Kubernetes 1.34). It was written from that source, and "
     "is not conformance-tested as leaseproof's own runtime is."
@@ -29,6 +25,7 @@ class KubernetesProtocol(Protocol):
         section = file.protocols()["kubernetes"]
         section.timing()
         keys = section.in_force()
+        elects = keys.pop("leader_elect")
         settings = Settings(lease_from_record=keys.pop("lease_from") == "record", **keys)
         return KubernetesDesign(
             assume=assumptions(file),
@@ -36,18 +33,21 @@ class KubernetesProtocol(Protocol):
             follower=settings,
             required_outage=file.assume.store_outage,
             required_takeover=or_unbounded(file.require.takeover),
+            elects=elects,
+            guessed=dict(section)["guessed"],
         )
 
     def mixes(self, old: TimingFile, new: TimingFile) -> Iterator[Mix]:
         """A bound on takeover is a promise for when the rollout is over."""
         before, after = (self.design(changed(x, {"require.takeover": None})) for x in (old, new))
-        if before.leader != after.leader:
+        if before.leader != after.leader and before.elects and after.elects:
             cast = "the leader has the {} settings, the follower has the {} settings"
             for leading, following, sides in (
                 (before, after, "old new"),
                 (after, before, "new old"),
             ):
-                mixed = dataclasses.replace(leading, follower=following.follower)
+                guessed = before.guessed + after.guessed
+                mixed = dataclasses.replace(leading, follower=following.follower, guessed=guessed)
                 yield Mix("kubernetes", cast.format(*sides.split()), mixed)
 
     def plane(self, file: TimingFile) -> tuple[Axis, Axis]:
@@ -55,11 +55,12 @@ class KubernetesProtocol(Protocol):
         return Axis("kubernetes.renew_deadline", lease), Axis("kubernetes.retry_period", lease / 2)
 
     def notes(self, file: TimingFile) -> Sequence[str]:
-        guessed = ", ".join(dict(file.protocols()["kubernetes"])["guessed"])
-        return [_GUESSED.format(guessed), _VERSION] if guessed else [_VERSION]
+        return [_VERSION]
 
     def figures(self, file: TimingFile) -> Sequence[Figure]:
         design = self.design(file)
+        if not design.elects:
+            return []
         unreleased = " if the release never lands" * design.leader.release_on_cancel
         outage = Figure("kubernetes.outage", "the outage ridden out", design.outage_ridden_out())
         return [
@@ -70,8 +71,11 @@ class KubernetesProtocol(Protocol):
         ]
 
     def switches_to_repair(self, file: TimingFile) -> Changes:
-        releases = self.design(file).leader.release_on_cancel
-        return {"kubernetes.release_on_cancel": False} if releases else {}
+        design = self.design(file)
+        changes: Changes = {} if design.elects else {"kubernetes.leader_elect": True}
+        if design.leader.release_on_cancel:
+            changes["kubernetes.release_on_cancel"] = False
+        return changes
 
 
 PROTOCOL = KubernetesProtocol()

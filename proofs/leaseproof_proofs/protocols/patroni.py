@@ -12,10 +12,6 @@ from leaseproof_proofs.protocol import Axis, Changes, Figure, Margins, Mix, Prot
 from leaseproof_proofs.tuning.settings import or_unbounded
 lazy from leaseproof_proofs.tuning import patroni
 
-_GUESSED = (
-    "GUESSED: {}. The verdicts hold only if the cluster runs with these values. Confirm each with "
-    "`patronictl show-config`, then remove it from `guessed`."
-)
 _VERSION = (
     "The model describes Patroni 4.1.6 on etcd3, and no other store. It was written from that "
     "source and held to measured cut-offs, but is not conformance-tested as leaseproof's own "
@@ -48,6 +44,7 @@ class PatroniProtocol(Protocol):
             failsafe_mode=keys.failsafe_mode,
             required_outage=file.assume.store_outage,
             required_takeover=or_unbounded(file.require.takeover),
+            guessed=keys.guessed,
         )
 
     def mixes(self, old: TimingFile, new: TimingFile) -> Iterator[Mix]:
@@ -69,8 +66,7 @@ class PatroniProtocol(Protocol):
     def notes(self, file: TimingFile) -> Sequence[str]:
         keys = _keys(file)
         notes = keys.rewriting(), _AUTOMATIC * (keys.watchdog == "automatic"), _VERSION
-        guessed = _GUESSED.format(", ".join(keys.guessed)) * bool(keys.guessed)
-        return [note for note in (guessed, *notes) if note]
+        return [note for note in notes if note]
 
     def figures(self, file: TimingFile) -> Sequence[Figure]:
         design = self.design(file)

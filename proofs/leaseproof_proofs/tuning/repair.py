@@ -9,7 +9,13 @@ from leaseproof_proofs.protocol import Changes
 from leaseproof_proofs.protocols import protocol_of
 from leaseproof_proofs.tuning.nearest import meets_all, one_setting
 from leaseproof_proofs.tuning.ranges import UndecidedError
-from leaseproof_proofs.tuning.settings import changed, sections_behind, values
+from leaseproof_proofs.tuning.settings import (
+    changed,
+    guessed_sections,
+    sections_behind,
+    values,
+    with_consequences,
+)
 from leaseproof_proofs.tuning.suggest import ConflictError, suggest
 from leaseproof_proofs.verify import Finding, overall
 
@@ -19,7 +25,8 @@ def smallest_repair(
 ) -> Changes | None:
     """One setting for each protocol, by the fewest milliseconds, or else several.
 
-    Assumptions and requirements are never touched. None unless the result has been checked safe.
+    Assumptions and requirements are never touched. None unless the result has been checked safe,
+    with any guess taken as right.
     """
     broken = {finding.section for finding in findings if finding.verdict == "violated"}
     changes: Changes = {}
@@ -29,8 +36,10 @@ def smallest_repair(
                 changes |= _repair(file, group)
     except ConflictError, UndecidedError:
         return None
+    changes = with_consequences(file, changes)
     repaired = changed(file, changes)
-    if overall(each.verdict for each in checker.verify(designs(repaired).values())) != "safe":
+    confirmed = changed(repaired, {f"{name}.guessed": () for name in guessed_sections(file)})
+    if overall(each.verdict for each in checker.verify(designs(confirmed).values())) != "safe":
         return None
     before = values(file)
     fewer = {setting: value for setting, value in changes.items() if before.get(setting) != value}

@@ -66,9 +66,24 @@ def values(file: TimingFile) -> dict[str, Any]:
 def changed(file: TimingFile, changes: Mapping[str, object]) -> TimingFile:
     for setting, value in changes.items():
         section, key = setting.split(".")
-        keys = getattr(file, section).model_copy(update={key: value})
-        file = file.model_copy(update={section: keys})
+        file = file.model_copy(update={section: getattr(file, section).edited(key, value)})
     return file
+
+
+def guessed_sections(file: TimingFile) -> list[str]:
+    return [name for name, section in file.protocols().items() if dict(section).get("guessed")]
+
+
+def with_consequences(file: TimingFile, changes: Mapping[str, object]) -> dict[str, object]:
+    """And the edits that go with them: of a stated key that follows one, and of `guessed`."""
+    edits = dict(changes)
+    for name, section in changed(file, changes).protocols().items():
+        before = dict(file.protocols()[name])
+        edits |= {f"{name}.{key}": value for key, value in section if value != before[key]}
+        guessed = before.get("guessed", ())
+        if (left := tuple(key for key in guessed if f"{name}.{key}" not in changes)) != guessed:
+            edits[f"{name}.guessed"] = left
+    return edits
 
 
 def as_written(setting: str, value: Any) -> object:

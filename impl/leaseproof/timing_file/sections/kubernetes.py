@@ -1,11 +1,25 @@
 """`[kubernetes]`: the settings of client-go's leader election, with its components' defaults."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from leaseproof.timing import InvalidTimingError
 from leaseproof.timing_file.keys import WORD, Duration, ProtocolSection, YesOrNo
 
-_Guessable = Literal["lease_duration", "renew_deadline", "retry_period", "release_on_cancel"]
+_Guessable = Literal[
+    "lease_duration",
+    "renew_deadline",
+    "retry_period",
+    "release_on_cancel",
+    "request_timeout",
+    "lease_from",
+    "leader_elect",
+    "replicas",
+]
+
+
+def usual_request_timeout(renew_deadline: int) -> int:
+    """That of client-go's `NewFromKubeconfig`, and of controller-runtime."""
+    return max(1000, (renew_deadline + 1) // 2)
 
 
 class Kubernetes(ProtocolSection):
@@ -19,8 +33,10 @@ class Kubernetes(ProtocolSection):
     request_timeout: Duration | None = None
     lease_from: Annotated[Literal["record", "own-setting"], WORD] = "record"
     """Where a follower takes the lease's duration from. Before client-go 0.27, its own setting."""
+    leader_elect: YesOrNo = True
+    """If not, several replicas run with no election."""
     guessed: tuple[_Guessable, ...] = ()
-    """The keys that nobody has confirmed. It changes no verdict."""
+    """The keys that nobody has confirmed. A verdict that one could change is unknown."""
 
     def timing(self) -> None:
         """Refuses what `NewLeaderElector` refuses."""
@@ -34,8 +50,19 @@ class Kubernetes(ProtocolSection):
             problem = "client-go does not start unless it is above 1.2 times retry_period"
             raise InvalidTimingError("renew_deadline", problem, "raise it, or lower retry_period")
 
+    def edited(self, key: str, value: Any) -> Self:
+        """A request timeout that is the deadline, or half of it, moves with the deadline."""
+        section = super().edited(key, value)
+        if key == "renew_deadline" and self.request_timeout == self.renew_deadline:
+            return section.edited("request_timeout", value)
+        if key == "renew_deadline" and self.request_timeout == usual_request_timeout(
+            self.renew_deadline
+        ):
+            return section.edited("request_timeout", usual_request_timeout(value))
+        return section
+
     def in_force(self) -> dict[str, Any]:
-        usual = max(1000, (self.renew_deadline + 1) // 2)
+        usual = usual_request_timeout(self.renew_deadline)
         keys = {key: value for key, value in self if key != "guessed"}
         return keys | {"request_timeout": self.request_timeout or usual}
 

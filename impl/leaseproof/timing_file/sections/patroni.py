@@ -9,6 +9,7 @@ from leaseproof.timing_file import quantities
 from leaseproof.timing_file.keys import WORD, Duration, ProtocolSection, YesOrNo
 
 HALF_TTL: Literal["half-ttl"] = "half-ttl"
+_Guessable = Literal["ttl", "loop_wait", "retry_timeout", "watchdog", "use_proxies", "store"]
 _SECOND = 1000
 _LEAST_TTL, _LEAST_LOOP_WAIT, _LEAST_RETRY_TIMEOUT = 20, 1, 3
 
@@ -41,8 +42,8 @@ class Patroni(ProtocolSection):
     use_proxies: YesOrNo = False
     failsafe_mode: YesOrNo = False
     postgres_outlives_patroni: YesOrNo = True
-    guessed: tuple[Literal["ttl", "loop_wait", "retry_timeout"], ...] = ()
-    """The keys that nobody has confirmed. It changes no verdict."""
+    guessed: tuple[_Guessable, ...] = ()
+    """The keys that nobody has confirmed. A verdict that one could change is unknown."""
 
     def in_force(self) -> dict[str, Any]:
         return {key: value for key, value in self if key != "guessed"}

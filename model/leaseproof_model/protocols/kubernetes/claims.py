@@ -1,11 +1,12 @@
 """The three claims about client-go's leader election."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 from leaseproof_model import (
     Claim,
+    Guess,
     Inequality,
     Premises,
     Span,
@@ -17,7 +18,7 @@ from leaseproof_model import (
 )
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.kubernetes.bounds import Bounds
-from leaseproof_model.protocols.kubernetes.election import Election
+from leaseproof_model.protocols.kubernetes.election import Election, NoElection
 from leaseproof_model.protocols.kubernetes.renewal import Renewal
 from leaseproof_model.protocols.kubernetes.succession import Succession
 
@@ -29,6 +30,18 @@ _LEMMAS = [
     "leader_holds_a_young_record",
 ]
 _STOP_BEFORE_RELEASE = "release_on_cancel = false, since the release comes before the stop"
+_ELECT = "leader_elect = true, or a single replica"
+_DEFAULTS = "the program's --help, or the LeaderElectionConfig in its source"
+_LOOK_UP = {
+    "lease_duration": _DEFAULTS,
+    "renew_deadline": _DEFAULTS,
+    "retry_period": _DEFAULTS,
+    "release_on_cancel": "whether its source sets ReleaseOnCancel or LeaderElectionReleaseOnCancel",
+    "request_timeout": "the Timeout of its lock's client (with none, give renew_deadline)",
+    "lease_from": "whether its go.mod has client-go v0.27 or later",
+    "leader_elect": "whether its log says that it acquired a lease",
+    "replicas": "whether more than one pod runs",
+}
 
 
 class Settings(NamedTuple):
@@ -52,6 +65,8 @@ class KubernetesDesign:
     required_outage: float | None = None
     required_takeover: float = math.inf
     release_lands: bool = True
+    elects: bool = True
+    guessed: tuple[str, ...] = ()
 
     left_out: ClassVar[str] = (
         "Coordinated leader election, a Lease that is deleted, edited or restored from a backup, "
@@ -80,7 +95,12 @@ class KubernetesDesign:
         )
 
     def claims(self) -> list[Claim]:
+        if not self.elects:
+            return [self._exclusion_without_election()]
         return [self._exclusion(), self._no_false_loss(), self._takeover()]
+
+    def _guesses(self, *keys: str, can_excuse: bool = True) -> list[Guess]:
+        return [Guess(key, _LOOK_UP[key], can_excuse) for key in keys if key in self.guessed]
 
     def margin(self) -> float:
         """From the old leader's latest stop to a follower's earliest start, if no release lands."""
@@ -96,6 +116,20 @@ class KubernetesDesign:
         return sum(term.ms for term in self._time_to_lead(self.bounds()))
 
     # ---- Exclusion
+
+    def _exclusion_without_election(self) -> Claim:
+        bounds = self.bounds()
+        return replace(
+            self._exclusion(),
+            model=lambda pods: NoElection(pods, bounds, releases=False, release_lands=False),
+            witnesses=[],
+            assumptions=["at least two replicas run"],
+            conditions=(),
+            beyond_timing=_ELECT,
+            theorem=None,
+            notes=(),
+            guesses=self._guesses("leader_elect", "replicas"),
+        )
 
     def _exclusion(self) -> Claim:
         bounds = self.bounds()
@@ -130,7 +164,20 @@ class KubernetesDesign:
             beyond_timing=_STOP_BEFORE_RELEASE if hopeless else None,
             theorem=theorem,
             notes=[("margin", self._margin_in_words(bounds)), ("leans on", self._lean())],
+            guesses=self._guesses_in_exclusion(),
         )
+
+    def _guesses_in_exclusion(self) -> list[Guess]:
+        """No timing excuses a release. Nor does a release, or having no election, excuse any."""
+        releases = self.leader.release_on_cancel
+        timings = ["lease_duration", "renew_deadline", "retry_period"]
+        if self.leader.lease_duration != self.follower.lease_duration:
+            timings.append("lease_from")
+        return [
+            *self._guesses("release_on_cancel", can_excuse=releases),
+            *self._guesses(*timings, can_excuse=not releases),
+            *self._guesses("leader_elect", can_excuse=False),
+        ]
 
     def _margin_in_words(self, b: Bounds) -> str:
         if self.margin() == -math.inf:
@@ -214,6 +261,9 @@ class KubernetesDesign:
                 "one outage, which refuses or drops requests and replies",
             ],
             conditions=[answered, *self._recovers_in_time(b, outage if outage else None)],
+            guesses=self._guesses(
+                "lease_duration", "renew_deadline", "retry_period", "request_timeout"
+            ),
         )
 
     def _recovers_in_time(self, b: Bounds, outage: float | None) -> list[Inequality]:
@@ -271,6 +321,7 @@ class KubernetesDesign:
                 )
             ],
             close_call="vacant_too_long",
+            guesses=self._guesses("lease_duration", "retry_period"),
             vacuous="pause or store_latency is unbounded, so takeover has no bound"
             if longest == math.inf
             else None,

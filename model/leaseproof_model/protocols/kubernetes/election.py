@@ -227,3 +227,17 @@ class Election(Model):
             story = f"gives the Lease to {p}, which has seen no change for lease_duration"
         self.holder, self.record_age = p, 0
         return story
+
+
+class NoElection(Election):
+    """Election is switched off, so no pod asks for the Lease."""
+
+    @action
+    def begin_attempt(self, p: Pod) -> str:
+        require(p.phase is Phase.FOLLOWING)
+        self._enter(p, Phase.RENEWING)
+        return "starts working, with no election"
+
+    @deadline("give_up")
+    def window_closes(self, p: Pod) -> Due:
+        return None

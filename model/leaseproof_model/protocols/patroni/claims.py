@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 from leaseproof_model import (
     ANY_TIME,
     Claim,
+    Guess,
     Inequality,
     Premises,
     Term,
@@ -42,6 +43,11 @@ _NEEDS_A_WATCHDOG = (
     'watchdog = "required", or postgres_outlives_patroni = false if both always die together, '
     "as in one container"
 )
+_LOOK_UP = {
+    **dict.fromkeys(("ttl", "loop_wait", "retry_timeout"), "`patronictl show-config`"),
+    **dict.fromkeys(("watchdog", "use_proxies"), "a member's patroni.yml"),
+    "store": "whether a member's patroni.yml or environment names etcd3",
+}
 
 
 class Settings(NamedTuple):
@@ -68,6 +74,7 @@ class PatroniDesign:
     failsafe_mode: bool = False
     required_outage: float | None = None
     required_takeover: float = math.inf
+    guessed: tuple[str, ...] = ()
 
     left_out: ClassVar[str] = (
         "Stores other than etcd3, failsafe_mode, pause mode, standby clusters, Citus, restarts of "
@@ -126,6 +133,13 @@ class PatroniDesign:
     @property
     def _unmodelled(self) -> str | None:
         return _FAILSAFE if self.failsafe_mode else None
+
+    def _guesses(self, *, is_hopeless: bool = False) -> list[Guess]:
+        """What no timing can repair, only a watchdog can."""
+        return [
+            Guess(key, _LOOK_UP[key], can_excuse=key == "watchdog" or not is_hopeless)
+            for key in self.guessed
+        ]
 
     # ---- Exclusion
 
@@ -186,6 +200,7 @@ class PatroniDesign:
             theorem=None if is_hopeless or self._unmodelled else theorem,
             vacuous=self._unmodelled,
             notes=[] if orphans else [("leans on", _lean(by_watchdog))],
+            guesses=self._guesses(is_hopeless=is_hopeless),
         )
 
     def _premises(self, b: Bounds, by_watchdog: bool) -> Premises:
@@ -265,6 +280,7 @@ class PatroniDesign:
                 "one outage, which either refuses or drops requests, of 1 to 3 etcd endpoints",
             ],
             conditions=[answered, *(self._rides_out(outage) if outage else self._keeps_up([]))],
+            guesses=self._guesses(),
             vacuous=self._unmodelled,
         )
 
@@ -330,6 +346,7 @@ class PatroniDesign:
             ),
             scope="one primary, and the healthiest of any number of replicas",
             invariant="takeover",
+            guesses=self._guesses(),
             witnesses=["replica_takes_over"],
             assumptions=[
                 *self.assume.stated("pause", "clock_drift", "store_latency", "store_slack"),

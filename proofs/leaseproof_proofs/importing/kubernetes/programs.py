@@ -13,26 +13,54 @@ class Program(NamedTuple):
     releases: bool
     elects_unless_told: bool = True
     has_release_gate: bool = False
+    has_release_flag: bool = False
+    halves_deadline: bool = True
+    """Whether a request times out after half the renew deadline. If not, it can use all of it."""
     doubt: str = ""
     """Why these defaults may not be the program's."""
+    doubted: tuple[str, ...] = ()
+    """The keys that the doubt is about."""
 
 
+KEYS = (
+    "lease_duration",
+    "renew_deadline",
+    "retry_period",
+    "release_on_cancel",
+    "request_timeout",
+    "lease_from",
+    "leader_elect",
+)
 SCHEDULER = Program("kube-scheduler", (15, 10, 2), releases=True)
 CONTROLLER_MANAGER = Program(
     "kube-controller-manager", (15, 10, 2), releases=False, has_release_gate=True
 )
-FLUX = Program("Flux", (35, 30, 5), releases=True, elects_unless_told=False)
-OPENSHIFT = Program("OpenShift's library-go", (137, 107, 26), releases=True)
-CERT_MANAGER = Program("cert-manager", (60, 40, 15), releases=True)
-CSI = Program(
-    "the CSI sidecars", (15, 10, 5), releases=False, elects_unless_told=False, has_release_gate=True
+FLUX = Program(
+    "Flux",
+    (35, 30, 5),
+    releases=True,
+    elects_unless_told=False,
+    has_release_flag=True,
+    doubt="its request timeout depends on its version of controller-runtime",
+    doubted=("request_timeout",),
 )
-LIKE_CSI = CSI._replace(doubt="only its --csi-address says that it is a CSI sidecar")
+OPENSHIFT = Program("OpenShift's library-go", (137, 107, 26), releases=True, halves_deadline=False)
+CERT_MANAGER = Program("cert-manager", (60, 40, 15), releases=True, halves_deadline=False)
+CSI = Program(
+    "the CSI sidecars",
+    (15, 10, 5),
+    releases=False,
+    elects_unless_told=False,
+    has_release_gate=True,
+    halves_deadline=False,
+)
+LIKE_CSI = CSI._replace(doubt="only its --csi-address says that it is a CSI sidecar", doubted=KEYS)
 CLOUD = Program(
     "cloud-controller-manager",
     (15, 10, 2),
     releases=False,
     doubt="each cloud builds its own controller manager",
+    doubted=KEYS,
 )
 UNKNOWN = Program(
     "controller-runtime",
@@ -40,6 +68,10 @@ UNKNOWN = Program(
     releases=False,
     elects_unless_told=False,
     doubt="this program is not one whose defaults are known",
+    doubted=KEYS,
+)
+_FLUX_CONTROLLER = re.compile(
+    r"(source|kustomize|helm|notification|image-reflector|image-automation)-controller"
 )
 _CSI_SIDECAR = re.compile(
     r"(ose-)?((csi-|external-|csi-external-)(provisioner|attacher|resizer|snapshotter"
@@ -64,7 +96,8 @@ def of_container(container: Container, words: list[str]) -> Program:
     if short.endswith(CLOUD.name) or CLOUD.name in executables:
         return CLOUD
     labels = table(table(container.resource.get("metadata")).get("labels"))
-    if "fluxcd/" in image or labels.get("app.kubernetes.io/part-of") == "flux":
+    is_of_flux = "fluxcd/" in image or labels.get("app.kubernetes.io/part-of") == "flux"
+    if is_of_flux and _FLUX_CONTROLLER.fullmatch(short):
         return FLUX
     if short in ("cert-manager-controller", "cert-manager-cainjector"):
         return CERT_MANAGER

@@ -16,6 +16,13 @@ _BLOCKS = ("leaderElection", "leaderElectionConfig")
 _MENTIONS_BLOCK = re.compile(r"^[^#\n]*?leaderElection(Config)?[\"']?\s*:", re.MULTILINE)
 NEVER_READ = ("Secret", "CustomResourceDefinition")
 _LONGEST_NAME = 100
+_REPLICATED = (
+    "Deployment",
+    "StatefulSet",
+    "ReplicaSet",
+    "ReplicationController",
+    "DeploymentConfig",
+)
 
 
 def table(value: object) -> Table:
@@ -62,7 +69,10 @@ class Resources:
         self.embedded: dict[Place, list[object]] = {}
         """The documents of each file in a ConfigMap that has a block."""
         self._config_maps: dict[str, list[Table]] = {}
+        self._scaled_to: dict[str, list[object]] = {}
         for resource, node in _walk(parsed):
+            if target := text(table(node.get("scaleTargetRef")).get("name")):
+                self._scaled_to.setdefault(target, []).append(node.get("maxReplicas"))
             for kind in ("initContainers", "containers"):
                 self.containers += [Container(resource, node, x) for x in tables(node.get(kind))]
             name = name_of(resource) or text(resource.get("kind"))[:_LONGEST_NAME]
@@ -73,6 +83,15 @@ class Resources:
                     self.embedded[id(node["data"]), file] = inner
                     for whole, part in _walk(inner):
                         self.blocks += [Block(name, x, whole, node, file) for x in _blocks(part)]
+
+    def replicas(self, container: Container) -> int | None:
+        """The most pods that run it, outside a rollout. None if the input does not say."""
+        resource = container.resource
+        spec, name = table(resource.get("spec")), name_of(resource)
+        if resource.get("kind") not in _REPLICATED:
+            return None
+        counts = [spec.get("replicas", 1), *self._scaled_to.get(name, ())]
+        return max(counts) if all(isinstance(each, int) for each in counts) else None
 
     def config_map(self, name: object, user: Container) -> Table | None:
         """The one of that name that the container would get, if the file leaves no doubt."""

@@ -12,11 +12,12 @@ from leaseproof_proofs.importing.kubernetes.command_line import CommandLine
 from leaseproof_proofs.importing.kubernetes.names import BY_HAND, letters
 from leaseproof_proofs.importing.kubernetes.resources import Block, text
 
-ENABLED, RELEASE = "enabled", "release_on_cancel"
+ENABLED, RELEASE = "leader_elect", "release_on_cancel"
 DURATIONS = ("lease_duration", "renew_deadline", "retry_period")
 _KEYS = {key.replace("_", ""): key for key in (*DURATIONS, RELEASE)}
 _SWITCHES = ("", "enable", "enabled")
 _PREFIX = re.compile(r"(enable)?leader(election|elect|(?=leased|renew|retry))")
+_SWITCH_VARIABLE = re.compile(r"leaderelect(ion)?(enabled?)?$")
 _TIMING = re.compile(r"duration|deadline|period|timeout|interval|ttl|release")
 _RELEASE_GATE = re.compile(
     r"(?:ReleaseLeaderElection(?:Lock)?OnExit|AllAlpha)=(?:1|t)", re.IGNORECASE
@@ -81,6 +82,14 @@ def _values(line: CommandLine, is_wanted: Callable[[str], bool]) -> Stated:
             raise UnimportableError(f"{earlier.where} and {flag} disagree; {BY_HAND}")
         stated[key] = read
     return stated
+
+
+def from_variables(line: CommandLine) -> Stated:
+    """A switch alone, such as LEADER_ELECTION. Only the program knows what it makes of it."""
+    for name, value in line.unreferenced.items():
+        if _SWITCH_VARIABLE.search(letters(name)):
+            return {ENABLED: Value(_BOOLEANS.get((value or "").lower(), True), names.shown(name))}
+    return {}
 
 
 def from_feature_gates(line: CommandLine, *, has_release_gate: bool) -> Stated:
