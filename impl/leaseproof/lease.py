@@ -122,6 +122,8 @@ class Lease:
 
     def _send[T](self, write: Request[T]) -> Future[T]:
         self.check()
+        timing = self._heartbeat._beat.timing
+        write.timeout_ms = min(timing.attempt_timeout_ms, timing.lease_duration_ms)
         if trail := self._heartbeat.trail:
             return trail.write(lambda: self._store.submit(write))
         return self._store.submit(write)

@@ -5,6 +5,7 @@ nothing. Requests that arrive together share one commit.
 """
 
 import contextlib
+import math
 import os
 import secrets
 import sqlite3
@@ -20,12 +21,20 @@ from typing import Any
 from leaseproof.clock import now_ms
 from leaseproof.errors import ExecutionOwnershipError, StoreError
 from leaseproof.stores import ledger
-from leaseproof.stores.base import LeaseStore
-from leaseproof.stores.batcher import Batcher
-from leaseproof.stores.requests import Acquire, LeaseStatus, Read, Request, Revoke, Write
+from leaseproof.stores.base import LeaseStore, answer
+from leaseproof.stores.batcher import Batcher, Channel, Pending
+from leaseproof.stores.requests import (
+    DEFAULT_TIMEOUT_MS,
+    Acquire,
+    LeaseStatus,
+    Read,
+    Request,
+    Revoke,
+    Write,
+)
+from leaseproof.stores.threads import beyond_signals
 
 FORMAT_VERSION = 1
-_BUSY_TIMEOUT_S = 5.0
 _COMMITS_PER_CHECKPOINT = 500
 
 # The version has a table of its own because the file may be the application's database too.
@@ -54,19 +63,22 @@ _GUARD = """UPDATE leaseproof_leases SET token = token WHERE name = :name AND to
     AND lease_id IS NOT NULL AND renewed_ms <= :now AND :now < expires_ms"""
 
 
-class SqliteStore(LeaseStore):
+class SqliteStore(LeaseStore, Channel):
+    """One connection is enough: whatever stalls a write to the file stalls every other."""
+
     def __init__(self, path: str | os.PathLike[str], clock: Callable[[], float] = now_ms) -> None:
         self.path = Path(path).expanduser().resolve()
         self._clock = clock
         self._lock = threading.Lock()
-        self._batcher = Batcher(self.execute)
+        self._batcher = Batcher(self)
         self._connection: sqlite3.Connection | None = None
         self._durable: bool | None = None
+        self._timeout_ms: float | None = None
         self._file_id: tuple[int, int] | None = None
         self._closed = False
         with _OPEN_STORES_LOCK:
             _OPEN_STORES.add(self)
-        self.execute([])
+        beyond_signals(lambda: self.execute([]))
 
     def submit[T](self, request: Request[T]) -> Future[T]:
         return self._batcher.submit(request)
@@ -74,17 +86,28 @@ class SqliteStore(LeaseStore):
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._disconnect()
+            self.disconnect()
+
+    def perform(self, batch: Sequence[Pending]) -> None:
+        replies = self.execute([each.request for each in batch])
+        for each, reply in zip(batch, replies, strict=True):
+            answer(each.future, reply)
 
     def execute(self, requests: Sequence[Request[Any]]) -> list[object]:
         """Apply requests in one transaction, blocking. Refusals are among the replies."""
-        with self._connected() as connection:
+        timeout_ms = max((each.timeout_ms for each in requests), default=DEFAULT_TIMEOUT_MS)
+        with self._connected(timeout_ms) as connection:
             return self._transact(connection, requests) if requests else []
 
     def holders(self) -> dict[str, LeaseStatus]:
-        with self._connected() as connection:
-            rows = {name: ledger.Row(*rest) for name, *rest in connection.execute(_SELECT_GRANTED)}
-        now = self._clock()
+        def granted() -> dict[str, ledger.Row]:
+            with self._connected(DEFAULT_TIMEOUT_MS):
+                pass
+            # A long listing must hold up no renewal, so it has a connection of its own.
+            with SqliteStore(self.path) as other, other._connected(DEFAULT_TIMEOUT_MS) as reader:
+                return {name: ledger.Row(*rest) for name, *rest in reader.execute(_SELECT_GRANTED)}
+
+        rows, now = beyond_signals(granted), self._clock()
         return {name: row.status(now) for name, row in rows.items() if row.is_taken(now)}
 
     def guard(self, connection: Any, name: str, token: int) -> None:
@@ -102,21 +125,27 @@ class SqliteStore(LeaseStore):
             )
         cursor.execute(_GUARD, {"name": name, "token": token, "now": self._clock()})
         if not cursor.rowcount:
+            if connection.autocommit is True:  # where `rollback` does nothing
+                cursor.execute("ROLLBACK")
             connection.rollback()
             message = f"token {token} does not hold the lease {name!r}"
             raise ExecutionOwnershipError("STALE_EXECUTION_OWNER", message)
 
     @contextlib.contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
+    def _connected(self, timeout_ms: float) -> Iterator[sqlite3.Connection]:
         with self._lock:
             if self._closed:
                 raise StoreError("the store is closed")
             try:
                 if self._file_id:
                     self._require_same_file()
-                yield self._connection or self._connect()
+                connection = self._connection or self._connect(timeout_ms)
+                if timeout_ms != self._timeout_ms:
+                    connection.execute(f"PRAGMA busy_timeout = {_whole(timeout_ms)}")
+                    self._timeout_ms = timeout_ms
+                yield connection
             except (sqlite3.Error, OSError) as error:
-                self._disconnect()
+                self.disconnect()
                 raise StoreError(f"cannot use the lease store {self.path}: {error}") from error
 
     def _transact(
@@ -138,22 +167,28 @@ class SqliteStore(LeaseStore):
                 if changed is not row:
                     connection.execute(_REPLACE, (request.name, *changed))
                 replies.append(reply)
-        # Before SQLite 3.51.3, an automatic checkpoint that races with another process's commit
-        # can lose that commit; a FULL one takes the write lock first. Chance spreads the work over
-        # processes too short-lived to count commits.
+        # Chance spreads the work over processes too short-lived to count commits.
         if writes and secrets.randbelow(_COMMITS_PER_CHECKPOINT) == 0:
             with contextlib.suppress(sqlite3.OperationalError):  # the commit stands
-                connection.execute("PRAGMA wal_checkpoint(FULL)")
+                self._checkpoint(connection)
         return replies
 
-    def _connect(self) -> sqlite3.Connection:
+    def _checkpoint(self, connection: sqlite3.Connection) -> None:
+        """It waits for nobody. Before SQLite 3.51.3, one that races with another process's commit
+        can lose that commit, so a second connection holds the write lock meanwhile."""
+        with contextlib.closing(sqlite3.connect(self.path, timeout=0, autocommit=True)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def _connect(self, timeout_ms: float) -> sqlite3.Connection:
         if not self.path.parent.is_dir():
             raise FileNotFoundError(f"the folder {self.path.parent} does not exist")
+        timeout_s = _whole(timeout_ms) / 1000
         connection = self._connection = sqlite3.connect(
-            self.path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
+            self.path, timeout=timeout_s, isolation_level=None, check_same_thread=False
         )
-        self._durable = None
-        _enable_wal(connection)
+        self._durable, self._timeout_ms = None, timeout_ms
+        _enable_wal(connection, timeout_s)
         connection.executescript("PRAGMA wal_autocheckpoint = 0; PRAGMA fullfsync = ON")
         if _format_version(connection) is None:
             with connection:
@@ -177,15 +212,19 @@ class SqliteStore(LeaseStore):
         if self._identify() != self._file_id:
             raise OSError("the file was replaced while it was open")
 
-    def _disconnect(self) -> None:
+    def disconnect(self) -> None:
         if self._connection:
             self._connection.close()
             self._connection = None
 
 
-def _enable_wal(connection: sqlite3.Connection) -> None:
+def _whole(timeout_ms: float) -> int:
+    return math.ceil(min(timeout_ms, 2**30))
+
+
+def _enable_wal(connection: sqlite3.Connection, timeout_s: float) -> None:
     """The switch to WAL ignores the busy timeout when processes race to create the file."""
-    give_up = time.monotonic() + _BUSY_TIMEOUT_S
+    give_up = time.monotonic() + timeout_s
     while True:
         try:
             connection.execute("PRAGMA journal_mode = WAL")
@@ -213,13 +252,13 @@ def _before_fork() -> None:
     _OPEN_STORES_LOCK.acquire()
     for store in _OPEN_STORES:
         store._lock.acquire()
-        store._disconnect()
+        store.disconnect()
 
 
 def _after_fork(in_child: bool) -> None:
     for store in _OPEN_STORES:
         if in_child:
-            store._batcher = Batcher(store.execute)
+            store._batcher = Batcher(store)
         store._lock.release()
     _OPEN_STORES_LOCK.release()
 

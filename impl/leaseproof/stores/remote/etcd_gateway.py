@@ -7,8 +7,9 @@ import http.client
 import itertools
 import json
 import ssl
+from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from leaseproof.errors import StoreError
 from leaseproof.stores.remote.address import Address
@@ -16,6 +17,8 @@ from leaseproof.stores.remote.address import Address
 _DEFAULT_PORT = 2379
 _TLS_OPTIONS = ("cacert", "cert", "key")
 _INVALID_ARGUMENT, _UNAUTHENTICATED = 3, 16
+# Shared, so that the connection which replaces a stalled one begins with another member.
+_ROTATIONS: dict[str, Iterator[SplitResult]] = {}
 
 
 class RefusedError(StoreError):
@@ -34,7 +37,7 @@ class Gateway:
                 + ", ".join(_TLS_OPTIONS)
             )
         self.member_count = len(members)
-        self._members = itertools.cycle(members)
+        self._members = _ROTATIONS.setdefault(address.hosts, itertools.cycle(members))
         self._address = address
         self._tls = _tls_context(address.options) if uses_tls else None
         self._connection: http.client.HTTPConnection | None = None

@@ -145,8 +145,7 @@ def _freed(known: Known) -> Known:
 
 def _floor(known: Known, moment: Moment) -> int:
     """Microseconds: no name is granted that often, so no earlier token has outrun the clock."""
-    first = moment.marker.first_token
-    return max(known.record.token, int(moment.dating_ms * 1000) if first is None else first - 1)
+    return max(known.record.token, int(moment.dating_ms * 1000))
 
 
 def _by_ledger(

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import secrets
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,6 +11,7 @@ from msgspec import DecodeError
 from msgspec.structs import replace
 
 from leaseproof.errors import StoreError, UnsafeStoreError, describe
+from leaseproof.stores.batcher import Channel
 from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.judge import (
     Moment,
@@ -30,6 +31,7 @@ from leaseproof.stores.requests import (
     DEFAULT_TIMEOUT_MS,
     Request,
 )
+from leaseproof.stores.threads import is_main_thread
 from leaseproof.timers import log
 from leaseproof.timing import MAX_MS
 
@@ -37,9 +39,7 @@ _MOST_TRIES = 8
 _IDLE_MS = 20
 
 
-class Line(ABC):
-    """Used by one thread at a time."""
-
+class Line(Channel):
     _setting: Setting
     marker: Marker
 
@@ -56,12 +56,11 @@ class Line(ABC):
         self._epoch = 0
 
     def is_ready(self) -> bool:
-        """Whether a request can be sent at once."""
         now = self._own_clock()
         if self._connected and now - self._used_ms > _IDLE_MS and self.server.has_hung_up():
             self.disconnect()
         self._used_ms = now
-        return self._surveyed
+        return self._surveyed and not (self.server.delays_ctrl_c and is_main_thread())
 
     def disconnect(self) -> None:
         self._connected = self._surveyed = False

@@ -27,19 +27,31 @@ from leaseproof.stores.remote.server import (
     replicas_remark,
 )
 from leaseproof.stores.remote.store import RemoteStore
-from leaseproof.timers import TIMERS
+from leaseproof.timers import TIMERS, log
 
 _SCHEMA = resources.files(__package__).joinpath("postgres.sql").read_text()
-_IS_INSTALLED = """SELECT pg_is_in_recovery()
-    OR to_regclass('leaseproof_leases') IS NOT NULL
-    AND to_regproc('leaseproof_guard') IS NOT NULL"""
-_INSTALL = f"SELECT pg_advisory_xact_lock(hashtext('leaseproof')); {_SCHEMA}"
+_REVISION = 2
+"""Of the functions. A client replaces older ones, and each works with every client of format 1."""
+_INSTALLED_REVISION = f"""SELECT CASE WHEN pg_is_in_recovery() THEN {_REVISION}
+    WHEN to_regclass('leaseproof_leases') IS NULL OR to_regproc('leaseproof_guard') IS NULL THEN 0
+    ELSE coalesce(substring(
+        obj_description(to_regproc('leaseproof_guard'), 'pg_proc') FROM '^revision ([0-9]+)$'
+    )::int, 1) END"""
+# The store may be in a later schema of the search path than the one where new things go.
+_INSTALL = f"""SELECT pg_advisory_xact_lock(hashtext('leaseproof'));
+    SELECT set_config('search_path', relnamespace::regnamespace::text, true) FROM pg_class
+    WHERE oid = to_regclass('leaseproof_leases');
+    {_SCHEMA}
+    COMMENT ON FUNCTION leaseproof_guard IS 'revision {_REVISION}'"""
 _ELSEWHERE = """SELECT relnamespace::regnamespace::text FROM pg_class
     WHERE relname = 'leaseproof_leases' AND oid IS DISTINCT FROM to_regclass('leaseproof_leases')"""
 _MOST_TRIES = 20
-_EXCHANGE = "SELECT leaseproof_exchange(%s, %s, %s, %s, %s, %s)"
+# A server that waits for a lock does not notice that its client has hung up.
+_EXCHANGE = """SELECT set_config('lock_timeout', %s, true),
+    leaseproof_exchange(%s, %s, %s, %s, %s, %s)"""
 _GUARD = "SELECT leaseproof_guard(%s, %s, %s)"
 _REFUSED = "LP001"
+_OUTSIDE_A_TRANSACTION = "a guard protects only the transaction that it is in; begin one first"
 # A role without pg_read_all_stats sees each replica, but not that it is synchronous.
 _SETTINGS = """SELECT current_setting('server_version'), pg_is_in_recovery(),
     current_setting('fsync'), (
@@ -54,6 +66,7 @@ _SETTINGS = """SELECT current_setting('server_version'), pg_is_in_recovery(),
 
 class PostgresServer(Server):
     errors = (psycopg.Error,)
+    delays_ctrl_c = True  # psycopg first waits for a cancellation, whose failure would hide it
 
     def __init__(self, address: Address, clock: Callable[[], float] | None) -> None:
         try:
@@ -74,12 +87,25 @@ class PostgresServer(Server):
             autocommit=True, prepare_threshold=None, **options | self._options
         )
         self._socket = socket.socket(fileno=socket.dup(self._connection.fileno()))
-        if not self._rows(timeout_s, _IS_INSTALLED)[0][0]:
-            self._require_no_twin(timeout_s)
-            if not create:
-                raise StoreError("there is no lease store in it")
-            self._rows(timeout_s, _INSTALL)
+        revision = self._rows(timeout_s, _INSTALLED_REVISION)[0][0]
         self._require_no_twin(timeout_s)
+        if not (revision or create):
+            raise StoreError("there is no lease store in it")
+        if create and revision < _REVISION:
+            self._install(timeout_s, is_upgrade=bool(revision))
+            self._require_no_twin(timeout_s)
+
+    def _install(self, timeout_s: float, is_upgrade: bool) -> None:
+        try:
+            self._rows(timeout_s, _INSTALL)
+        except psycopg.errors.InsufficientPrivilege:
+            if not is_upgrade:
+                raise
+            log.warning(
+                "%s has an older leaseproof_guard, which this role may not replace. "
+                "Run `leaseproof prepare` as the role that owns it",
+                self._address.label,
+            )
 
     def _require_no_twin(self, timeout_s: float) -> None:
         """Two roles with schemas of their own would each find a store, and exclude nobody."""
@@ -145,11 +171,12 @@ class PostgresServer(Server):
     def _exchange(self, setting: Setting, steps: list[Any], timeout_s: float) -> list[Any]:
         (identity, marker), now_ms = setting, float(self._clock()) if self._clock else None
         arguments = identity, marker.record, float(marker.written_ms), json.dumps(steps), now_ms
+        wait = str(min(math.ceil(timeout_s * 1000), 2**31 - 1))
         for _ in range(_MOST_TRIES):
             # Above READ COMMITTED, a conflict undoes the whole statement.
             with contextlib.suppress(psycopg.errors.SerializationFailure):
-                rows = self._rows(timeout_s, _EXCHANGE, self._address.namespace, *arguments)
-                self.now_ms, *reply = rows[0][0]
+                rows = self._rows(timeout_s, _EXCHANGE, wait, self._address.namespace, *arguments)
+                self.now_ms, *reply = rows[0][1]
                 return list(reply)
         raise StoreError("its transactions keep failing to serialize")
 
@@ -218,10 +245,12 @@ class PostgresStore(RemoteStore):
 def _guarding(connection: psycopg.BaseConnection[Any]) -> Iterator[None]:
     try:
         yield
+    except psycopg.errors.NoActiveSqlTransaction:
+        raise RuntimeError(_OUTSIDE_A_TRANSACTION) from None
     except psycopg.Error as error:
         if error.sqlstate != _REFUSED:
             raise
         message = error.diag.message_primary or ""
         raise ExecutionOwnershipError("STALE_EXECUTION_OWNER", message) from error
     if connection.info.transaction_status == TransactionStatus.IDLE:
-        raise RuntimeError("a guard protects only the transaction that it is in; begin one first")
+        raise RuntimeError(_OUTSIDE_A_TRANSACTION)

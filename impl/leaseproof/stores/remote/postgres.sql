@@ -30,6 +30,7 @@ DECLARE
     step record;
     missed json[] := '{}';
     landed boolean;
+    is_alone boolean := json_array_length(steps) = 1;
 BEGIN
     PERFORM set_config('extra_float_digits', '1', true);
     IF current_setting('synchronous_commit') IN ('off', 'local') THEN
@@ -54,7 +55,8 @@ BEGIN
             ) ON CONFLICT DO NOTHING;
             landed := FOUND;
         ELSIF landed THEN
-            -- Waiting for an open guard would hold up the whole batch.
+            -- A locked row must not hold up the others. Its step is sent again, and waits once it
+            -- is alone. A change of token never waits, since an open guard blocks it.
             UPDATE leaseproof_leases l SET
                 record = step.new,
                 written_ms = CASE WHEN step.begins THEN now_ms ELSE l.written_ms END,
@@ -62,12 +64,16 @@ BEGIN
                 epoch = step.epoch, token = step.token, lease_ms = step.lease_ms
             WHERE l.namespace = space AND l.name = step.name
                 AND l.record = step.was AND l.written_ms = step.was_ms
-                AND (l.token = step.token OR EXISTS (
+                AND CASE WHEN l.token <> step.token THEN EXISTS (
                     SELECT FROM leaseproof_leases k
                     WHERE k.namespace = space AND k.name = step.name AND k.token <> step.token
                         AND k.record = step.was AND k.written_ms = step.was_ms
                     FOR UPDATE SKIP LOCKED
-                ));
+                ) ELSE is_alone OR EXISTS (
+                    SELECT FROM leaseproof_leases k
+                    WHERE k.namespace = space AND k.name = step.name
+                    FOR NO KEY UPDATE SKIP LOCKED
+                ) END;
             landed := FOUND;
         END IF;
         IF NOT landed THEN
@@ -82,10 +88,33 @@ BEGIN
 END
 $$;
 
+-- A function cannot ask whether it runs under autocommit. So the guard leaves a row here, whose
+-- trigger runs at the commit and sees whether any statement has come since.
+CREATE OR REPLACE FUNCTION leaseproof_guard_ends() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF NEW.guarded_at = statement_timestamp() THEN
+        RAISE 'a guard protects only the transaction that it is in; begin one first'
+            USING ERRCODE = 'no_active_sql_transaction';
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+DO $$ BEGIN
+    IF to_regclass('leaseproof_guards') IS NULL THEN
+        CREATE UNLOGGED TABLE leaseproof_guards (guarded_at timestamptz);
+        GRANT SELECT, INSERT, DELETE ON leaseproof_guards TO PUBLIC;
+        CREATE CONSTRAINT TRIGGER leaseproof_guard_ends AFTER INSERT ON leaseproof_guards
+            INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION leaseproof_guard_ends();
+    END IF;
+END $$;
+
 -- Fails the transaction unless the token is live, and admits no rival until the transaction ends.
+-- Its tables look small to the planner, but a scan would read all their dead rows.
 CREATE OR REPLACE FUNCTION leaseproof_guard(lease text, fencing_token bigint, space text = 'default')
-RETURNS void LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
+    note tid;
     length_ms double precision;
     timeout record;
 BEGIN
@@ -101,11 +130,21 @@ BEGIN
         RAISE 'token % does not hold the lease %', fencing_token, quote_literal(lease)
             USING ERRCODE = 'LP001';
     END IF;
+    -- A statement that does more than call the guard, such as a function's, may be a whole
+    -- transaction. Quoted text and comments are left out first.
+    IF regexp_replace(current_query(), $re$'[^']*'|--[^\n]*|/\*([^*]|\*+[^*/])*\*+/$re$, ' ', 'g')
+        ~* ('^\s*select\s+(\*\s*from\s+)?([\w"]+\.)?"?leaseproof_guard"?\s*'
+            || '\(([^()]|\([^()]*\))*\)[\w\s":]*[\s;]*$') THEN
+        SET CONSTRAINTS leaseproof_guard_ends DEFERRED;
+        INSERT INTO leaseproof_guards VALUES (statement_timestamp()) RETURNING ctid INTO note;
+        DELETE FROM leaseproof_guards WHERE ctid = note;
+    END IF;
     -- A holder that stalls must not block takeover for ever.
     FOR timeout IN SELECT name, current_setting(name, true) AS now FROM unnest(ARRAY[
         'statement_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout'
     ]) AS name LOOP
         IF timeout.now = '0' OR extract(epoch FROM timeout.now::interval) * 1000 > length_ms THEN
+            PERFORM set_config(timeout.name, '0', true);  -- else a running timer keeps its end
             PERFORM set_config(timeout.name, least(length_ms, 2147483647)::int::text, true);
         END IF;
     END LOOP;

@@ -1,14 +1,19 @@
 """Turns a batch of requests into rounds of swaps, from what this client last saw of each name."""
 
+import copy
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from leaseproof.errors import LeaseHeldError, StoreError
+from leaseproof.stores.base import answer
+from leaseproof.stores.batcher import Pending
 from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.judge import (
     EXTENDING,
@@ -45,26 +50,50 @@ _SURELY_OURS = 0.9
 _UNKNOWN = Known(ABSENT, Record())
 
 
+@dataclass
+class Call[T](Request[T]):
+    """Replies with what `act` makes of the session, which it has to itself."""
+
+    act: Callable[[Session], T]
+
+
 class _Errand(Struct):
-    place: int
     request: Request[Any]
+    future: Future[Any]
     conflicts: int = 0
     reply: object = None
     """If the swap that was sent for it lands."""
 
 
 class Session(Line):
-    def __init__(
-        self, server: Server, address: Address, own_clock: Callable[[], float], create: bool
-    ) -> None:
-        super().__init__(server, address, own_clock, create)
-        self._known: OrderedDict[str, Known] = OrderedDict()
+    can_be_replaced = True
 
-    def execute(self, requests: Sequence[Request[Any]]) -> list[object]:
-        """The replies. Requests for one name are applied in order."""
-        replies: list[object] = [self] * len(requests)
-        errands = [_Errand(place, request) for place, request in enumerate(requests)]
-        self._timeout_s = max([request.timeout_ms for request in requests]) / 1000
+    def __init__(
+        self,
+        new_server: Callable[[], Server],
+        address: Address,
+        own_clock: Callable[[], float],
+        create: bool,
+    ) -> None:
+        super().__init__(new_server(), address, own_clock, create)
+        self._new_server = new_server
+        self._known: OrderedDict[str, Known] = OrderedDict()
+        self._is_replaced = False
+
+    def perform(self, batch: Sequence[Pending]) -> None:
+        """Requests for one name are applied in order. Each is answered as soon as it is done."""
+        errands = []
+        for request, future in batch:
+            if isinstance(request, Call):
+                try:
+                    future.set_result(request.act(self))
+                except Exception as error:
+                    future.set_exception(error)
+            else:
+                errands.append(_Errand(request, future))
+        if not errands:
+            return
+        self._timeout_s = max([each.request.timeout_ms for each in errands]) / 1000
         try:
             self.is_ready()
             fresh: dict[str, bool] = {}
@@ -73,18 +102,27 @@ class Session(Line):
                     self.open()
                 try:
                     while errands:
-                        errands = self._round(errands, replies, fresh)
-                    return replies
+                        errands = self._round(errands, fresh)
+                    return
                 except SettingChangedError:
                     self._surveyed = False
-                    errands = [each for each in errands if replies[each.place] is self]
+                    errands = [each for each in errands if not each.future.done()]
                     fresh.clear()
             raise StoreError("its epoch keeps changing")
         except BaseException as error:
-            failure = self._failure(error)
-            if not isinstance(failure, Exception):
-                raise
-            return [failure if reply is self else reply for reply in replies]
+            raise self._failure(error) from None
+
+    def replacement(self, unanswered: Sequence[Pending]) -> Session:
+        """It knows what this one knows. From now on only it can vouch that a lease is ours, since
+        this one will not hear of a release."""
+        self._is_replaced = True
+        new = copy.copy(self)
+        new.server, new._known = self._new_server(), self._known.copy()
+        new._connected = new._surveyed = new._is_replaced = False
+        for request, _ in unanswered:
+            if isinstance(request, Release):
+                new._known.pop(request.name, None)
+        return new
 
     def holders(self) -> dict[str, LeaseStatus]:
         with self.connected() as timeout_s:
@@ -101,13 +139,11 @@ class Session(Line):
         return holders
 
     def _on_new_epoch(self) -> None:
-        now = self._own_clock()
+        now = math.inf if self._is_replaced else self._own_clock()
         ours = ((name, k) for name, k in self._known.items() if now < k.ours_until_ms)
         self._known = OrderedDict(ours)
 
-    def _round(
-        self, errands: list[_Errand], replies: list[object], fresh: dict[str, bool]
-    ) -> list[_Errand]:
+    def _round(self, errands: list[_Errand], fresh: dict[str, bool]) -> list[_Errand]:
         """One exchange. `fresh` has the names that were seen since these requests were made,
         and whether their values were."""
         moment, known_names = self._moment(), self._known
@@ -127,13 +163,15 @@ class Session(Line):
                 self._record_age(request, moment)
             decision = decide(request, known, moment)
             errand.reply, swap = decision.reply, decision.swap
+            if swap and self.server.has_clock and known.entry is ABSENT and name not in fresh:
+                swap = None  # its token is from the server's clock, so read that first
             if not swap:
                 if name in fresh and (fresh[name] or not isinstance(request, Read)):
-                    replies[errand.place] = decision.reply
+                    answer(errand.future, decision.reply)
                     continue
                 steps.append(Look(name, isinstance(request, Read)))
             elif errand.conflicts >= _MOST_CONFLICTS:
-                replies[errand.place] = _busy(request)
+                answer(errand.future, _busy(request))
                 continue
             else:
                 if not swap.begins_span and _goes_alone(swap):
@@ -151,7 +189,7 @@ class Session(Line):
         if not steps:
             return later
         results = self.server.exchange(self._setting, steps, self._timeout_s)
-        again = []
+        again, done = [], []
         for errand, step, result in zip(sent.values(), steps, results, strict=True):
             if isinstance(result, Entry):
                 self._note_entry(step.name, result)
@@ -160,11 +198,13 @@ class Session(Line):
                 again.append(errand)
             elif self._note_swap(errand.request, step, result, moment.own_ms):
                 fresh[step.name] = False
-                replies[errand.place] = errand.reply if result.reply is None else result.reply
+                done.append((errand.future, errand.reply if result.reply is None else result.reply))
             else:
                 again.append(errand)
         while len(known_names) > _MOST_NAMES_KNOWN:
             fresh.pop(known_names.popitem(last=False)[0], None)
+        for future, reply in done:
+            answer(future, reply)
         return again + later
 
     def _note_entry(self, name: str, entry: Entry) -> None:

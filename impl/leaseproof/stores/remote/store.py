@@ -2,11 +2,10 @@
 
 import os
 import sys
-import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, cast
 
 from leaseproof.clock import now_ms
 from leaseproof.errors import StoreError
@@ -15,8 +14,9 @@ from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.batcher import Batcher
 from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.server import Remark, Server
-from leaseproof.stores.remote.session import Session
+from leaseproof.stores.remote.session import Call, Session
 from leaseproof.stores.requests import LeaseStatus, Request, Transact
+from leaseproof.stores.threads import beyond_signals
 
 Clock = Callable[[], float]
 
@@ -40,18 +40,16 @@ class RemoteStore(LeaseStore):
         """`clock` takes the place of both the server's and ours, for tests on virtual time."""
         self.address = address
         self._new_session: Callable[[], Session] = lambda: Session(
-            kind(address, clock), address, clock or now_ms, create
+            lambda: kind(address, clock), address, clock or now_ms, create
         )
-        self._closed = False
-        self._begin()
+        self._batcher = Batcher(self._new_session())
+        self.host = _DrivingHost(self._batcher)
         self.slack_ms = self._session.server.slack_ms
         _OPEN_STORES.add(self)
 
-    def _begin(self) -> None:
-        self._lock = threading.Lock()
-        self._session = self._new_session()
-        self._batcher = Batcher(self._execute, self._is_ready)
-        self.host = _DrivingHost(self._batcher)
+    @property
+    def _session(self) -> Session:
+        return cast(Session, self._batcher.channel)
 
     @property
     def has_clock(self) -> bool:
@@ -62,15 +60,11 @@ class RemoteStore(LeaseStore):
         return self._batcher.submit(request)
 
     def close(self) -> None:
-        self._closed = True
-        if not self._lock.locked():  # else the batch that is running disconnects
-            with self._lock:
-                self._session.disconnect()
+        beyond_signals(self._batcher.close)
 
     def open(self) -> None:
         """Connect now, and refuse a server that cannot keep the promise."""
-        with self._lock, self._open_session().connected():
-            self._session.open()
+        self.limits()
 
     def declare_new(self) -> None:
         """Say that no lease was ever granted in this store, so that its first use need not wait.
@@ -81,53 +75,52 @@ class RemoteStore(LeaseStore):
 
     def prepare(self, *, is_new: bool = False) -> None:
         """Make the store if it is not there, and record the URL's `max_lease` in it."""
-        with self._lock:
-            self._open_session().prepare(is_new=is_new)
+        self._call(lambda session: session.prepare(is_new=is_new))
 
     def erase(self) -> None:
         """Delete the namespace, with its leases and values."""
-        with self._lock, self._open_session().connected() as timeout_s:
-            self._session.server.erase(timeout_s)
-            self._session.disconnect()
 
-    def holders(self) -> dict[str, LeaseStatus]:
-        self._open_session()
-        session = self._new_session()  # a long listing must hold up no renewal
-        try:
-            return session.holders()
-        finally:
+        def act(session: Session) -> None:
+            with session.connected() as timeout_s:
+                session.server.erase(timeout_s)
             session.disconnect()
 
+        self._call(act)
+
+    def holders(self) -> dict[str, LeaseStatus]:
+        def listing() -> dict[str, LeaseStatus]:
+            session = self._new_session()  # a long listing must hold up no other request
+            try:
+                return session.holders()
+            finally:
+                session.disconnect()
+
+        if self._batcher.is_closed:
+            raise StoreError("the store is closed")
+        return beyond_signals(listing)
+
     def remarks(self) -> list[Remark]:
-        with self._lock, self._open_session().connected() as timeout_s:
-            return self._session.server.remarks(timeout_s)
+        def act(session: Session) -> list[Remark]:
+            with session.connected() as timeout_s:
+                return session.server.remarks(timeout_s)
+
+        return self._call(act)
 
     def limits(self) -> tuple[int, float]:
         """The longest lease that it allows, and how long its grants must yet wait, in ms."""
-        self.open()
-        return self._session.marker.max_lease_ms, self._session.wait_left_ms()
+
+        def act(session: Session) -> tuple[int, float]:
+            with session.connected():
+                session.open()
+            return session.marker.max_lease_ms, session.wait_left_ms()
+
+        return self._call(act)
 
     def transaction(self, name: str, token: int, operations: Any) -> Transact:
         return Transact(name, token, self._session.server.prepare(operations))
 
-    def _open_session(self) -> Session:
-        if self._closed:
-            raise StoreError("the store is closed")
-        return self._session
-
-    def _is_ready(self) -> bool:
-        if self._lock.locked():
-            return False
-        with self._lock:
-            return self._session.is_ready()
-
-    def _execute(self, requests: Sequence[Request[Any]]) -> list[object]:
-        try:
-            with self._lock:
-                return self._open_session().execute(requests)
-        finally:
-            if self._closed:
-                self.close()
+    def _call[T](self, act: Callable[[Session], T]) -> T:
+        return self.submit(Call("(the store)", act)).result()
 
 
 _OPEN_STORES: weakref.WeakSet[RemoteStore] = weakref.WeakSet()
@@ -136,7 +129,10 @@ _OPEN_STORES: weakref.WeakSet[RemoteStore] = weakref.WeakSet()
 def _after_fork() -> None:
     """A child has neither its parent's connection nor its leases."""
     for store in _OPEN_STORES:
-        store._begin()
+        was_closed = store._batcher.is_closed
+        store._batcher = Batcher(store._new_session())
+        store._batcher.is_closed = was_closed
+        store.host = _DrivingHost(store._batcher)
 
 
 if sys.platform != "win32":
