@@ -5,6 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from leaseproof.passwords import redacted
+
+
+class RedactedError(Exception):
+    """An error that repeats what it was given, less any password."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(redacted(each) if isinstance(each, str) else each for each in args))
+
 
 class HeartbeatRenewalFailureKind(StrEnum):
     DEFINITE_OWNERSHIP_LOSS = "DEFINITE_OWNERSHIP_LOSS"
@@ -64,7 +73,7 @@ class MayLingerError(ChildProcessError):
     """A command's guardian died, so some of the command may be running. Do not release for it."""
 
 
-class StoreError(Exception):
+class StoreError(RedactedError):
     """A store cannot be opened or read. It says nothing about who owns a lease."""
 
 
@@ -73,7 +82,7 @@ class UnsafeStoreError(StoreError):
 
 
 def describe(error: BaseException) -> str:
-    return str(error) or type(error).__name__
+    return redacted(str(error)) or type(error).__name__
 
 
 # The servers' own words: libpq gives no code for an error of connecting.

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from leaseproof.passwords import refuse_password
 from leaseproof.timers import log
 
 VERSION = 1
@@ -16,7 +17,7 @@ _encode = json.JSONEncoder(separators=(",", ":"), default=str).encode
 
 class EventFile:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = Path(path).absolute()
+        self._path = Path(refuse_password("an event log's path", path)).absolute()
         self._pid = 0
         self._source = ""
         self._next = 0

@@ -9,11 +9,13 @@ import logging
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from queue import SimpleQueue
 from typing import Any, Self
 
 from leaseproof.event_file import EventFile
+from leaseproof.passwords import redacted
 from leaseproof.timers import log
 
 Event = Mapping[str, Any]
@@ -156,6 +158,17 @@ def _report(event: Event) -> None:
         log.log(level, text, event.get("lease"), event["event"], details, extra={"event": event})
 
 
+def _without_passwords(record: logging.LogRecord) -> bool:
+    """Our records repeat the errors of the user's own ticks, hooks and probes."""
+    if (safe := redacted(text := record.getMessage())) != text:
+        record.msg, record.args = safe, ()
+    if record.exc_info and record.exc_info[1]:
+        text = "".join(traceback.format_exception(record.exc_info[1])).rstrip()
+        if (safe := redacted(text)) != text:
+            record.exc_info, record.exc_text = None, safe
+    return True
+
+
 def _after_fork() -> None:
     for observer in (*observers, _reporter):
         observer._forget_thread()  # what is queued is the parent's to deliver
@@ -166,10 +179,15 @@ def _at_exit() -> None:
         observer._close(exiting=True)
 
 
+log.addFilter(_without_passwords)
+
 # Neither may take the simulated holds of `leaseproof check` for production's.
 _reporter = Observer(_one_by_one(_report), takes_simulations=False)
 if _path := os.environ.get("LEASEPROOF_EVENTS"):
-    observers.append(Observer(EventFile(_path).append, takes_simulations=False))
+    try:
+        observers.append(Observer(EventFile(_path).append, takes_simulations=False))
+    except ValueError as error:
+        log.warning("LEASEPROOF_EVENTS is ignored: %s", error)
 
 atexit.register(_at_exit)
 if sys.platform != "win32":

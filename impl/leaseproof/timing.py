@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NotRequired, TypedDict
 
+from leaseproof.passwords import redacted
 from leaseproof.safety import Assumed
 
 MAX_MS = 2**53 - 1
@@ -19,6 +20,7 @@ class InvalidTimingError(ValueError):
     """A timing that cannot work. `setting` names it as the timing file does."""
 
     def __init__(self, setting: str, problem: str, repair: str) -> None:
+        problem = redacted(problem)
         super().__init__(setting, problem, repair)
         self.setting = setting
         self.problem = problem
@@ -136,7 +138,9 @@ def resolve_heartbeat_timing(
 
 def finite_ms(what: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-        raise ValueError(f"{what} must be a finite number of milliseconds, not {value!r}")
+        raise ValueError(
+            f"{what} must be a finite number of milliseconds, not {redacted(repr(value))}"
+        )
     return value
 
 

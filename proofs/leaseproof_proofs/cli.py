@@ -14,9 +14,11 @@ from functools import partial
 from pathlib import Path
 
 from leaseproof import StoreError, TimingFileError, UnsafeTimingError
+from leaseproof.passwords import has_password
 from leaseproof_proofs.commands.output import BAD_INPUT, BadInputError, Entry, Output
 from leaseproof_proofs.options import CI_FORMATS, parse
 from leaseproof_proofs.own_models import MistakeError, is_model_file
+from leaseproof_proofs.redacted_streams import redacted_streams
 lazy from leaseproof_proofs.reports.ci import ci_lines
 lazy from leaseproof_proofs.source import line_of_problem
 
@@ -24,7 +26,18 @@ _INTERRUPTED = 130
 _TAKE_A_MODEL = ("check", "limits", "prove", "report")
 
 
+def _refuse_passwords(options: Namespace) -> None:
+    """Else one would name a file, a folder or a lease, and be kept."""
+    for name, given in vars(options).items():
+        values = given if isinstance(given, list) else [given]
+        if name not in ("store", "words") and any(has_password(str(v)) for v in values):
+            raise BadInputError(
+                f"what was given as {name} holds a password; a store's URL goes after --store"
+            )
+
+
 def _command(options: Namespace) -> Callable[[Namespace], Output]:
+    _refuse_passwords(options)
     name, function = options.command + "_" * keyword.iskeyword(options.command), "run"
     files = getattr(options, "files", None) or [getattr(options, "file", None)]
     if not any(map(is_model_file, files)):
@@ -94,18 +107,24 @@ def _error_entries(message: str) -> list[Entry]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parse(sys.argv[1:] if arguments is None else arguments)
+    stdout = sys.stdout
+    with redacted_streams():
+        return _main(parse(sys.argv[1:] if arguments is None else arguments), stdout)
+
+
+def _main(options: Namespace, stdout: object) -> int:
     try:
         output = _run(options)
     except KeyboardInterrupt:
         print("interrupted: no verdict", file=sys.stderr)
         return _INTERRUPTED
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if isinstance(stdout, io.TextIOWrapper):
         # Pages and Markdown are UTF-8 wherever they are sent.
         is_document = options.command == "report" or options.format == "markdown"
-        sys.stdout.reconfigure(encoding="utf-8" if is_document else None, errors="backslashreplace")
+        stdout.reconfigure(encoding="utf-8" if is_document else None, errors="backslashreplace")
     try:
-        sys.stdout.writelines(f"{line}\n" for line in output.text)
+        for line in output.text:
+            sys.stdout.write(f"{line}\n")
         sys.stdout.flush()
     except OSError:  # nobody is reading, and the exit code still carries the verdict
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

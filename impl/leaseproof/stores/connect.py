@@ -6,6 +6,7 @@ from urllib.parse import unquote
 lazy from importlib.metadata import entry_points
 
 from leaseproof.errors import StoreError
+from leaseproof.passwords import refuse_password
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.memory import MemoryStore
 lazy from leaseproof.stores.remote.connect import open_remote
@@ -48,7 +49,7 @@ def _sqlite(rest: str, create: bool) -> LeaseStore:
             "a SQLite URL has three slashes, a file and no options; "
             "use sqlite:///relative/path.db or sqlite:////absolute/path.db"
         )
-    path = Path(unquote(rest[1:])).expanduser()
+    path = Path(refuse_password("a SQLite file's path", unquote(rest[1:]))).expanduser()
     if not (create or path.exists()):
         raise StoreError(f"there is no lease store at {path}")
     return SqliteStore(path)

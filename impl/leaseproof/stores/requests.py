@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from leaseproof.passwords import refuse_password
 from leaseproof.timing import whole_ms
 
 REVOKED = "(revoked)"
@@ -29,9 +30,11 @@ def new_lease_id() -> str:
 
 
 def valid_name(name: str) -> str:
-    if type(name) is str and name.isascii() and 0 < len(name) <= MAX_NAME_BYTES:
-        return name
-    return valid_text("a lease's name", name, 1, MAX_NAME_BYTES)
+    if not (type(name) is str and name.isascii() and 0 < len(name) <= MAX_NAME_BYTES):
+        valid_text("a lease's name", name, 1, MAX_NAME_BYTES)
+    if "@" in name or "=" in name:
+        refuse_password("a lease's name", name)
+    return name
 
 
 def _valid_fence(request: Renew | Write | Transact) -> None:

@@ -15,6 +15,7 @@ from leaseproof.clock import wall_ms
 from leaseproof.errors import StoreError, describe
 from leaseproof.futures import resolve, uncancellable
 from leaseproof.host import ThisProcess
+from leaseproof.passwords import refuse_password
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import valid_text
 from leaseproof.supervisor.attendance import Loop, is_eligible, is_frozen
@@ -102,10 +103,12 @@ class Supervisor:
         env, holder = options.get("env"), options.get("holder")
         holder = holder or f"{socket.gethostname()}:{os.getpid()}"
         self._setup = Setup(
-            root=root,
+            root=refuse_password("the root", root),
             caller=caller,
             timing=resolve_supervisor_timing(options),
-            holder=valid_text("holder", holder, 1, _LONGEST_HOLDER_BYTES),
+            holder=refuse_password(
+                "holder", valid_text("holder", holder, 1, _LONGEST_HOLDER_BYTES)
+            ),
             env=os.environ if env is None else env,
             wall_ms=options.get("now") or wall_ms,
             run_tick_fn=options.get("run_tick_fn"),

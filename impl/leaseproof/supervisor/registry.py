@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from leaseproof.errors import RedactedError
 from leaseproof.stores.requests import WhileLocked
 from leaseproof.supervisor.attendance import LIVE_STATUSES, TERMINAL_STATUSES, Loop, as_loop
 from leaseproof.supervisor.root import (
@@ -31,7 +32,7 @@ _FILE = "loop.json"
 _LARGEST_FILE = 1024 * 1024
 
 
-class LoopRegistryError(ValueError):
+class LoopRegistryError(RedactedError, ValueError):
     """A loop is missing, exists already, or has a file that cannot be read."""
 
 

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from leaseproof.errors import StoreError
+from leaseproof.passwords import refuse_password
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import valid_text
 lazy from leaseproof.stores.sqlite import SqliteStore
@@ -19,7 +20,7 @@ _UNSAFE = re.compile(r"^\.|\.\Z|[^a-z0-9_.-]")
 
 
 def valid_loop_id(loop_id: str) -> str:
-    return valid_text("a loop's id", loop_id, 1, _LONGEST_ID_BYTES)
+    return refuse_password("a loop's id", valid_text("a loop's id", loop_id, 1, _LONGEST_ID_BYTES))
 
 
 def lease_name(loop_id: str) -> str:
@@ -35,10 +36,11 @@ def folder_name(loop_id: str) -> str:
 
 
 def loop_folder(root: Root, loop_id: str) -> Path:
-    return Path(root, "loops", folder_name(loop_id))
+    return Path(refuse_password("the root", root), "loops", folder_name(loop_id))
 
 
 def open_store(root: Root) -> LeaseStore:
+    refuse_password("the root", root)
     try:
         Path(root).mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -14,6 +14,7 @@ from typing import Any
 
 from leaseproof.clock import wall_ms
 from leaseproof.errors import ExecutionOwnershipError
+from leaseproof.passwords import redacted
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import LeaseStatus, WhileLocked
 from leaseproof.supervisor.attendance import Loop, LoopAttendance, as_loop, attendance, is_positive
@@ -118,9 +119,11 @@ def loop_attendance(
     """Whether an eligible loop was ticked within `k` of its periods. It needs no supervisor."""
     k = DEFAULT_UNATTENDED_TICKS if k is None else k
     if k != 0 and not is_positive(k):
-        raise ValueError(f"k must be a number of zero or more, not {k!r}")
+        raise ValueError(f"k must be a number of zero or more, not {redacted(repr(k))}")
     if not isinstance(loop, Loop | Mapping):
-        raise TypeError(f"loop must be a Loop, as from read_loop(root, id), not {loop!r:.80}")
+        raise TypeError(
+            f"loop must be a Loop, as from read_loop(root, id), not a {type(loop).__name__}"
+        )
     loop = as_loop(loop)
     before = wall_ms() if now is None else now
     stamp = read_executor_heartbeat(root, loop.id, store=store)

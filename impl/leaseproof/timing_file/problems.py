@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from leaseproof.passwords import redacted
+
 
 class Problem(NamedTuple):
     key: str
@@ -14,6 +16,8 @@ class Problem(NamedTuple):
 
 class TimingFileError(ValueError):
     def __init__(self, path: Path, problems: Sequence[Problem]) -> None:
+        path = Path(redacted(str(path)))
+        problems = [Problem(*map(redacted, each)) for each in problems]
         super().__init__(path, problems)
         self.path = path
         self.problems = problems

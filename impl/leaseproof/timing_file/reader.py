@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from leaseproof.passwords import redacted
 from leaseproof.timing_file.explanations import explain, inconsistencies
 from leaseproof.timing_file.problems import NoTimingFileError, Problem, TimingFileError
 from leaseproof.timing_file.quantities import normal_key
@@ -174,7 +175,7 @@ def _normal_sections(path: Path, document: dict[str, Any]) -> dict[str, Any]:
 def _normal_keys(path: Path, table: dict[str, Any], prefix: str) -> dict[str, Any]:
     normal: dict[str, Any] = {}
     for written, value in table.items():
-        key = normal_key(written)
+        key = normal_key(redacted(written))
         if key in normal:
             raise _fault(path, "it is given in two spellings", "keep one", key=prefix + key)
         normal[key] = value

@@ -10,6 +10,7 @@ from leaseproof.caller import Caller, Job, check_keywords, complete, this_task
 from leaseproof.clock import wall_ms
 from leaseproof.futures import resolve, running_loop, uncancellable
 from leaseproof.host import ThisProcess
+from leaseproof.passwords import redacted
 from leaseproof.timers import HeartbeatTimer, log
 from leaseproof.timing import finite_ms, whole_ms
 from leaseproof.turn_lock import policy
@@ -133,7 +134,7 @@ async def reconcile(
 async def _ask(caller: Caller, probe: Callable[[], object], timeout_ms: float) -> object:
     """The probe's answer, or the error that stands for it."""
     if not callable(probe):
-        raise TypeError(f"a probe must be a function, not {probe!r:.200}")
+        raise TypeError(f"a probe must be a function, not {redacted(repr(probe)):.200}")
     # A coroutine may need the loop that we are blocking, and would then seem to have failed.
     blocks_a_loop = caller.loop is None and running_loop() is not None
 

@@ -14,6 +14,7 @@ from typing import IO, cast
 
 import msgspec
 
+from leaseproof.errors import RedactedError
 from leaseproof_proofs.audit.findings import Report
 from leaseproof_proofs.audit.schema import Event, Line, Step
 
@@ -25,7 +26,7 @@ _BLANK = b" \t\r\n\0"  # a power cut can leave zeros
 _decode = msgspec.json.Decoder(Event).decode
 
 
-class BadLogError(Exception):
+class BadLogError(RedactedError):
     """A file cannot be read, or is not an event log."""
 
 

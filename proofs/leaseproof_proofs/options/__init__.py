@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NoReturn
 
+from leaseproof.passwords import redacted
 from leaseproof_proofs.options import checking, exporting, importing, operating, testing
 from leaseproof_proofs.options.common import CI_FORMATS
 
@@ -14,7 +15,7 @@ __all__ = ["CI_FORMATS", "parse"]
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # It repeats the words that it cannot use, and a URL among them may hold a password.
-        super().error(re.sub(r"\S*(://|@)\S*", "URL", message))
+        super().error(re.sub(r"\S*(://|@)\S*", "URL", redacted(message)))
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:

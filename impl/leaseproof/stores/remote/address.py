@@ -31,10 +31,17 @@ class Address:
         parts = _URL.fullmatch(url.strip())
         # With no @, "user:password" would pass for a host and a port, and be printed as one.
         ports = re.findall(r":([^,]*)", re.sub(r"\[.*?]", "", parts["hosts"])) if parts else []
-        if not (parts and all(port.isdecimal() and int(port[:6]) < 2**16 for port in ports)):
+        # Likewise the rest of password=a&b would pass for an option.
+        pairs = (parts["query"] or "").split("&") if parts else []
+        is_paired = all("=" in pair for pair in pairs if pair)
+        if not (
+            parts
+            and is_paired
+            and all(port.isdecimal() and int(port[:6]) < 2**16 for port in ports)
+        ):
             raise ValueError(
                 "a store's URL reads SCHEME://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE; "
-                "within a part, write @ as %40, / as %2F, ? as %3F and # as %23"
+                "within a part, write @ as %40, / as %2F, ? as %3F, & as %26 and # as %23"
             )
         options = dict(parse_qsl((parts["query"] or "").replace("+", "%2B"), True))
         own = {
