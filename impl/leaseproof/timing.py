@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NotRequired, TypedDict
 
+from leaseproof.clock import wall_ms
 from leaseproof.passwords import redacted
 from leaseproof.safety import Assumed
 
@@ -142,6 +143,15 @@ def finite_ms(what: str, value: object) -> float:
             f"{what} must be a finite number of milliseconds, not {redacted(repr(value))}"
         )
     return value
+
+
+def epoch_ms(what: str, value: object) -> float:
+    """Refuses what is plainly the present in another unit. A virtual clock may read anything."""
+    ms = finite_ms(what, value)
+    for unit, in_a_ms in (("seconds", 1e-3), ("microseconds", 1e3), ("nanoseconds", 1e6)):
+        if 0.9 < ms / in_a_ms / wall_ms() < 1.1:
+            raise ValueError(f"{what} is {ms}, in {unit}; give milliseconds since 1970")
+    return ms
 
 
 def whole_ms(setting: str, value: object, *, default: int | None = None, least: int = 1) -> int:

@@ -89,6 +89,8 @@ def runtime_supervisor_timing(design: SupervisorDesign) -> SupervisorTimingInput
         "interval_ms": design.interval,
         "lease_ms": design.lease,
         "tick_timeout_ms": design.tick_timeout,
+        "tick_period_ms": design.tick_period,
+        "unattended_ticks": float(design.unattended_ticks),
     }
 
 

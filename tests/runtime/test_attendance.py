@@ -1,5 +1,7 @@
+import dataclasses
 import json
 import threading
+import time
 
 import pytest
 from hypothesis import given
@@ -92,3 +94,53 @@ def test_a_paused_reader_raises_no_alarm(tmp_path, monkeypatch, stamped_at):
     assert (
         leaseproof.loop_attendance(tmp_path, leaseproof.Loop("a", auto_tick=True), {}) == "attended"
     )
+
+
+def test_each_spelling_of_a_loop_reads_alike(tmp_path):
+    loop = leaseproof.add_loop(tmp_path, "a", tick_ms=1000)
+    leaseproof.stamp_executor_heartbeat(tmp_path, "a", holder="h", fencing_token=1, at=0)
+    for form in (
+        json.loads((tmp_path / "loops/a/loop.json").read_text()),
+        dataclasses.asdict(loop),
+        {"ID": "a", "Status": "active", "Policy": {"auto-tick": True, "TickMS": 1000}},
+    ):
+        readings = [leaseproof.loop_attendance(tmp_path, form, {}, now) for now in (3000, 3001)]
+        assert readings == ["attended", "unattended"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"status": "Active"}, "Active"),
+        ({"status": "waiting_agent"}, "waiting_agent"),
+        ({"policy": {"autoTick": "true"}}, "auto_tick"),
+        ({"policy": {"autoTick": True, "tickMs": "5s"}}, "tick_ms"),
+        ({"policy": {"autoTick": True, "tickSeconds": 5}}, "tickseconds"),
+        ({"policy": {"autoTik": True}}, "autotik"),
+        ({"policy": {"autoTick": True, "auto_tick": False}}, "two values"),
+    ],
+)
+def test_a_loop_in_doubt_is_refused_by_name(tmp_path, changes, named):
+    leaseproof.add_loop(tmp_path, "a")
+    path = tmp_path / "loops/a/loop.json"
+    record = json.loads(path.read_text()) | changes
+    with pytest.raises(ValueError, match=named):
+        leaseproof.loop_attendance(tmp_path, record)
+    path.write_text(json.dumps(record))
+    assert named in leaseproof.run_supervisor_beat(tmp_path, env={}).errored[0].error
+
+
+def test_a_word_for_auto_tick_does_not_pause_a_loop(tmp_path):
+    with pytest.raises(leaseproof.LoopRegistryError, match="auto_tick"):
+        leaseproof.add_loop(tmp_path, "a", auto_tick="true")
+    leaseproof.add_loop(tmp_path, "a")
+    with pytest.raises(leaseproof.LoopRegistryError, match="auto_tick"):
+        leaseproof.update_loop(tmp_path, "a", auto_tick=1)
+
+
+@pytest.mark.parametrize("clock", [time.time, time.time_ns])
+def test_a_time_in_another_unit_is_refused(tmp_path, clock):
+    with pytest.raises(ValueError, match="seconds"):
+        leaseproof.stamp_executor_heartbeat(tmp_path, "a", holder="h", fencing_token=1, at=clock())
+    with pytest.raises(ValueError, match="seconds"):
+        leaseproof.loop_attendance(tmp_path, leaseproof.Loop("a"), now=clock())

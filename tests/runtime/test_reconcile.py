@@ -1,5 +1,7 @@
 import asyncio
+import json
 import math
+import sqlite3
 import threading
 import time
 from concurrent.futures import Future
@@ -172,6 +174,15 @@ def test_with_no_timeout_a_probe_runs_on_the_callers_thread():
         ({"lock_started_at": math.nan}, ValueError),
         ({"now": lambda: math.nan}, ValueError),
         ({"lock_started_at": time.time()}, ValueError),
+        ({"lock_started_at": time.time(), "now": lambda: time.time() * 1000}, ValueError),
+        ({"lock_started_at": time.time(), "now": time.time}, ValueError),
+        ({"lock_started_at": time.time() * 1000, "now": time.time_ns}, ValueError),
+        ({"lock_started_at": time.time_ns()}, ValueError),
+        ({"lock_started_at": time.monotonic() * 1000}, ValueError),
+        ({"lock_started_at": "2027-01-05T10:00:00Z"}, ValueError),
+        ({"probe_session": lambda session_id: LIVE}, TypeError),
+        ({"probe_sandbox": lambda: {"status": "absent"}, "probe_session": None}, TypeError),
+        ({"probe_session": lambda: LIVE | {"diagnostics": "fine"}}, TypeError),
         ({"grace_ms": -1}, ValueError),
         ({"grace": 1}, TypeError),
         ({"probe_sandbox": RUNNING}, TypeError),
@@ -184,6 +195,64 @@ def test_with_no_timeout_a_probe_runs_on_the_callers_thread():
 def test_a_mistake_raises_and_releases_nothing(changes, error):
     with pytest.raises(error):
         reconcile(release=lambda _: pytest.fail("released"), **changes)
+
+
+def raising(error, form):
+    def probe():
+        raise error
+
+    async def later():
+        probe()
+
+    return later if form == "async" else probe
+
+
+@pytest.mark.parametrize("form", ["sync", "async"])
+@pytest.mark.parametrize("timeout_ms", [10_000, math.inf])
+@pytest.mark.parametrize(
+    "error",
+    [
+        *(kind("oops") for kind in (TypeError, AttributeError, NameError, KeyError, ValueError)),
+        *(kind("oops") for kind in (ImportError, AssertionError, NotImplementedError, SystemExit)),
+        sqlite3.ProgrammingError("made in another thread"),
+        RuntimeError("Event loop is closed"),
+        ExceptionGroup("tasks", [OSError(), TypeError()]),
+    ],
+    ids=repr,
+)
+def test_a_bug_in_a_probe_reaches_the_caller(error, timeout_ms, form):
+    with pytest.raises(type(error)):
+        reconcile(
+            probe_session=raising(error, form),
+            probe_timeout_ms=timeout_ms,
+            release=lambda _: pytest.fail("released"),
+        )
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        ConnectionResetError(),
+        Exception("503"),
+        RuntimeError("the sandbox is gone"),
+        json.JSONDecodeError("a proxy's error page", "<", 0),
+        type("NotFound", (KeyError,), {})(),
+        ExceptionGroup("tasks", [OSError()]),
+    ],
+    ids=repr,
+)
+def test_a_failure_of_a_probe_counts_as_unreachable(error):
+    assert reconcile(probe_session=raising(error, "sync")).released
+
+
+def test_an_async_probe_that_belongs_to_another_loop_releases_nothing():
+    async def probe():
+        await other.create_future()
+
+    other = asyncio.new_event_loop()
+    with pytest.raises(RuntimeError, match="different loop"):
+        reconcile(probe_session=probe, release=lambda _: pytest.fail("released"))
+    other.close()
 
 
 def test_an_async_probe_is_not_starved_by_the_blocking_form():

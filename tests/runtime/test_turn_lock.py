@@ -129,3 +129,8 @@ def test_a_holder_that_is_cut_short_leaves_the_lock_if_its_turn_may_go_on(
         with lock.hold():
             raise KeyboardInterrupt
     assert (store.read(lock.name).age_ms is not None) == outlives
+
+
+def test_a_probe_with_the_wrong_signature_is_refused_before_any_turn(store):
+    with pytest.raises(TypeError, match=r"probe_session.*session_id"):
+        TurnLock(store, "thread-7", probe_sandbox=dict, probe_session=lambda session_id: {})

@@ -3,9 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
-
-from leaseproof.supervisor.timing import DEFAULT_TICK_PERIOD_MS
+from typing import Literal
 
 KILL_SWITCH = "H2A_LOOP_AUTOTICK_OFF"
 LIVE_STATUSES = (
@@ -27,7 +25,8 @@ class Loop:
     id: str
     status: str = "active"
     auto_tick: bool = False
-    tick_ms: float = DEFAULT_TICK_PERIOD_MS
+    tick_ms: float | None = None
+    """Its own period. With none, it has the timing file's `tick_period`."""
     command: tuple[str, ...] = ()
     call: str | None = None
     """A function, as "package.module:name"."""
@@ -39,15 +38,6 @@ def is_positive(number: object) -> bool:
     return type(number) in (int, float) and 0 < number < math.inf  # type: ignore[operator]
 
 
-def as_loop(record: Loop | Mapping[str, Any]) -> Loop:
-    """A mapping has `id`, `status`, and a `policy` with `auto_tick` and `tick_ms`."""
-    if isinstance(record, Loop):
-        return record
-    policy = record.get("policy") or {}
-    tick_ms = policy["tick_ms"] if is_positive(policy.get("tick_ms")) else DEFAULT_TICK_PERIOD_MS
-    return Loop(record["id"], record.get("status", ""), policy.get("auto_tick") is True, tick_ms)
-
-
 def is_frozen(env: Mapping[str, str]) -> bool:
     return env.get(KILL_SWITCH, "").strip().lower() not in ("", "0", "false")
 
@@ -57,11 +47,16 @@ def is_eligible(loop: Loop, env: Mapping[str, str]) -> bool:
 
 
 def attendance(
-    loop: Loop, env: Mapping[str, str], stamped_at: float | None, now: float, k: float
+    loop: Loop,
+    env: Mapping[str, str],
+    stamped_at: float | None,
+    now: float,
+    tick_ms: float,
+    k: float,
 ) -> LoopAttendance:
     if not is_eligible(loop, env):
         return "not-applicable"
     # A stamp from far in the future proves a wrong clock, not a tick.
-    if stamped_at is not None and -loop.tick_ms <= now - stamped_at <= k * loop.tick_ms:
+    if stamped_at is not None and -tick_ms <= now - stamped_at <= k * tick_ms:
         return "attended"
     return "unattended"

@@ -115,6 +115,7 @@ class Supervisor:
             is_draining=self._is_draining,
         )
         self._options = options
+        self._expects_one_loop = options.get("loops") == 1
         self._open_store = open_store
         self._store = options.get("store")
         if not isinstance(self._store, LeaseStore | None):
@@ -170,6 +171,13 @@ class Supervisor:
             return SupervisorBeatSummary(errored=[LoopError("", describe(error))])
         summary.errored.extend(LoopError(*each) for each in listed if not isinstance(each, Loop))
         loops = [each for each in listed if isinstance(each, Loop) and is_eligible(each, setup.env)]
+        if self._expects_one_loop and len(loops) > 1:
+            self._expects_one_loop = False
+            log.warning(
+                "the timing has loops = 1 and there are %d, so false alarms are not ruled out; "
+                "raise loops in [supervisor], and run `leaseproof check`",
+                len(loops),
+            )
         try:
             shifts = await self._work_on(loops)
             if is_last:

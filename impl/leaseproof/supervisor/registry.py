@@ -12,7 +12,8 @@ from urllib.parse import unquote
 
 from leaseproof.errors import RedactedError
 from leaseproof.stores.requests import WhileLocked
-from leaseproof.supervisor.attendance import LIVE_STATUSES, TERMINAL_STATUSES, Loop, as_loop
+from leaseproof.supervisor.attendance import Loop
+from leaseproof.supervisor.records import parse_loop, valid_loop
 from leaseproof.supervisor.root import (
     Root,
     folder_name,
@@ -24,7 +25,6 @@ from leaseproof.supervisor.root import (
     sync_folders,
 )
 from leaseproof.supervisor.stamps import loop_executor_heartbeat_path
-from leaseproof.supervisor.timing import DEFAULT_TICK_PERIOD_MS
 from leaseproof.timing import whole_ms
 
 FORMAT_VERSION = 1
@@ -47,7 +47,7 @@ def add_loop(
     *,
     command: Sequence[str] = (),
     call: str | None = None,
-    tick_ms: int = DEFAULT_TICK_PERIOD_MS,
+    tick_ms: int | None = None,
     auto_tick: bool = True,
     status: str = "active",
 ) -> Loop:
@@ -57,8 +57,8 @@ def add_loop(
     if call is not None and (command or not re.fullmatch(r"[\w.]+:[\w.]+", call)):
         raise LoopRegistryError('give either a command, or a call like "package.module:function"')
     folder = str(Path.cwd()) if command or call else None
-    period_ms = whole_ms("tick_ms", tick_ms)
-    loop = Loop(loop_id, _valid(status), auto_tick is True, period_ms, tuple(command), call, folder)
+    period_ms = None if tick_ms is None else whole_ms("tick_ms", tick_ms)
+    loop = _valid(Loop(loop_id, status, auto_tick, period_ms, tuple(command), call, folder))
 
     def add() -> Loop:
         if (loop_folder(root, loop_id) / _FILE).exists():
@@ -79,10 +79,10 @@ def update_loop(
         loop = _existing(root, loop_id)
         changed = dataclasses.replace(
             loop,
-            auto_tick=loop.auto_tick if auto_tick is None else auto_tick is True,
-            status=loop.status if status is None else _valid(status),
+            auto_tick=loop.auto_tick if auto_tick is None else auto_tick,
+            status=loop.status if status is None else status,
         )
-        return _write(root, changed)
+        return _write(root, _valid(changed))
 
     _existing(root, loop_id)  # before the store is opened, so that a wrong root is not made
     return _locked(root, loop_id, update)
@@ -143,9 +143,8 @@ def _parse(record: Any) -> Loop:
     match record:
         case {"format": version} if version != FORMAT_VERSION:
             raise ValueError(f"it has format {version!r}; upgrade leaseproof")
-        case {"id": str(), "status": str(), "policy": dict(policy)}:
-            snake = {"auto_tick": policy.get("autoTick"), "tick_ms": policy.get("tickMs")}
-            loop = as_loop(record | {"policy": snake})
+        case {"id": str(), "status": str(), "policy": dict()}:
+            loop = parse_loop(record)
         case _:
             raise ValueError("it needs an id, a status and a policy")
     match record.get("command", []), record.get("call"), record.get("folder"):
@@ -189,8 +188,8 @@ def _missing(root: Root, loop_id: str) -> LoopRegistryError:
     return LoopRegistryError(f"there is no loop {loop_id!r} under {os.fspath(root)}")
 
 
-def _valid(status: str) -> str:
-    if status not in LIVE_STATUSES + TERMINAL_STATUSES:
-        known = ", ".join(LIVE_STATUSES + TERMINAL_STATUSES)
-        raise LoopRegistryError(f"{status!r} is not a status; use one of {known}")
-    return status
+def _valid(loop: Loop) -> Loop:
+    try:
+        return valid_loop(loop)
+    except ValueError as error:
+        raise LoopRegistryError(str(error)) from None

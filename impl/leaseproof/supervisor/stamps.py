@@ -7,7 +7,7 @@ import json
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,9 @@ from leaseproof.clock import wall_ms
 from leaseproof.errors import ExecutionOwnershipError
 from leaseproof.passwords import redacted
 from leaseproof.stores.base import LeaseStore
-from leaseproof.stores.requests import LeaseStatus, WhileLocked
-from leaseproof.supervisor.attendance import Loop, LoopAttendance, as_loop, attendance, is_positive
+from leaseproof.stores.requests import DEFAULT_TIMEOUT_MS, LeaseStatus, Read, WhileLocked
+from leaseproof.supervisor.attendance import Loop, LoopAttendance, attendance, is_positive
+from leaseproof.supervisor.records import as_loop
 from leaseproof.supervisor.root import (
     Root,
     lease_name,
@@ -26,11 +27,13 @@ from leaseproof.supervisor.root import (
     read_text,
     replace_text,
 )
-from leaseproof.supervisor.timing import DEFAULT_UNATTENDED_TICKS
+from leaseproof.supervisor.timing import DEFAULT_TICK_PERIOD_MS, DEFAULT_UNATTENDED_TICKS
+from leaseproof.timing import epoch_ms
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MS = timedelta(milliseconds=1)
 _LARGEST_STAMP = 64 * 1024
+_WINDOW_KEYS = {"tickPeriodMs": "tick_period_ms", "unattendedTicks": "unattended_ticks"}
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,15 @@ class ExecutorHeartbeat:
     at: str
     holder: str
     fencing_token: int
+    tick_period_ms: float = field(default=DEFAULT_TICK_PERIOD_MS, repr=False)
+    unattended_ticks: float = field(default=DEFAULT_UNATTENDED_TICKS, repr=False)
+    """The last two are its supervisor's, so that a reader needs no timing file."""
 
     @classmethod
     def of(cls, at_ms: float, holder: str, fencing_token: int) -> ExecutorHeartbeat:
-        at = (_EPOCH + math.floor(at_ms) * _MS).isoformat(timespec="milliseconds")
+        at = (_EPOCH + math.floor(epoch_ms("a stamp's time", at_ms)) * _MS).isoformat(
+            timespec="milliseconds"
+        )
         return cls(at.replace("+00:00", "Z"), holder, fencing_token)
 
     @property
@@ -50,6 +58,9 @@ class ExecutorHeartbeat:
 
     def text(self) -> str:
         fields = {"at": self.at, "holder": self.holder, "fencingToken": self.fencing_token}
+        for key, name in _WINDOW_KEYS.items():
+            if getattr(self, name) != getattr(ExecutorHeartbeat, name):
+                fields[key] = getattr(self, name)
         return json.dumps(fields)
 
 
@@ -58,20 +69,31 @@ def loop_executor_heartbeat_path(root: Root, loop_id: str) -> Path:
 
 
 def read_executor_heartbeat(
-    root: Root, loop_id: str, *, store: LeaseStore | None = None
+    root: Root,
+    loop_id: str,
+    *,
+    store: LeaseStore | None = None,
+    timeout_ms: float = DEFAULT_TIMEOUT_MS,
 ) -> ExecutorHeartbeat | None:
     """None if it is missing or malformed. A time with no zone is malformed.
 
-    Give the supervisors' `store`, if they have one. If that does not answer, it raises.
+    Give the supervisors' `store`, if they have one. If that is silent for `timeout_ms`, it raises.
     """
     path = loop_executor_heartbeat_path(root, loop_id)
-    kept = store.read(lease_name(loop_id)).stamp or "" if store and store.is_remote else None
+    kept = None
+    if store and store.is_remote:
+        request = Read(lease_name(loop_id), timeout_ms=timeout_ms)
+        kept = store.host.drive(lambda: store.submit(request)).stamp or ""
     try:
         match json.loads(read_text(path, _LARGEST_STAMP) if kept is None else kept):
-            case {"at": str(at), "holder": str(holder), "fencingToken": token}:
+            case {"at": str(at), "holder": str(holder), "fencingToken": token, **rest}:
+                window: dict[str, Any] = {
+                    name: rest[key] for key, name in _WINDOW_KEYS.items() if key in rest
+                }
                 is_number = type(token) in (int, float) and abs(token) < math.inf
-                if is_number and datetime.fromisoformat(at).tzinfo:
-                    return ExecutorHeartbeat(at, holder, token)
+                has_window = all(map(is_positive, window.values()))
+                if is_number and has_window and datetime.fromisoformat(at).tzinfo:
+                    return ExecutorHeartbeat(at, holder, token, **window)
     except OSError, ValueError, RecursionError:
         pass
     return None
@@ -115,20 +137,26 @@ def loop_attendance(
     k: float | None = None,
     *,
     store: LeaseStore | None = None,
+    timeout_ms: float = DEFAULT_TIMEOUT_MS,
 ) -> LoopAttendance:
-    """Whether an eligible loop was ticked within `k` of its periods. It needs no supervisor."""
-    k = DEFAULT_UNATTENDED_TICKS if k is None else k
-    if k != 0 and not is_positive(k):
+    """Whether an eligible loop was ticked within `k` of its periods. It needs no supervisor.
+
+    Where the loop has no period, or no `k` is given, it takes those that its stamp records.
+    """
+    if k is not None and k != 0 and not is_positive(k):
         raise ValueError(f"k must be a number of zero or more, not {redacted(repr(k))}")
-    if not isinstance(loop, Loop | Mapping):
-        raise TypeError(
-            f"loop must be a Loop, as from read_loop(root, id), not a {type(loop).__name__}"
-        )
     loop = as_loop(loop)
-    before = wall_ms() if now is None else now
-    stamp = read_executor_heartbeat(root, loop.id, store=store)
+    before = wall_ms() if now is None else epoch_ms("now", now)
+    stamp = read_executor_heartbeat(root, loop.id, store=store, timeout_ms=timeout_ms)
     after = wall_ms() if now is None else now
     stamped_at = stamp.at_ms if stamp else None
     # The stamp was read at some time in between. A pause here must raise no alarm.
     read_at = min(max(before, stamped_at or before), after)
-    return attendance(loop, os.environ if env is None else env, stamped_at, read_at, k)
+    if k is None:
+        k = stamp.unattended_ticks if stamp else DEFAULT_UNATTENDED_TICKS
+    env = os.environ if env is None else env
+    return attendance(loop, env, stamped_at, read_at, period_ms(loop, stamp), k)
+
+
+def period_ms(loop: Loop, stamp: ExecutorHeartbeat | None) -> float:
+    return loop.tick_ms or (stamp.tick_period_ms if stamp else DEFAULT_TICK_PERIOD_MS)

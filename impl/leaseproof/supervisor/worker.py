@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from leaseproof import events
 from leaseproof.caller import Caller, Job
 from leaseproof.errors import MayLingerError
 from leaseproof.stores.base import LeaseStore
-from leaseproof.stores.requests import Acquire, Release, Renew, Write, new_lease_id
+from leaseproof.stores.requests import Acquire, Release, Renew, Request, Write, new_lease_id
 from leaseproof.supervisor.attendance import Loop, is_eligible
 from leaseproof.supervisor.registry import read_loop
 from leaseproof.supervisor.root import Root, lease_name
@@ -75,7 +75,7 @@ class ShiftWorker:
             party=setup.holder,
             usable_ms=setup.timing.tick_timeout_ms,
         )
-        self._store.submit(request).add_done_callback(self._on_reply)
+        self._submit(request).add_done_callback(self._on_reply)
         self._on_time()
 
     def _on_time(self) -> None:
@@ -133,7 +133,7 @@ class ShiftWorker:
                     self._setup.timing.lease_ms,
                     self._setup.timing.tick_timeout_ms,
                 )
-                self._store.submit(
+                self._submit(
                     Renew(self._name, self._lease_id, self._token, lease_ms, usable_ms=usable_ms)
                 )
             case Effect.RELEASE if self._may_linger():  # the lease is left to expire
@@ -150,17 +150,22 @@ class ShiftWorker:
                 if self.shift.outcome == "locked":
                     self._on_finish(self)
 
+    def _submit[T](self, request: Request[T]) -> Future[T]:
+        """The model has one timeout for requests, and `check` holds `store_latency` below it."""
+        request.timeout_ms = self._setup.timing.tick_timeout_ms
+        return self._store.submit(request)
+
     def _release(self, request: Release) -> None:
         if self._trail:
             self._trail.emit("release")
-        self._store.submit(request).add_done_callback(self._on_released)
+        self._submit(request).add_done_callback(self._on_released)
 
     def _write(self, value: str) -> None:
         store, request = self._store, Write(self._name, self._token, value)
         if self._trail:
-            store.host.wait(self._trail.write(lambda: store.submit(request)))
+            store.host.wait(self._trail.write(lambda: self._submit(request)))
         else:
-            store.write(self._name, self._token, value)
+            store.host.drive(lambda: self._submit(request))
 
     def _may_linger(self) -> bool:
         ended = self._job.ended
@@ -194,12 +199,15 @@ class ShiftWorker:
         return tick.run(setup.run_tick_fn)
 
     def _stamping_release(self) -> Release:
-        setup = self._setup
+        setup, timing = self._setup, self._setup.timing
         try:
             stamp = ExecutorHeartbeat.of(setup.wall_ms(), setup.holder, self._token)
         except Exception:
             log.exception("could not read the clock to stamp the loop %r", self.loop.id)
             return Release(self._name, self._lease_id)
+        stamp = replace(
+            stamp, tick_period_ms=timing.tick_period_ms, unattended_ticks=timing.unattended_ticks
+        )
 
         def write() -> None:
             try:
@@ -208,7 +216,7 @@ class ShiftWorker:
                 log.warning("could not stamp the loop %r: %s", self.loop.id, error)
 
         # Else each of a dozen supervisors would tick the loop in every interval.
-        reserve_ms = int(min(setup.timing.interval_ms, self.loop.tick_ms))
+        reserve_ms = int(min(timing.interval_ms, self.loop.tick_ms or timing.tick_period_ms))
         if self._store.is_remote:
             return Release(self._name, self._lease_id, None, setup.holder, reserve_ms, stamp.text())
         return Release(self._name, self._lease_id, write, setup.holder, reserve_ms)

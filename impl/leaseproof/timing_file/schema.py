@@ -18,7 +18,6 @@ from leaseproof.timing import (
     Pace,
     ResolvedHeartbeatTiming,
     resolve_heartbeat_timing,
-    whole_ms,
 )
 from leaseproof.timing_file import quantities
 from leaseproof.timing_file.keys import (
@@ -154,7 +153,6 @@ class Supervisor(ProtocolSection):
     flaws: tuple[Annotated[SupervisorFlaw, WORD], ...] = ()
 
     def timing(self) -> SupervisorTimingInput:
-        whole_ms("tick_period", self.tick_period)
         if math.ceil(self.tick_period * self.unattended_ticks) > quantities.LONGEST_MS:
             problem = "that many tick periods are longer than the limit of 3650 days"
             raise InvalidTimingError("unattended_ticks", problem, "lower it")
@@ -163,9 +161,11 @@ class Supervisor(ProtocolSection):
                 "interval_ms": self.interval,
                 "lease_ms": self.lease,
                 "tick_timeout_ms": self.tick_timeout,
+                "tick_period_ms": self.tick_period,
+                "unattended_ticks": float(self.unattended_ticks),
             }
         )
-        return cast(SupervisorTimingInput, dataclasses.asdict(timing))
+        return cast(SupervisorTimingInput, dataclasses.asdict(timing) | {"loops": self.loops})
 
     def in_force(self) -> dict[str, Any]:
         timing = dict(self.timing())
@@ -181,13 +181,18 @@ class TurnLock(ProtocolSection):
     ttl: Duration = TurnLockTiming.ttl_ms
     grace: Duration = TurnLockTiming.grace_ms
     terminal_grace: Duration = TurnLockTiming.terminal_grace_ms
+    probe_timeout: Duration = TurnLockTiming.probe_timeout_ms
     guard: Annotated[Literal["heartbeat", "none"], WORD] = "heartbeat"
     fence: Annotated[Literal["token", "timestamp"], WORD] = "token"
     flaws: tuple[Annotated[TurnLockFlaw, WORD], ...] = ()
 
     def timing(self, guard: ResolvedHeartbeatTiming | None = None) -> TurnLockTiming:
         return TurnLockTiming(
-            guard=guard, ttl_ms=self.ttl, grace_ms=self.grace, terminal_grace_ms=self.terminal_grace
+            guard=guard,
+            ttl_ms=self.ttl,
+            grace_ms=self.grace,
+            terminal_grace_ms=self.terminal_grace,
+            probe_timeout_ms=self.probe_timeout,
         )
 
     def assumptions_needed(self) -> list[str]:
@@ -246,7 +251,12 @@ class TimingFile(_OtherSystems):
         guarded = self.turn_lock.guard == "heartbeat"
         timing = self.turn_lock.timing(self.heartbeat_timing() if guarded else None)
         outlives = self.assume.turn_outlives_holder is not False
-        return dataclasses.replace(timing, turn_outlives_holder=outlives)
+        # Twice over, so that no clock's drift cuts a healthy request short.
+        round_trip_ms = 2 * ((self.assume.store_latency or 0) + (self.assume.pause or 0))
+        timeout_ms = max(timing.request_timeout_ms, math.ceil(min(round_trip_ms, timing.ttl_ms)))
+        return dataclasses.replace(
+            timing, turn_outlives_holder=outlives, request_timeout_ms=timeout_ms
+        )
 
 
 SECTIONS: dict[str, type[Section]] = {

@@ -19,12 +19,12 @@ from leaseproof.turn_lock.reconcile import (
     ReconcileStaleTurnLockOptions,
     ReconcileStaleTurnLockResult,
     ReleaseFence,
+    check_probes,
     reconcile,
 )
 from leaseproof.turn_lock.timing import TurnLockTiming
 
 _DEFAULT_TIMING = TurnLockTiming()
-_UNGUARDED_ATTEMPT_MS = 5000
 
 
 class TurnLock:
@@ -39,9 +39,12 @@ class TurnLock:
             raise TypeError(f"timing must be a TurnLockTiming, not a {type(timing).__name__}")
         timing.require_safe()
         check_keywords(probes, ProbeOptions)
+        check_probes(probes)
         self.name = valid_name(f"turn:{valid_name(scope)}")
         self._store = store
         self._timing = timing
+        if probes.get("probe_timeout_ms") is None:
+            probes["probe_timeout_ms"] = timing.probe_timeout_ms
         self._probes = probes
         self._context = {"scope": scope, **(probes.get("context") or {})}
 
@@ -61,12 +64,16 @@ class TurnLock:
         return await self._reconcile(this_task(self._store.host))
 
     async def _reconcile(self, caller: Caller) -> ReconcileStaleTurnLockResult:
-        status = await caller.wait(self._store.submit(Read(self.name, self._timing.ttl_ms)))
+        guard = self._timing.guard
+        attempt_ms = min(guard.attempt_timeout_ms, guard.lease_duration_ms) if guard else 0
+        timeout_ms = max(self._timing.request_timeout_ms, attempt_ms)
+        read = Read(self.name, self._timing.ttl_ms, timeout_ms=timeout_ms)
+        status = await caller.wait(self._store.submit(read))
         if status.age_ms is None:
             return ReconcileStaleTurnLockResult(False, {"lock_held": False})
 
         def release(_: ReleaseFence) -> Any:
-            reply = self._store.submit(Break(self.name, status.token))
+            reply = self._store.submit(Break(self.name, status.token, timeout_ms=timeout_ms))
             return caller.wait(reply) if caller.loop else caller.host.wait(reply)
 
         # The age is the store's own, so that no two hosts' clocks are compared.
@@ -84,7 +91,7 @@ class TurnLock:
         return await reconcile(caller, options)
 
     def _attempt(self, wait_ms: float) -> Hold:
-        timing = self._timing.guard or _never_renewed(self._timing.ttl_ms)
+        timing = self._timing.guard or _never_renewed(self._timing)
         # A turn whose holder was cut short may run on in its sandbox. Only the probes can tell.
         return Hold(
             self._store,
@@ -107,8 +114,9 @@ class TurnLock:
         return self._store.submit(request)
 
 
-def _never_renewed(ttl_ms: int) -> ResolvedHeartbeatTiming:
-    return resolve_heartbeat_timing(ttl_ms, ttl_ms - 1, 0, attempt_timeout_ms=_UNGUARDED_ATTEMPT_MS)
+def _never_renewed(timing: TurnLockTiming) -> ResolvedHeartbeatTiming:
+    ttl_ms, attempt_ms = timing.ttl_ms, timing.request_timeout_ms
+    return resolve_heartbeat_timing(ttl_ms, ttl_ms - 1, 0, attempt_timeout_ms=attempt_ms)
 
 
 class Turn:

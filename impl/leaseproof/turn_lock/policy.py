@@ -9,7 +9,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from leaseproof.errors import describe
 
@@ -71,7 +71,9 @@ def from_session(answer: object) -> Evidence:
         case {"reachable": False, **rest}:
             return _unreachable("SESSION_UNREACHABLE", session_probe_error=rest.get("reason"))
         case {"reachable": True, "terminal": bool(terminal), **rest}:
-            given: Any = rest.get("diagnostics") or {}
+            given = rest.get("diagnostics") or {}
+            if not isinstance(given, Mapping):
+                raise _nonsense("probe_session", answer, "its diagnostics as a dict")
             extra = {key: value for key, value in given.items() if key not in _POLICY_KEYS}
             facts = {**extra, "sandbox_reachable": True, "session_terminal": terminal}
             return Evidence("terminal" if terminal else "live", facts)

@@ -10,21 +10,22 @@ from leaseproof.caller import Caller, Job, check_keywords, complete, this_task
 from leaseproof.clock import wall_ms
 from leaseproof.futures import resolve, running_loop, uncancellable
 from leaseproof.host import ThisProcess
-from leaseproof.passwords import redacted
 from leaseproof.timers import HeartbeatTimer, log
-from leaseproof.timing import finite_ms, whole_ms
+from leaseproof.timing import epoch_ms, whole_ms
 from leaseproof.turn_lock import policy
+from leaseproof.turn_lock.mistakes import check_probe, is_mistake
 from leaseproof.turn_lock.policy import (
     Diagnostics,
     StaleTurnLockSandboxProbeResult,
     StaleTurnLockSessionProbeResult,
 )
 from leaseproof.turn_lock.timing import (
+    DEFAULT_PROBE_TIMEOUT_MS,
     DEFAULT_STALE_TURN_LOCK_GRACE_MS,
     DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS,
 )
 
-DEFAULT_PROBE_TIMEOUT_MS = 10_000
+_LONGEST_AGE_MS = 10 * 365 * 86_400_000
 _TIMEOUT_SLICES = 20
 
 ProbeSandbox = Callable[
@@ -70,8 +71,9 @@ class ReconcileStaleTurnLockResult:
     diagnostics: Diagnostics
 
 
-class _WrongFormError(RuntimeError):
-    pass
+def check_probes(probes: ProbeOptions) -> None:
+    check_probe("probe_sandbox", probes["probe_sandbox"])
+    check_probe("probe_session", probes["probe_session"])
 
 
 def reconcile_stale_turn_lock(
@@ -80,7 +82,7 @@ def reconcile_stale_turn_lock(
     """Decide whether a held lock is stale and, if so, release it.
 
     Each probe runs on a thread of its own, and counts as failed after `probe_timeout_ms`.
-    An error from `release` propagates.
+    An error from `release` propagates, and so does a probe's bug, such as a `TypeError`.
     """
     return complete(reconcile(Caller(ThisProcess()), options))
 
@@ -96,6 +98,7 @@ async def reconcile(
     caller: Caller, options: ReconcileStaleTurnLockOptions
 ) -> ReconcileStaleTurnLockResult:
     check_keywords(options, ReconcileStaleTurnLockOptions)
+    check_probes(options)
     grace_ms = whole_ms(
         "grace_ms", options.get("grace_ms"), default=DEFAULT_STALE_TURN_LOCK_GRACE_MS, least=0
     )
@@ -108,11 +111,14 @@ async def reconcile(
     timeout_ms = options.get("probe_timeout_ms")
     if timeout_ms != math.inf:
         timeout_ms = whole_ms("probe_timeout_ms", timeout_ms, default=DEFAULT_PROBE_TIMEOUT_MS)
-    started_at = finite_ms("lock_started_at", options["lock_started_at"])
-    observed_at = finite_ms("now()", (options.get("now") or wall_ms)())
-    # Such a lock would look decades old, and be released on the first failed probe.
-    if not options.get("now") and 0.5 < started_at * 1000 / observed_at < 2:
-        raise ValueError(f"lock_started_at is {started_at}, in seconds; give milliseconds")
+    started_at = epoch_ms("lock_started_at", options["lock_started_at"])
+    observed_at = epoch_ms("now()", (options.get("now") or wall_ms)())
+    # A lock that looks decades old would be released on the first failed probe. 0 has no unit.
+    if started_at and abs(observed_at - started_at) > _LONGEST_AGE_MS:
+        raise ValueError(
+            f"lock_started_at is {started_at} and the clock reads {observed_at}; "
+            "give both in milliseconds since 1970"
+        )
 
     evidence = policy.from_sandbox(await _ask(caller, options["probe_sandbox"], timeout_ms))
     evidence = evidence or policy.from_session(
@@ -133,8 +139,6 @@ async def reconcile(
 
 async def _ask(caller: Caller, probe: Callable[[], object], timeout_ms: float) -> object:
     """The probe's answer, or the error that stands for it."""
-    if not callable(probe):
-        raise TypeError(f"a probe must be a function, not {redacted(repr(probe)):.200}")
     # A coroutine may need the loop that we are blocking, and would then seem to have failed.
     blocks_a_loop = caller.loop is None and running_loop() is not None
 
@@ -143,11 +147,12 @@ async def _ask(caller: Caller, probe: Callable[[], object], timeout_ms: float) -
         if blocks_a_loop and inspect.isawaitable(answer):
             if inspect.iscoroutine(answer):
                 answer.close()
-            raise _WrongFormError("inside an event loop, async probes need the async form")
+            raise RuntimeError("inside an event loop, async probes need the async form")
         return answer
 
     answer = await _within(caller, checked, timeout_ms)
-    if isinstance(answer, _WrongFormError):
+    if isinstance(answer, BaseException) and is_mistake(answer):
+        answer.add_note("This is taken for a bug in the turn lock's probe, so the lock is kept.")
         raise answer
     return answer
 

@@ -8,6 +8,7 @@ from leaseproof.timing import ResolvedHeartbeatTiming, resolve_heartbeat_timing,
 DEFAULT_STALE_TURN_LOCK_GRACE_MS = 300_000
 DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS = 60_000
 DEFAULT_TURN_LOCK_TTL_MS = 1_800_000
+DEFAULT_PROBE_TIMEOUT_MS = 10_000
 _DEFAULT_GUARD = resolve_heartbeat_timing(30_000, pace="sent")
 
 
@@ -20,12 +21,19 @@ class TurnLockTiming:
     terminal_grace_ms: int = DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS
     turn_outlives_holder: bool = True
     """If so, a block that ends by an error or a cancellation leaves the lock to be reconciled."""
+    probe_timeout_ms: int = DEFAULT_PROBE_TIMEOUT_MS
+    request_timeout_ms: int = 5000
+    """For the requests that the guard does not time. A timing file raises it for a slow store."""
     assumed: Assumed | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         whole_ms("ttl", self.ttl_ms, least=2)
         whole_ms("grace", self.grace_ms, least=0)
         whole_ms("terminal_grace", self.terminal_grace_ms, least=0)
+        whole_ms("probe_timeout", self.probe_timeout_ms)
+        whole_ms("request_timeout", self.request_timeout_ms)
+        if not isinstance(self.turn_outlives_holder, bool):
+            raise TypeError("turn_outlives_holder must be True or False")
 
     def require_safe(self) -> None:
         """Raise `UnsafeTimingError` unless the guard or the graces keep turns apart."""

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from leaseproof_model import Span, Term, drifting, seconds
 
+ETCD_SLACK_MS = 2000
+"""A client that is new to a lease on etcd dates it by two readings, each in whole seconds."""
+
 
 class Assumptions(NamedTuple):
     pause: float
@@ -31,6 +34,10 @@ class Assumptions(NamedTuple):
             drifting(max(0, lease_ms - self.store_clock_step), self.clock_drift).earliest,
             drifting(lease_ms, self.clock_drift).latest + self.store_slack,
         )
+
+    def on_etcd(self) -> Assumptions:
+        slack_ms = drifting(ETCD_SLACK_MS, self.clock_drift).latest
+        return self._replace(store_slack=max(self.store_slack, slack_ms))
 
     def latest_end(self, setting: str, span: Span) -> Term:
         """The late end of a span from `on_store_clock`."""
@@ -63,3 +70,8 @@ class Assumptions(NamedTuple):
             return f"{name} {'' if value == math.inf else '<= '}{seconds(value)}"
 
         return [text(name) for name in names]
+
+
+def etcd_exception(bound_ms: float, on_etcd_ms: float) -> str:
+    """What to add to a bound that is too low for etcd."""
+    return f" (on etcd, {seconds(on_etcd_ms)})" if on_etcd_ms > bound_ms else ""

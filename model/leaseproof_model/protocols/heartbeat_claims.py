@@ -17,7 +17,7 @@ from leaseproof_model import (
     symbols,
     well_formed,
 )
-from leaseproof_model.protocols.assumptions import Assumptions
+from leaseproof_model.protocols.assumptions import Assumptions, etcd_exception
 from leaseproof_model.protocols.heartbeat import Bounds, Flaw, Heartbeat, Network
 from leaseproof_model.protocols.lease import DURABLE, HOSTILE, STEADY
 
@@ -232,6 +232,9 @@ class HeartbeatDesign:
             return timeout + retry
         return retry if b.retry.latest > b.attempt.latest else timeout
 
+    def takeover_on_etcd(self) -> float:
+        return self.assume.store_latency + self.assume.on_etcd().on_store_clock(self.lease).latest
+
     def _takeover(self) -> Claim:
         b = self.bounds()
         freed = [Term("store_latency", b.latency), self.assume.latest_end("lease", b.expiry)]
@@ -242,7 +245,8 @@ class HeartbeatDesign:
         return Claim(
             id="heartbeat.takeover",
             statement="once the work has ended or died, the lease is free within "
-            + seconds(b.takeover),
+            + seconds(b.takeover)
+            + etcd_exception(sum(term.ms for term in freed), self.takeover_on_etcd()),
             model=lambda _: model(1),
             scope=_ONE_OWNER,
             progress_lemmas=PROGRESS_LEMMAS,

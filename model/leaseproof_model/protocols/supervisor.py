@@ -38,7 +38,7 @@ class Bounds(NamedTuple):
 
     interval: Span
     tick: Span
-    """From sending the acquire to the tick's deadline."""
+    """From sending the acquire to the tick's deadline. It is also each request's timeout."""
     patience: Span
     """From sending the acquire until the reply to the release is no longer awaited."""
     expiry: Span

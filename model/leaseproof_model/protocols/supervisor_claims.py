@@ -43,6 +43,7 @@ _EXCLUSION_REMEDIES = {
     Flaw.DOUBLE_STEAL: "test and take an expired lease in one step of the store",
     Flaw.EMPTY_FILE: "create the lease with its content in one step",
 }
+_FILES_PERIOD = "the loop has no period of its own"
 _FENCING_REMEDIES = {Flaw.TOKEN_RESET: "keep the token counter when the lease is released"}
 
 
@@ -162,6 +163,7 @@ class SupervisorDesign:
         remedy = "read a stamp that is more than one period ahead as unattended"
         assumptions = [
             *self.assume.stated("clock_skew", "clock_drift"),
+            _FILES_PERIOD,
             "a tick lasts until its supervisor has read the clock for its stamp",
             HOSTILE,
         ]
@@ -214,6 +216,7 @@ class SupervisorDesign:
             assumptions=[
                 *self.assume.stated(*stated),
                 "no supervisor crashes or stops, the store is healthy, and ticks succeed in time",
+                _FILES_PERIOD,
                 "on_beat returns within the interval",
                 "clock_skew includes a stamp's rounding to whole milliseconds",
                 "other loops can prolong a beat" if self.loops > 1 else "there is one loop",

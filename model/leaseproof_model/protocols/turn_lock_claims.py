@@ -19,7 +19,7 @@ from leaseproof_model import (
     well_formed,
 )
 from leaseproof_model.protocols import heartbeat, heartbeat_claims
-from leaseproof_model.protocols.assumptions import Assumptions
+from leaseproof_model.protocols.assumptions import Assumptions, etcd_exception
 from leaseproof_model.protocols.guarded_turn_lock import GuardedTurnLock
 from leaseproof_model.protocols.heartbeat import Bounds
 from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
@@ -62,6 +62,8 @@ class TurnLockDesign:
     timestamp_fence: bool = False
     own_flaws: frozenset[Flaw] = frozenset()
     required_recovery: float = math.inf
+    probe_timeout: int = 10_000
+    """Only for the wording: in the model, a probe can time out at any moment if it can fail."""
 
     left_out: ClassVar[str] = (
         "Diagnostics, logging, what the turn does, and who asks for a reconciliation (anybody may, "
@@ -245,7 +247,8 @@ class TurnLockDesign:
             assumptions=[
                 *self.assume.stated(*stated, "clock_drift", "store_clock_step"),
                 *["probes may say anything, and any lock may be judged stale"] * guard_holds,
-                *["a probe that times out has failed"] * ("probes_can_fail" in stated),
+                *[f"a probe that is silent for {seconds(self.probe_timeout)} has failed"]
+                * ("probes_can_fail" in stated),
                 HOSTILE,
                 DURABLE,
             ],
@@ -335,6 +338,12 @@ class TurnLockDesign:
             for each in route
         ]
 
+    def recovery_on_etcd(self) -> float:
+        assume = self.assume.on_etcd()
+        guard = self.guard and dataclasses.replace(self.guard, assume=assume)
+        there = dataclasses.replace(self, assume=assume, guard=guard, required_recovery=math.inf)
+        return there.policy().recovery
+
     def _recovery(self) -> Claim:
         policy, options = self.policy(), self.options()._replace(timing_recovery=True)
         lemmas = [
@@ -358,10 +367,12 @@ class TurnLockDesign:
                 "a request lands within that latency or never",
                 "a turn's death ends the block that holds its lock",
             ]
+        own_ms = max(sum(term.ms for term in each.left) for each in conditions)
+        on_etcd = etcd_exception(max(own_ms, policy.recovery), self.recovery_on_etcd())
         return Claim(
             id="turn_lock.recovery",
-            statement=f"{seconds(policy.recovery)} after a turn's death, its lock is gone or "
-            "any reconciliation releases it",
+            statement=f"{seconds(policy.recovery)}{on_etcd} after a turn's death, its lock is gone "
+            "or any reconciliation releases it",
             model=self.model(options, owners=1, littered=expected),
             scope=_ONE_LOCKER,
             invariant="recovery",
@@ -370,7 +381,7 @@ class TurnLockDesign:
             assumptions=[
                 *self.assume.stated(*stated),
                 *assumptions,
-                "no probe calls a dead turn live",
+                "no probe calls a dead turn live, or has a bug",
                 STEADY,
             ],
             conditions=conditions,

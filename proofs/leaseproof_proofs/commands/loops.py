@@ -1,5 +1,6 @@
 """`leaseproof loops`: adds, lists, pauses and removes loops, and shows their attendance."""
 
+import dataclasses
 import os
 import shlex
 from argparse import Namespace
@@ -8,6 +9,8 @@ from typing import Any
 
 import leaseproof
 from leaseproof import LeaseStore, Loop, UnreadableLoop
+from leaseproof.stores.requests import DEFAULT_TIMEOUT_MS
+from leaseproof.supervisor.stamps import period_ms
 from leaseproof.timing_file.schema import Supervisor
 from leaseproof_proofs.commands.output import BadInputError, Output, printable, table
 from leaseproof_proofs.commands.shared_store import open_if_given
@@ -19,8 +22,9 @@ _UNATTENDED = 1
 def run(options: Namespace) -> Output:
     try:
         if options.action in (None, "list"):
-            with open_if_given(options.store) as store:
-                return _list(options.root, _settings(options), store)
+            settings = _settings(options)
+            with open_if_given(options.store, _timeout_ms(settings)) as store:
+                return _list(options.root, settings, store)
         _change(options)
     except leaseproof.TimingFileError:
         raise
@@ -30,22 +34,25 @@ def run(options: Namespace) -> Output:
     return Output([f"{done[options.action]} {printable(options.id)}"], {"id": options.id})
 
 
-def _settings(options: Namespace) -> Supervisor:
+def _settings(options: Namespace) -> Supervisor | None:
     file = optional_file(options.file, options.profile)
-    return (file.supervisor if file else None) or Supervisor()
+    return file.supervisor if file else None
+
+
+def _timeout_ms(settings: Supervisor | None) -> float:
+    return float(settings.in_force()["tick_timeout"] if settings else DEFAULT_TIMEOUT_MS)
 
 
 def _change(options: Namespace) -> None:
     if options.action == "add":
         if bool(options.words) == bool(options.call):
             raise BadInputError("give either `-- COMMAND ...` or --call MODULE:FUNCTION")
-        period_ms = _settings(options).tick_period if options.period is None else options.period
         leaseproof.add_loop(
             options.root,
             options.id,
             command=options.words,
             call=options.call,
-            tick_ms=period_ms,
+            tick_ms=options.period,
             auto_tick=not options.paused,
         )
     elif options.action == "remove":
@@ -62,7 +69,7 @@ def require_root(root: str) -> None:
         )
 
 
-def _list(root: str, settings: Supervisor, store: LeaseStore | None) -> Output:
+def _list(root: str, settings: Supervisor | None, store: LeaseStore | None) -> Output:
     require_root(root)
     rows = [_row(root, loop, settings, store) for loop in leaseproof.list_loops(root)]
     cells = [
@@ -75,20 +82,25 @@ def _list(root: str, settings: Supervisor, store: LeaseStore | None) -> Output:
 
 
 def _row(
-    root: str, loop: Loop | UnreadableLoop, settings: Supervisor, store: LeaseStore | None
+    root: str, loop: Loop | UnreadableLoop, settings: Supervisor | None, store: LeaseStore | None
 ) -> dict[str, Any]:
     if isinstance(loop, UnreadableLoop):
         facts = {"attendance": "unattended", "state": "unreadable", "last_tick": None}
         return {"id": loop.id, **facts, "runs": loop.error}
-    stamp = leaseproof.read_executor_heartbeat(root, loop.id, store=store)
-    k = float(settings.unattended_ticks)
+    timeout_ms = _timeout_ms(settings)
+    stamp = leaseproof.read_executor_heartbeat(root, loop.id, store=store, timeout_ms=timeout_ms)
+    k = float(settings.unattended_ticks) if settings else None
+    if settings and not loop.tick_ms:  # the file may have changed since the stamp
+        loop = dataclasses.replace(loop, tick_ms=settings.tick_period)
     return {
         "id": loop.id,
-        "attendance": leaseproof.loop_attendance(root, loop, os.environ, k=k, store=store),
+        "attendance": leaseproof.loop_attendance(
+            root, loop, os.environ, k=k, store=store, timeout_ms=timeout_ms
+        ),
         "state": loop.status if loop.auto_tick else "paused",
         "last_tick": stamp.at if stamp else None,
         "runs": loop.call or shlex.join(loop.command),
-        "tick_ms": loop.tick_ms,
+        "tick_ms": period_ms(loop, stamp),
         "holder": stamp.holder if stamp else None,
         "fencing_token": stamp.fencing_token if stamp else None,
     }

@@ -1,10 +1,11 @@
 """The store that a command's `--store` names."""
 
 import contextlib
+from collections.abc import Iterator
 
 import leaseproof
 from leaseproof.stores.memory import MemoryStore
-from leaseproof.stores.requests import valid_name
+from leaseproof.stores.requests import Read, valid_name
 from leaseproof_proofs.commands.output import BadInputError
 
 
@@ -22,9 +23,16 @@ def open_shared(
     return store
 
 
+@contextlib.contextmanager
 def open_if_given(
-    url: str | None, *, create: bool = False
-) -> contextlib.AbstractContextManager[leaseproof.LeaseStore | None]:
+    url: str | None, timeout_ms: float, *, create: bool = False
+) -> Iterator[leaseproof.LeaseStore | None]:
     if url == "":
         raise BadInputError("give --store a URL, or set LEASEPROOF_STORE")
-    return contextlib.nullcontext() if url is None else open_shared(url, create=create)
+    if url is None:
+        yield None
+        return
+    with open_shared(url, create=create, lazy=True) as store:
+        # A store that cannot be used is an error now, and a slow one gets the caller's timeout.
+        store.host.drive(lambda: store.submit(Read("loop:", timeout_ms=timeout_ms)))
+        yield store

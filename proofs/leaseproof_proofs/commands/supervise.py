@@ -37,7 +37,8 @@ def run(options: Namespace) -> Output:
     file, timing = optional_file(options.file, options.profile), SupervisorTimingInput()
     if file and (file.supervisor or options.file):
         timing = load_supervisor_timing(options.file, profile=options.profile)
-    resolve_supervisor_timing(timing)  # an unsafe one is refused before anything is touched
+    # An unsafe timing is refused before anything is touched.
+    timeout_ms = resolve_supervisor_timing(timing).tick_timeout_ms
     require_root(options.root)
     if options.store is None:
         open_store(options.root).close()  # a bad root is an error now, not in each beat
@@ -53,7 +54,7 @@ def run(options: Namespace) -> Output:
             lines = [json.dumps(asdict(summary) | {"errored": errors})]
         print(*lines, sep="\n", flush=True)
 
-    with open_if_given(options.store, create=True) as store:
+    with open_if_given(options.store, timeout_ms, create=True) as store:
         beats = run_loop_supervisor(
             options.root,
             **timing,

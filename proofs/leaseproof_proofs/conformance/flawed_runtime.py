@@ -88,8 +88,8 @@ def _token_reset(freed: Any, row: ledger.Row) -> Any:
     return freed(row)._replace(token=0)
 
 
-def _future_stamp(read: Any, loop: Any, env: Any, at: Any, now: float, k: float) -> Any:
-    return read(loop, env, at and min(at, now), now, k)
+def _future_stamp(read: Any, loop: Any, env: Any, at: Any, now: float, *window: float) -> Any:
+    return read(loop, env, at and min(at, now), now, *window)
 
 
 def _no_terminal_grace(judge: Any, *arguments: Any) -> Any:

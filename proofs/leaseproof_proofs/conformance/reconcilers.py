@@ -130,7 +130,7 @@ class Reconcilers:
             real.result = TurnLock(process, self._scope, timing, **real.probes()).reconcile()
 
         def release(fence: ReleaseFence) -> bool:
-            real.fence = fence
+            real.fence = dataclasses.replace(fence, observed_at=granted_ms + fence.observed_at)
             return bool(process.wait(process.submit(Break(world.name, judged))))
 
         def as_own_lock() -> None:
@@ -142,10 +142,10 @@ class Reconcilers:
             now_ms = world.time.now_ms + (1 if ahead else -1) * (off_ms + 1)
             options: ReconcileStaleTurnLockOptions = {
                 **real.probes(),
-                "lock_started_at": granted_ms,
+                "lock_started_at": 0,  # else a clock this wrong is taken for another unit
                 "lock_token": judged,
                 "release": release,
-                "now": lambda: now_ms,
+                "now": lambda: now_ms - granted_ms,
                 "grace_ms": timing.grace_ms,
                 "terminal_grace_ms": timing.terminal_grace_ms,
             }

@@ -82,7 +82,7 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
         exact: bool,
     ) -> None:
         owner_rate, store_rate = clock_rates(design.assume, exact)
-        self._loop = Loop(root.name, auto_tick=True, tick_ms=design.tick_period)
+        self._loop = Loop(root.name, auto_tick=True)
         rates = [owner_rate] * len(model.owners)
         world = World(open_store, lease_name(self._loop.id), rates, store_rate)
         super().__init__(model, world, design.assume, exact)
@@ -93,7 +93,7 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
         self._tick_ended_ms = math.inf
         self._stamps: dict[int, tuple[str, float]] = {}
         for loop_id in [self._loop.id, *[_OTHER] * (model.healthy and model.other_loops)]:
-            register(root, loop_id, design.tick_period)
+            register(root, loop_id)
 
     def shows(self, invariant: str) -> bool:
         match invariant:
@@ -114,8 +114,7 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
         stamp, now = read_executor_heartbeat(self._root, self._loop.id), self._wall_ms()
         drift_ms = (now - stamp.at_ms if stamp else 0) * float(self.assume.clock_drift)
         off_ms = min(self.assume.clock_skew, _EPOCH_MS) + drift_ms
-        k = float(self._design.unattended_ticks)
-        return {loop_attendance(self._root, self._loop, {}, now + s * off_ms, k) for s in (-1, 1)}
+        return {loop_attendance(self._root, self._loop, {}, now + s * off_ms) for s in (-1, 1)}
 
     def _wall_ms(self) -> float:
         return _EPOCH_MS + self.world.time.now_ms
@@ -144,7 +143,7 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
     def _reading_from_the_past(self) -> str:
         """By a reader to whom the stamp is more than a period ahead."""
         stamp = read_executor_heartbeat(self._root, self._loop.id)
-        now = (stamp.at_ms if stamp else 0) - self._loop.tick_ms - 1
+        now = (stamp.at_ms if stamp else 0) - self._design.tick_period - 1
         return loop_attendance(self._root, self._loop, {}, now)
 
     def _pass_time(self, until_ms: float, ahead: Sequence[Event]) -> None:
@@ -323,7 +322,7 @@ def _lease_id(message: Message) -> str:
     return message.request.lease_id
 
 
-def register(root: Path, loop_id: str, tick_ms: int) -> None:
+def register(root: Path, loop_id: str, tick_ms: int | None = None) -> None:
     """Without the store and the syncs of `add_loop`, which would be most of a run's time."""
     record = {"id": loop_id, "status": "active", "policy": {"autoTick": True, "tickMs": tick_ms}}
     loop_folder(root, loop_id).mkdir(parents=True)

@@ -79,7 +79,7 @@ def _add_loops(commands: Commands) -> None:
                 "--period",
                 type=milliseconds,
                 metavar="DURATION",
-                help="the unit of its attendance (default: the file's tick_period, else 1m)",
+                help="a period of its own for attendance (default: follow the file's tick_period)",
             )
             action.add_argument("--paused", action="store_true")
 

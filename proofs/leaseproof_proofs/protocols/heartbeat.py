@@ -6,6 +6,7 @@ from typing import ClassVar
 from leaseproof.timing_file.schema import TimingFile
 from leaseproof_model import Claim
 from leaseproof_model.protocols import heartbeat
+from leaseproof_model.protocols.assumptions import etcd_exception
 from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
 from leaseproof_proofs.protocol import Axis, Changes, Figure, Margins, Mix, Protocol, assumptions
 from leaseproof_proofs.tuning.settings import changed, finite, or_unbounded, values
@@ -49,8 +50,10 @@ class HeartbeatProtocol(Protocol):
         return Axis("heartbeat.lease", widest), Axis("heartbeat.margin", widest / 3)
 
     def figures(self, file: TimingFile) -> Sequence[Figure]:
-        bounds = self.design(changed(file, {"require.takeover": None})).bounds()
+        design = self.design(changed(file, {"require.takeover": None}))
+        bounds = design.bounds()
         meaning = "the worst takeover, from the end of the work until its lease is free"
+        meaning += etcd_exception(bounds.takeover, design.takeover_on_etcd())
         return [Figure("takeover", meaning, bounds.takeover)]
 
     def further_theorems(self, file: TimingFile) -> Sequence[Claim]:

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from leaseproof.timing_file.schema import TimingFile
 from leaseproof_model.protocols import turn_policy
+from leaseproof_model.protocols.assumptions import etcd_exception
 from leaseproof_model.protocols.turn_lock_claims import TurnLockDesign
 from leaseproof_proofs.protocol import Axis, Changes, Figure, Margins, Mix, Protocol, assumptions
 from leaseproof_proofs.protocols.heartbeat import PROTOCOL as HEARTBEAT
@@ -15,7 +16,7 @@ lazy from leaseproof_proofs.tuning import suggest
 # The holder's role comes first, so that its heartbeat goes with it.
 _ROLES = {
     "the turn": ("ttl", "guard"),
-    "the reconciler": ("grace", "terminal_grace", "fence", "flaws"),
+    "the reconciler": ("grace", "terminal_grace", "probe_timeout", "fence", "flaws"),
 }
 
 
@@ -40,6 +41,7 @@ class TurnLockProtocol(Protocol):
             terminal_grace=section.terminal_grace,
             timestamp_fence=section.fence == "timestamp",
             own_flaws=frozenset(map(turn_policy.Flaw, section.flaws)),
+            probe_timeout=section.probe_timeout,
             required_recovery=or_unbounded(file.require.recovery),
         )
 
@@ -65,6 +67,7 @@ class TurnLockProtocol(Protocol):
     def figures(self, file: TimingFile) -> Sequence[Figure]:
         design = self.design(changed(file, {"require.takeover": None, "require.recovery": None}))
         meaning = "the worst recovery, from a turn's death until its lock can be released"
+        meaning += etcd_exception(design.policy().recovery, design.recovery_on_etcd())
         return [Figure("recovery", meaning, design.policy().recovery)]
 
     def suggest(self, file: TimingFile, margins: Margins) -> Changes:

@@ -36,10 +36,16 @@ def run(trial: Trial) -> None:
     for status, auto_tick in itertools.product(_LIVE + _NOT_LIVE, (True, False, 1, None)):
         promised = "attended" if status in _LIVE and auto_tick is True else "not-applicable"
         expect(promised, {"id": "loop", "status": status, "policy": {"auto_tick": auto_tick}})
-        expect(promised, Loop("loop", status, auto_tick))
+        as_object = Loop("loop", status, auto_tick)
+        if status != "unheard-of" and isinstance(auto_tick, bool):
+            expect(promised, as_object)
+            expect(promised, {"id": "loop", "status": status, "policy": {"autoTick": auto_tick}})
+        else:
+            trial.expect_raised(ValueError, partial(loop_attendance, root, as_object))
     expect("not-applicable", Loop("loop"))
     expect("not-applicable", {"id": "loop", "status": "active"})
-    expect("not-applicable", {"id": "loop", "policy": {"auto_tick": True}})
+    no_status = {"id": "loop", "policy": {"auto_tick": True}}
+    trial.expect_raised(ValueError, partial(loop_attendance, root, no_status))
     expect("unattended", Loop("never stamped", auto_tick=True))
 
     for value in _SWITCH_OFF + _SWITCH_ON:
