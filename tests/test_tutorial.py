@@ -45,5 +45,5 @@ def test_each_command_prints_what_the_page_shows(redis_server, tmp_path, monkeyp
     assert sum(len(path.read_text().splitlines()) for path in tmp_path.glob("*.py")) < 80
 
     model = Path("lock_model.py")
-    model.write_text(model.read_text().replace("    @lemma\n", ""))
+    model.write_text(re.sub(r"    @lemma\n.*\n.*\n", "", model.read_text()))
     assert "acquire keeps one_worker" in cli("prove", model)[1]

@@ -50,6 +50,10 @@ class Concrete:
 
     def steps(self, state: State, action: Call) -> list[Step]:
         """Each way in which `action` can happen now; none if it cannot."""
+        return [x for x in self.outcomes(state, action) if self.longest_delay(x.state) >= 0]
+
+    def outcomes(self, state: State, action: Call) -> list[Step]:
+        """As `steps`, but with those that would land past a deadline."""
         steps = []
         untried: list[tuple[bool, ...]] = [()]
         while untried:
@@ -63,7 +67,7 @@ class Concrete:
             else:
                 steps.append(Step(tuple(frame.values), outcome or action.name.replace("_", " ")))
             untried += [(*frame.chosen[:n], True) for n in range(len(choices), len(frame.chosen))]
-        return [step for step in steps if self.longest_delay(step.state) >= 0]
+        return steps
 
     def answers(self, state: State, name: str) -> list[bool]:
         """What a predicate says of `state`, for each choice of members."""

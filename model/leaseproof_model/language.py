@@ -5,6 +5,7 @@ finite one: `bool`, an `Enum`, a `Literal`, a `Record` class, `None`, or a union
 runs once for each choice of distinct members for its parameters. Timings are plain attributes.
 """
 
+import annotationlib
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -67,6 +68,12 @@ class Field:
         return record._model._frame.read(record._slots[self.name])
 
 
+class EmptyFamily(tuple[Any, ...]):
+    """What `named` gives for no names. It shows that having none of a kind is meant."""
+
+    kind: type
+
+
 class Record:
     """The state of one party, such as an owner. A model holds a tuple of them."""
 
@@ -75,27 +82,39 @@ class Record:
     _name: str
 
     def __init_subclass__(cls) -> None:
-        for name, hint in inspect.get_annotations(cls).items():
-            if name in vars(cls) and not str(hint).startswith(("typing.ClassVar", "ClassVar")):
+        super().__init_subclass__()
+        # A type may name a class that does not exist yet, such as this one.
+        hints = annotationlib.get_annotations(cls, format=annotationlib.Format.STRING)
+        for name, hint in hints.items():
+            if name in vars(cls) and not hint.partition("[")[0].endswith("ClassVar"):
                 setattr(cls, name, Field(name, vars(cls)[name]))
 
     @classmethod
     def named(cls, names: Iterable[str]) -> tuple[Self, ...]:
-        members = {name: cls() for name in names}
-        for name, member in members.items():
-            member._name = name
+        members: dict[str, Self] = {}
+        for name in names:
+            if name in members:
+                raise ModelError(f"two members are named {name!r}; give each a name of its own")
+            members[name] = cls()
+            members[name]._name = name
+        if not members:
+            nobody = EmptyFamily()
+            nobody.kind = cls
+            return nobody
         return tuple(members.values())
 
     def _assign(self, name: str, value: object) -> None:
         slots = self.__dict__.get("_slots")
-        if slots is None:
-            if isinstance(getattr(type(self), name, None), Field):  # it would hide the field
-                raise ModelError(
-                    f"{name} is a field: its class gives its start, and only an action assigns it"
-                )
-            vars(self)[name] = value
-        elif name in slots:
+        if slots is not None and name in slots:
             self._model._frame.write(slots[name], value)
+            return
+        declared = getattr(type(self), name, None)
+        if isinstance(declared, Field):  # it would hide the field
+            raise ModelError(
+                f"{name} is a field: its class gives its start, and only an action assigns it"
+            )
+        if slots is None or isinstance(declared, property):
+            object.__setattr__(self, name, value)
         else:
             raise ModelError(
                 f"{type(self).__name__} has no field {name!r}; declare one with a type and a value"

@@ -6,9 +6,9 @@ import inspect
 import itertools
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from leaseproof_model.language import (
     Clock,
@@ -33,6 +33,13 @@ class Slot:
     kind: Literal["finite", "clock", "token"]
     initial: object
     domain: tuple[object, ...] = ()
+
+    def index_of(self, value: object) -> int:
+        """Equal is not enough: `is` tells 1 from True, and a string from a `StrEnum` member."""
+        for index, each in enumerate(self.domain):
+            if each is value or (type(each) is type(value) and each == value):
+                return index
+        raise ModelError(f"the type of {self.name} does not allow {value!r}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +72,9 @@ class Layout:
         for record in (model, *self.members):
             numbers = {}
             for name, field, hint in _fields(type(record)):
+                if name in vars(record):
+                    problem = f"an attribute hides the field {name}; rename one"
+                    raise ModelError(problem, type(record), name)
                 numbers[name] = len(self.slots)
                 label = name if record is model else f"{record!r}.{name}"
                 try:
@@ -95,23 +105,36 @@ class Layout:
             if initial != 0:
                 raise ModelError(f"{name} must start at 0")
             return Slot(name, record, "clock" if hint == Clock else "token", 0)
-        domain = tuple(dict.fromkeys(self._domain(name, hint)))
-        if initial not in domain:
+        typed = dict.fromkeys((type(each), each) for each in self._domain(name, hint, record))
+        domain = tuple(each for _, each in typed)
+        if len(set(domain)) < len(domain):
+            raise ModelError(f"the type of {name} has two values that are equal; use an Enum")
+        if not any(each == (type(initial), initial) for each in typed):
             raise ModelError(f"{name} starts as {initial!r}, which its type does not allow")
         return Slot(name, record, "finite", initial, domain)
 
-    def _domain(self, name: str, hint: object) -> Iterator[object]:
+    def _domain(self, name: str, hint: object, record: Record) -> Iterator[object]:
         origin = typing.get_origin(hint)
         if origin in (typing.Union, types.UnionType):
             for part in typing.get_args(hint):
-                yield from self._domain(name, part)
+                yield from self._domain(name, _resolved(part), record)
         elif origin is Literal:
-            yield from typing.get_args(hint)
+            for value in typing.get_args(hint):
+                is_alias = isinstance(value, typing.TypeAliasType)
+                yield from self._domain(name, _resolved(value), record) if is_alias else [value]
+        elif hint is typing.Self:
+            yield from self._domain(name, type(record), record)
         elif hint is bool:
             yield from (False, True)
         elif hint is types.NoneType:
             yield None
         elif isinstance(hint, enum.EnumType):
+            members: Mapping[str, enum.Enum] = hint.__members__
+            for alias, member in members.items():
+                if alias != member.name:
+                    raise ModelError(
+                        f"{alias} has the value of {member.name}, so they are one state; use auto()"
+                    )
             yield from hint
         elif isinstance(hint, type) and issubclass(hint, Record):
             yield from (member for member in self.members if isinstance(member, hint))
@@ -130,6 +153,9 @@ class Layout:
         for name, marking, kinds in methods(type(self.model)):
             if marking.when and not marking.when(self.model):
                 continue
+            if not callable(getattr(self.model, name)):
+                problem = f"__init__ sets self.{name}, which hides this method; rename one"
+                raise ModelError(problem, type(self.model), name)
             choices = [[m for m in self.members if isinstance(m, kind)] for kind in kinds]
             for members in itertools.product(*choices):
                 if len(set(members)) == len(members):
@@ -139,15 +165,45 @@ class Layout:
 
 def type_hints(kind: type, name: str | None = None, method: object = None) -> dict[str, Any]:
     try:
-        return typing.get_type_hints(method or kind, include_extras=True)
+        hints = typing.get_type_hints(method or kind, include_extras=True)
+        return {each: _resolved(hint) for each, hint in hints.items()}
     except (NameError, TypeError, SyntaxError, AttributeError) as error:
         raise ModelError(f"a type cannot be read: {error}", kind, name) from None
+
+
+def _resolved(hint: Any) -> Any:
+    """What an alias, a type parameter or an annotated type stands for."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if isinstance(hint, typing.TypeAliasType):
+        return _resolved(hint.__value__)
+    if isinstance(origin, typing.TypeAliasType):
+        given = dict(zip(origin.__type_params__, arguments, strict=False))
+        value = origin.__value__
+        wanted = tuple(given.get(each, each) for each in getattr(value, "__parameters__", ()))
+        return _resolved(value[wanted] if wanted else given.get(value, value))
+    if isinstance(hint, typing.TypeVar) and hint.__bound__:
+        return _resolved(hint.__bound__)
+    if origin is Annotated:
+        ours = (x for x in (Clock, Token, Duration, Count, Rate) if _starts(arguments, x))
+        return next(ours, None) or _resolved(arguments[0])
+    if isinstance(origin, type) and issubclass(origin, Record):
+        return origin
+    return types.NoneType if hint is None else hint
+
+
+def _starts(arguments: tuple[object, ...], annotated: object) -> bool:
+    return arguments[:2] == typing.get_args(annotated)
 
 
 def _fields(kind: type) -> list[tuple[str, Field, object]]:
     hints = type_hints(kind)
     found = {name: getattr(kind, name, None) for name in hints}
     return [(name, field, hints[name]) for name, field in found.items() if isinstance(field, Field)]
+
+
+def _parameter_types(kind: type, name: str, method: Callable[..., object]) -> list[object]:
+    hints = type_hints(kind, name, method)
+    return [hints.get(each) for each in list(inspect.signature(method).parameters)[1:]]
 
 
 def methods(kind: type) -> Iterator[tuple[str, Marking, list[type]]]:
@@ -158,8 +214,13 @@ def methods(kind: type) -> Iterator[tuple[str, Marking, list[type]]]:
             if inspect.isfunction(method) and "marking" in vars(method):
                 marked.setdefault(name, method)
     for name, method in marked.items():
-        hints = type_hints(kind, name, method)
-        kinds = [hints.get(each) for each in list(inspect.signature(method).parameters)[1:]]
+        override = inspect.getattr_static(kind, name)
+        if not inspect.isfunction(override):
+            raise ModelError(f"{name} hides a marked method; give it another name", kind, name)
+        # An override's own types come first.
+        inherited = dict(enumerate(_parameter_types(kind, name, method)))
+        own = _parameter_types(kind, name, override)
+        kinds = [each or inherited.get(place) for place, each in enumerate(own)]
         records = [each for each in kinds if isinstance(each, type) and issubclass(each, Record)]
         if len(records) < len(kinds):
             raise ModelError(

@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from leaseproof_model.language import Model, require
+from leaseproof_model.language import Model, ModelError, require
 from leaseproof_model.terms import Quotient, Symbol
 
 
@@ -18,13 +18,15 @@ ANY_TIME = Span(0, math.inf)
 
 def drifting(duration_ms: float, drift: Fraction) -> Span:
     """The only rounding there is: once, outwards, to whole milliseconds."""
+    if not isinstance(drift, Fraction | int) or not 0 <= drift < 1:
+        raise ModelError("a clock's rate error must be a Fraction, at least 0 and below 1")
     whole, error = drift.denominator, drift.numerator
     if isinstance(duration_ms, Symbol):
         return _symbolic_span(duration_ms, drift)
     if isinstance(duration_ms, float) and math.isinf(duration_ms):
         return Span(duration_ms, duration_ms)
-    scaled = (int(duration_ms) if isinstance(duration_ms, float) else duration_ms) * whole
-    return Span(scaled // (whole + error), (scaled + (whole - error - 1)) // (whole - error))
+    scaled = (Fraction(duration_ms) if isinstance(duration_ms, float) else duration_ms) * whole
+    return Span(scaled // (whole + error), -(-scaled // (whole - error)))
 
 
 def _symbolic_span(duration: Any, drift: Fraction) -> Span:

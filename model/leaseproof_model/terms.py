@@ -48,6 +48,9 @@ class Quotient(str):
 
 DECIDE: ContextVar[Callable[[Atom], bool]] = ContextVar("decide")
 
+ON_TEXT: ContextVar[Callable[[], object]] = ContextVar("on_text", default=bool)
+"""Called when a symbol becomes text, which is not the text of any number that it stands for."""
+
 
 def sign(number: float) -> int:
     return BELOW if number < 0 else ABOVE if number > 0 else EQUAL
@@ -73,6 +76,7 @@ class Symbol:
         self.linear = Linear(((value, 1),)) if isinstance(value, str) else value
 
     def __repr__(self) -> str:
+        ON_TEXT.get()()
         return repr(self.linear)
 
     def __add__(self, other: object) -> object:
@@ -106,7 +110,12 @@ class Symbol:
             "time is in whole milliseconds: divide a timing with //, and a clock never"
         )
 
+    def __format__(self, _: str) -> str:
+        ON_TEXT.get()()
+        return str(self)
+
     def __str__(self) -> str:
+        ON_TEXT.get()()
         terms, constant = self.linear
         parts = [name if factor == 1 else f"{factor} * {name}" for name, factor in terms]
         parts += [f"{constant} ms"] * bool(constant or not terms)

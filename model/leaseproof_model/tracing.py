@@ -87,10 +87,8 @@ class _Recorder:
             self.updates[slot] = _ZERO if value.__class__ is int and not value else linear(value)
             if on_use := ON_USE.get():
                 on_use(Guard(), {slot: self.updates[slot]})
-        elif not isinstance(value, Symbol) and value in about.domain:
-            self.updates[slot] = about.domain.index(value)
         else:
-            raise ModelError(f"the type of {about.name} does not allow {value!r}")
+            self.updates[slot] = about.index_of(value)
         self._values[slot] = value
 
     def either(self) -> bool:

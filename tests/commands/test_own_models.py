@@ -235,8 +235,8 @@ def test_a_theorem_names_what_it_holds_fixed(model):
 @pytest.mark.parametrize(
     ("old", "new", "culprit"),
     [
-        ("drift), work", "drift), work * (2 if isinstance(work, int) else 1)", "def __init__"),
-        ("self.holder is None and", "(not self.holder or type(self.work) is int) and", "def alone"),
+        ("drift), work", "drift), work * (2 if isinstance(work, int) else 1)", "isinstance"),
+        ("self.holder is None and", "(not self.holder or type(self.work) is int) and", "type("),
     ],
 )
 def test_a_model_that_tells_symbols_from_numbers_is_refused(model, old, new, culprit):
@@ -325,13 +325,13 @@ MEMBERS = '        self.clients = Client.named(f"client {n}" for n in range(clie
         (FINISH, "        return False", "def finish", "use require"),
         (FINISH, "        yield", "@action\0", "neither yield"),
         (FINISH, "        Client.log.append(1)", "def finish", "only fields can hold state"),
-        (FINISH, "        c.working = next(TURNS)", "def finish", "differs from run to run"),
+        (FINISH, "        c.working = next(TURNS)", "next(TURNS)", "is an iterator"),
         ('("finish")', '("finnish")', "def work_ends", "'finnish', which is not an @action"),
         ('@deadline("finish")', "@deadline  # bare", "# bare", "names of the actions"),
         ("(c.age, self.work) if", "self.work if", "def work_ends", "a clock and then its bound"),
         ("def finish(self, c: Client)", "def finish(self, c)", "def finish", "needs a Record"),
         ("def finish", "def take", "def take", "defined twice"),
-        ("return not (a.w", "not (a.w", "def alone", "True or False"),
+        ("return not (a.w", "not (a.w", "not (a.w", "does nothing"),
         ("    @invariant\n", "", "class Lock", "has no @invariant"),
         (
             "    @action\n    def finish",
@@ -343,7 +343,7 @@ MEMBERS = '        self.clients = Client.named(f"client {n}" for n in range(clie
             "    @action\n",
             "    @functools.cache\n    def free(self): ...\n    @action\n",
             "def free",
-            "cached",
+            "never runs",
         ),
         ("\nclass Lock", "    @action\n    def nap(self): ...\nclass Lock", "def nap", "move nap"),
         (MEMBERS, MEMBERS + "\n        self.holder = None  # here", "# here", "only an action"),
@@ -397,7 +397,7 @@ def test_diff_says_that_it_takes_no_model():
 def test_members_that_the_search_would_not_see_are_refused(model):
     edits = MEMBERS, "", "a: Client, b: Client", "", "not (a.working and b.working)", "True"
     code, _, err = cli("check", model(LOCK + '    clients = Client.named("ab")\n', *edits))
-    assert (code, "take needs a Client" in err) == (2, True)
+    assert (code, "clients must be a tuple of members" in err) == (2, True)
 
 
 def test_a_mistake_in_a_module_beside_it_is_shown_there(model, tmp_path):

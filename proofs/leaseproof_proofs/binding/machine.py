@@ -20,6 +20,7 @@ from leaseproof_model.layout import Call
 from leaseproof_proofs.binding.declaration import Binding
 from leaseproof_proofs.binding.follower import timings_by_clock
 from leaseproof_proofs.binding.run import MismatchError, Run
+from leaseproof_proofs.own_models.vetting import vet
 
 
 @dataclass
@@ -47,6 +48,7 @@ def assert_conforms[M: Model](
     __tracebackhide__ = True
     if min(step_ms, runs, steps) < 1:
         raise ValueError("step_ms, runs and steps must each be at least 1")
+    vet(model)
     concrete, coverage, mismatches = Concrete(model), Coverage(), list[MismatchError]()
     calls, timings = concrete.layout.calls("action"), timings_by_clock(concrete.layout)
 

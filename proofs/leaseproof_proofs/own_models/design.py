@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from leaseproof_model import Claim, Count, Duration, Model, ModelError, Premises, Theorem
+from leaseproof_model import Claim, Count, Duration, Model, Premises, Theorem
 from leaseproof_model.language import Role
 from leaseproof_model.layout import Layout, methods
 from leaseproof_proofs.own_models.likeness import size_is_free
 from leaseproof_proofs.own_models.premises import premises_of
 from leaseproof_proofs.own_models.settings import Setting
-from leaseproof_proofs.own_models.symbolic import departures, symbolic
+from leaseproof_proofs.own_models.symbolic import symbolic
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +48,16 @@ class OwnModel:
     @property
     def held_fixed(self) -> dict[str, str]:
         """The settings for whose other values the theorem says nothing."""
-        left_open = {*self._free, self._counted}
+        left_open = {*self.free, self.counted}
         return {name: text for name, text in self.written().items() if name not in left_open}
 
     @property
     def durations_covered(self) -> str:
-        if not self._free:
+        if not self.free:
             return "these durations"
-        other = "other " * (len(self._free) < len(self.of_type(Duration)))
+        other = "other " * (len(self.free) < len(self.of_type(Duration)))
         # Each free duration gives one fact, and any more are about a rounded one.
-        rounds = len(self._premises[0].facts) > len(self._free)
+        rounds = len(self._premises[0].facts) > len(self.free)
         return f"all {other}durations above 0" + ", before and after rounding" * rounds
 
     @functools.cached_property
@@ -91,18 +91,18 @@ class OwnModel:
             close_call=close_calls[0] if len(close_calls) == len(invariants) == 1 else None,
             theorem=theorem,
             scope=_census(families),
-            as_built=self._counted is None,
+            as_built=self.counted is None,
         )
 
     @functools.cached_property
-    def _free(self) -> list[str]:
+    def free(self) -> list[str]:
         """With no condition, the theorem is about these very timings."""
         durations = self.of_type(Duration) if self.marked("condition") else []
         return [name for name in durations if self.values[name] < math.inf]
 
     @functools.cached_property
     def _theorem(self) -> Theorem:
-        count = self._counted
+        count = self.counted
         scope = _census(self._layout.families)
         return Theorem(
             model=lambda members: self._symbolic(self.kind, {count: members} if count else {}),
@@ -115,20 +115,13 @@ class OwnModel:
 
     @functools.cached_property
     def _premises(self) -> tuple[Premises, Premises]:
-        built = symbolic(self.kind, self.values, self._free)
-        for name in departures(built, self.build()) if self._free else ():
-            problem = (
-                f"{name} comes out differently when the durations are symbols, so a theorem would "
-                "be about another model; do not test the type of a duration"
-            )
-            raise ModelError(problem, self.kind, "__init__")
-        return premises_of(built)
+        return premises_of(symbolic(self.kind, self.values, self.free))
 
     def _symbolic(self, kind: type[Model], changes: Mapping[str, int]) -> Model:
-        return symbolic(kind, {**self.values, **changes}, self._free).model
+        return symbolic(kind, {**self.values, **changes}, self.free).model
 
     @functools.cached_property
-    def _counted(self) -> str | None:
+    def counted(self) -> str | None:
         """The setting that a proof can leave open: it only sizes families of like members."""
         counts, premises = self.of_type(Count), self._premises[0]
         if len(counts) != 1 or self.values[counts[0]] < self.fewest_members:

@@ -131,7 +131,7 @@ class _Watch:
                 self._saw_family = True
                 return vars(model)[name]
 
-            return property(read)
+            return property(read, lambda model, family: vars(model).update({name: family}))
 
         return _subclass(kind, {name: watched(name) for name in families})
 

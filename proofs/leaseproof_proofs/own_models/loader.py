@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -25,11 +25,11 @@ def load_model(path: str | os.PathLike[str], assignments: Sequence[str] = ()) ->
     Raises `MistakeError` for a mistake in the model, and `BadInputError` for one in a setting.
     """
     file = Path(path)
-    with located(file):
+    with located(file), _importing_beside(file):
         kind = _model_class(_run(file))
         settings = settings_of(kind)
         own = OwnModel(file, kind, settings, chosen_values(settings, assignments))
-        vet(own.build())
+        vet(own)
         own.claims()
     return own
 
@@ -44,15 +44,23 @@ def _run(path: Path) -> ModuleType:
     # A name of its own, so that a model in redis.py does not replace the library.
     digest = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:8]
     module = ModuleType(f"{path.stem.replace('.', '_')}_{digest}")
-    module.__file__, folder = str(path), str(path.resolve().parent)
+    module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    sys.path.append(folder)
+    exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+    if "MODEL" in vars(module):
+        module.MODEL  # noqa: B018  # resolves a lazy import
+    return module
+
+
+@contextlib.contextmanager
+def _importing_beside(path: Path) -> Iterator[None]:
+    """It must last through the vetting, which is when a lazy import takes place."""
+    sys.path.append(folder := str(path.resolve().parent))
     try:
-        exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+        yield
     finally:
         with contextlib.suppress(ValueError):
             del sys.path[-1 - sys.path[::-1].index(folder)]
-    return module
 
 
 def _model_class(module: ModuleType) -> type[Model]:

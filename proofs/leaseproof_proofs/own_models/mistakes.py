@@ -11,10 +11,11 @@ from leaseproof_model import ModelError
 from leaseproof_model.language import Disabled
 from leaseproof_proofs.commands.output import BadInputError
 from leaseproof_proofs.own_models import MistakeError
+from leaseproof_proofs.own_models.instrumenting import Sources
 
-_SYMBOLS = (
-    "a clock, a token or a timing in a theorem stands for many numbers, so it can only be added, "
-    "compared, and multiplied by a whole number"
+SYMBOLS = (
+    "a clock, a token or a timing in a theorem is a symbol that stands for many numbers, so it can "
+    "only be added, compared, and multiplied by a whole number"
 )
 _NOT_THEIRS = {"leaseproof", "leaseproof_model", "leaseproof_proofs", "site-packages"}
 
@@ -34,6 +35,10 @@ def located(path: str | Path) -> Iterator[None]:
         raise MistakeError(*place, _problem(error)) from None
 
 
+def mistake_at(sources: Sources, node: ast.AST, problem: str) -> MistakeError:
+    return MistakeError(Path(sources.files[node]), getattr(node, "lineno", 1), problem)
+
+
 def _problem(error: BaseException) -> str:
     match error:
         case ModelError():
@@ -45,7 +50,7 @@ def _problem(error: BaseException) -> str:
         case Disabled():
             return "require() belongs in an action"
         case TypeError() | AttributeError() if "Symbol" in str(error):
-            return f"{_SYMBOLS} ({type(error).__name__}: {error})"
+            return f"{SYMBOLS} ({type(error).__name__}: {error})"
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 

@@ -16,6 +16,9 @@ class Symbolic(NamedTuple):
     path: list[Atom]
     """What `__init__` compared. It builds this model wherever all of it comes out the same."""
     here: Box
+    kind: type[Model]
+    values: Mapping[str, Any]
+    free: list[str]
 
 
 def symbolic(kind: type[Model], values: Mapping[str, Any], free: Collection[str]) -> Symbolic:
@@ -36,21 +39,7 @@ def symbolic(kind: type[Model], values: Mapping[str, Any], free: Collection[str]
         model = kind(**{**values, **{name: Symbol(names[name]) for name in free}})
     finally:
         DECIDE.reset(previous)
-    return Symbolic(model, list(dict.fromkeys(path)), here)
-
-
-def departures(built: Symbolic, plain: Model) -> Iterator[str]:
-    """The attributes whose numbers, at these settings, are not those of the plain model."""
-
-    def agree(one: object, other: object) -> bool:
-        if isinstance(one, Symbol):
-            return extent(one.linear, built.here)[0] == other
-        if isinstance(one, tuple | list) and isinstance(other, tuple | list):
-            return len(one) == len(other) and all(map(agree, one, other, strict=False))
-        return not isinstance(one, int | float) or one == other
-
-    ours = vars(built.model)
-    return (name for name, value in vars(plain).items() if not agree(ours.get(name), value))
+    return Symbolic(model, list(dict.fromkeys(path)), here, kind, values, list(free))
 
 
 def extent(value: Linear, box: Box) -> tuple[int, int]:

@@ -1,37 +1,167 @@
-"""Runs every path of a user's model once, and refuses what a search would misread."""
+"""Accepts a user's model only if the traced rules are known to say what its Python says.
 
-import ast
-import collections
+Every path runs once under a `Watcher`, which lets through only what the tracer reads rightly. Code
+with no effect is refused. Then the rules are compared with plain Python, on real values.
+"""
+
+import dataclasses
+import enum
 import inspect
-import sys
-from collections.abc import Iterator
-from typing import Any
+import random
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args
 
-from leaseproof_model import Model, ModelError, Record, tracing
-from leaseproof_model.language import Role
+from leaseproof.timing_file.quantities import LONGEST_MS
+from leaseproof_model import Model, ModelError, tracing
+from leaseproof_model.language import EmptyFamily, Role
 from leaseproof_model.layout import Call, Layout, methods
 from leaseproof_model.tracing import Guard
-from leaseproof_proofs.own_models.mistakes import definitions
-from leaseproof_proofs.own_models.slips import require_possible_strings, uncalled_methods_refused
+from leaseproof_proofs.own_models.design import OwnModel
+from leaseproof_proofs.own_models.effects import require_all_code_used, require_marks_collected
+from leaseproof_proofs.own_models.replay import Paths, replay, sought_answer
+from leaseproof_proofs.own_models.surroundings import Surroundings
+from leaseproof_proofs.own_models.symbolic import Symbolic, is_true, quotients, symbolic
+from leaseproof_proofs.own_models.watching import Watcher
 from leaseproof_proofs.search.constraints import Updates, moves
 
-_RUN_ON_STATES: tuple[Role, ...] = (
-    "action",
-    "deadline",
-    "invariant",
-    "witness",
-    "close_call",
-    "lemma",
-)
-_CONTAINERS = (list, set, frozenset, tuple, dict, collections.deque)
+_OTHER_SETTINGS, _TRIES = 2, 40
+_OTHER_COUNT = 3
 
 
-def vet(model: Model) -> None:
-    kind = type(model)
-    _require_families(model)
+def vet(subject: OwnModel | Symbolic | Model) -> None:
+    """Raises `ModelError` or `MistakeError`, unless every reading of `subject` can be trusted.
+
+    A model's file is read at its settings, and at the others that its theorem covers. A model with
+    symbols is read at several of their values. A lone instance is read as it is.
+    """
+    match subject:
+        case OwnModel():
+            _vet_file(subject)
+        case Symbolic():
+            _vet_symbolic(subject.kind, subject.values, subject.free)
+        case Model():
+            layout, watcher, traced = _read(subject)
+            watcher.require_no_idle_call()
+            replay(layout, traced, subject, {})
+
+
+def _vet_file(own: OwnModel) -> None:
+    layout, watcher, traced = _read(own.build(), searched=True)
+    with watcher.watching(steps=False):
+        Layout(own.build())
+    watcher.require_no_idle_call()
+    require_all_code_used(watcher.sources, layout, watcher.ran)
+    _require_both_outcomes(layout, traced)
+    replay(layout, traced, own.build(), {})
+    if own.free:
+        _vet_symbolic(own.kind, own.values, own.free)
+    if count := own.counted:
+        size = max(own.fewest_members, _OTHER_COUNT)
+        _vet_symbolic(
+            own.kind, {**own.values, count: size + (size == own.values[count])}, own.free, 1
+        )
+
+
+def _vet_symbolic(
+    kind: type[Model], values: Mapping[str, Any], free: list[str], others: int = _OTHER_SETTINGS
+) -> None:
+    built = symbolic(kind, values, free)
+    layout, watcher, traced = _read(built.model)
+    with watcher.watching(steps=False):
+        symbolic(kind, values, free)
+    for point in _points(built, others):
+        settings = {**values, **dict(zip(free, point.values(), strict=True))}
+        replay(layout, traced, kind(**settings), point)
+
+
+def _points(built: Symbolic, others: int) -> Iterator[dict[str, int]]:
+    """The durations that are set, and then others at which `__init__` goes the same way."""
+    here, pick = {name: ms for name, (ms, _) in built.here.items()}, random.Random(0)
+    yield here
+    for attempt in range(_TRIES if here else 0):
+        scale = (1000, 2)[attempt % 2]
+        point = {
+            name: min(pick.randint(1, scale * ms + 1), LONGEST_MS) for name, ms in here.items()
+        }
+        if others and all(is_true(x, {k: (v, v) for k, v in point.items()}) for x in built.path):
+            others -= 1
+            yield point
+
+
+def _read(model: Model, *, searched: bool = False) -> tuple[Layout, Watcher, dict[Call, Paths]]:
     layout = Layout(model)
-    for each in dict.fromkeys(map(type, (model, *layout.members))):
-        _require_visible_marks(each)
+    surroundings = Surroundings(model)
+    watcher = Watcher(surroundings, layout)
+    require_marks_collected(watcher.sources, layout, surroundings.functions)
+    if searched:
+        _require_families(layout, surroundings)
+        _require_claims(layout)
+    _require_members(layout)
+
+    def traced(call: Call) -> Paths:
+        def require_no_change() -> None:
+            if name := surroundings.changed():
+                raise ModelError(f"{call.name} changes {name}, but only fields can hold state")
+
+        def run() -> object:
+            changes = watcher.changes
+            try:
+                return call.run()
+            finally:
+                if watcher.changes != changes:  # the next path might undo it
+                    require_no_change()
+
+        try:
+            paths = _paths(layout, dataclasses.replace(call, run=run))
+            require_no_change()
+            _require_no_divided_field(layout, call, paths)
+            if searched and call.marking.role not in ("lemma", "deadline", "condition"):
+                _require_searchable(layout, call, paths)
+        except ModelError as error:
+            error.owner, error.name = type(model), call.name
+            raise
+        return paths
+
+    with watcher.watching(steps=True):
+        calls = (call for role in get_args(Role) for call in layout.calls(role))
+        return layout, watcher, {call: traced(call) for call in calls}
+
+
+def _paths(layout: Layout, call: Call) -> Paths:
+    if call.marking.role == "action":
+        return [(rule.guard, rule.updates) for rule in tracing.rules(layout, call)]
+    if call.marking.role == "deadline":
+        return [(x.guard, (x.slot, x.bound)) for x in tracing.limits(layout, call)]
+    return [(guard, {}) for guard in tracing.cases(layout, call, sought_answer(call))]
+
+
+def _require_no_divided_field(layout: Layout, call: Call, paths: Paths) -> None:
+    """A quotient is taken for a timing, which never changes."""
+    sums = [atom.difference for guard, _ in paths for atom in guard.atoms]
+    sums += [due[1] for _, due in paths if call.marking.role == "deadline"]
+    for quotient in (each for value in sums for each in quotients(value)):
+        for name in layout.slot_numbers.keys() & dict(quotient.dividend.terms).keys():
+            raise ModelError(f"{call.name} divides {name}; multiply the other side")
+
+
+def _require_searchable(layout: Layout, call: Call, paths: Paths) -> None:
+    def check(guard: Guard, updates: Updates) -> None:
+        list(moves(layout, guard, updates))
+
+    try:
+        for guard, updates in paths:
+            check(guard, updates)
+    except ModelError:
+        previous = tracing.ON_USE.set(check)
+        try:
+            _paths(layout, call)  # again, to fail at the very line
+        finally:
+            tracing.ON_USE.reset(previous)
+        raise
+
+
+def _require_claims(layout: Layout) -> None:
+    kind = type(layout.model)
     marked = {name: marking for name, marking, _ in methods(kind)}
     roles = {marking.role for marking in marked.values()}
     for role in ("invariant", "action"):
@@ -45,144 +175,59 @@ def vet(model: Model) -> None:
         for other in marking.met_by:
             if other not in marked or marked[other].role != "action":
                 raise ModelError(f"{name} is met by {other!r}, which is not an @action", kind, name)
-    require_possible_strings(layout)
-    with uncalled_methods_refused([model, *layout.members]):
-        _require_members(layout)
-        _require_enough_members(layout)
-        _vet_calls(layout)
 
 
-def _vet_calls(layout: Layout) -> None:
-    for role in _RUN_ON_STATES:
-        for call in layout.calls(role):
-            try:
-                _vet_call(layout, call)
-            except ModelError as error:
-                error.owner, error.name = type(layout.model), call.name
-                raise
+def _require_both_outcomes(layout: Layout, traced: Mapping[Call, Paths]) -> None:
+    """An action that no state allows, or an invariant that none breaks, says nothing."""
+    kind = type(layout.model)
+    problems = {"action": "can happen in no state", "invariant": "is true of any values at all"}
+    with_paths = {call.name for call, paths in traced.items() if paths}
+    for name, role in {call.name: call.marking.role for call in traced}.items():
+        if role in problems and name not in with_paths and _reads_only_fields(layout, name):
+            problem = (
+                f"{name} {problems[role]}, so it has no effect; look at its `and`, `or`, `not`"
+            )
+            raise ModelError(problem, kind, name)
 
 
-def _require_families(model: Model) -> None:
-    families = {name: value for name, value in vars(model).items() if _is_family(value)}
-    members = {id(member) for family in families.values() for member in family}
-    for name, value in vars(model).items():
-        if any(id(each) not in members and each is not model for each in _records_in(value)):
-            problem = f"{name} must be a tuple of members, as Record.named([...]) gives"
-            raise ModelError(problem, type(model), "__init__")
+def _reads_only_fields(layout: Layout, name: str) -> bool:
+    """Otherwise a setting or a constant may have switched the method off."""
+    method = inspect.unwrap(getattr(type(layout.model), name))
+    fields = {slot.name.rpartition(".")[2] for slot in layout.slots}
+    states = {x.name for slot in layout.slots for x in slot.domain if isinstance(x, enum.Enum)}
+    names = set(method.__code__.co_names)
+    classes = {each for each in names if isinstance(method.__globals__.get(each), type)}
+    is_closed = not method.__closure__ and names <= fields | states | classes | {"require"}
+    return is_closed and not names.isdisjoint(fields)
+
+
+def _require_families(layout: Layout, surroundings: Surroundings) -> None:
+    members = set(map(id, layout.members))
+    for name, member in surroundings.members:
+        if id(member) not in members:
+            problem = (
+                f"{name} must be a tuple of members, as Record.named([...]) gives, and __init__ "
+                "must store it in an attribute of the model"
+            )
+            raise ModelError(problem, type(layout.model), "__init__")
 
 
 def _require_members(layout: Layout) -> None:
-    """A method with nobody to run on is silently absent. An empty family says that is meant."""
-    kind = type(layout.model)
-    if any(isinstance(value, tuple) and not value for value in vars(layout.model).values()):
-        return
+    """A method with too few members to run on is silently absent, unless a family is left empty."""
+    model, kind = layout.model, type(layout.model)
+    left_empty = [each.kind for each in vars(model).values() if isinstance(each, EmptyFamily)]
+    bound = {call.name for role in get_args(Role) for call in layout.calls(role)}
     for name, marking, wanted in methods(kind):
-        for each in wanted if not marking.when or marking.when(layout.model) else ():
-            if not any(isinstance(member, each) for member in layout.members):
+        if name in bound or (marking.when and not marking.when(model)):
+            continue
+        missing = [x for x in wanted if not any(isinstance(each, x) for each in layout.members)]
+        for each in missing:
+            if not any(issubclass(empty, each) for empty in left_empty):
                 repair = f"in __init__, set an attribute to {each.__name__}.named([...])"
                 raise ModelError(f"{name} needs a {each.__name__}; {repair}", kind, name)
-
-
-def _require_enough_members(layout: Layout) -> None:
-    """Parameters take distinct members, so with too few a step is silently absent too."""
-    kind = type(layout.model)
-    bound = {call.name for call in (*layout.calls("action"), *layout.calls("deadline"))}
-    for name, marking, wanted in methods(kind):
-        is_wanted = not marking.when or marking.when(layout.model)
-        has_each = all(any(isinstance(m, each) for m in layout.members) for each in wanted)
-        if marking.role in ("action", "deadline") and is_wanted and has_each and name not in bound:
+        if not missing and marking.role in ("action", "deadline"):
             problem = (
                 f"{name} would never run: it takes {len(wanted)} distinct members, and there are "
                 "too few; add members, or take fewer parameters"
             )
             raise ModelError(problem, kind, name)
-
-
-def _is_family(value: object) -> bool:
-    return isinstance(value, tuple) and all(isinstance(each, Record) for each in value)
-
-
-def _records_in(value: object) -> Iterator[Record]:
-    if isinstance(value, Record):
-        yield value
-    elif isinstance(value, _CONTAINERS):
-        for each in value.items() if isinstance(value, dict) else value:
-            yield from _records_in(each)
-
-
-def _require_visible_marks(kind: type) -> None:
-    """A marked method that the search would not see could hide a violation."""
-    for base in kind.__mro__[:-1]:
-        for name, value in vars(base).items():
-            inner = (
-                value.fget if isinstance(value, property) else getattr(value, "__wrapped__", value)
-            )
-            if hasattr(value, "cache_info"):
-                raise ModelError(f"{name} is cached, so it would not see fields change", base, name)
-            if not hasattr(inner, "marking"):
-                continue
-            if not issubclass(kind, Model):
-                problem = f"move {name} to the Model, with a {kind.__name__} as its parameter"
-                raise ModelError(problem, base, name)
-            if not inspect.isfunction(value) or not hasattr(value, "marking"):
-                raise ModelError(f"{name} must be a plain method, with one decorator", base, name)
-        found = None if base in (Model, Record) else definitions(base)
-        functions = [n for n in (found[1].body if found else ()) if isinstance(n, ast.FunctionDef)]
-        for name, count in collections.Counter(each.name for each in functions).items():
-            if count > 1 and not isinstance(vars(base).get(name), property):
-                raise ModelError(f"{name} is defined twice, so the first one is lost", base, name)
-
-
-def _vet_call(layout: Layout, call: Call) -> None:
-    before = _outside_fields(layout)
-    paths = _paths(layout, call)
-    for name, value in _outside_fields(layout).items():
-        if before.get(name) != value:
-            raise ModelError(f"{call.name} changes {name}, but only fields can hold state")
-    if _paths(layout, call) != paths:
-        raise ModelError(f"{call.name} differs from run to run; use self.either() for a choice")
-    if call.marking.role in ("lemma", "deadline"):
-        return
-
-    def require_searchable(guard: Guard, updates: Updates) -> None:
-        list(moves(layout, guard, updates))
-
-    try:
-        for guard, updates in paths:
-            require_searchable(guard, updates)
-    except ModelError:
-        previous = tracing.ON_USE.set(require_searchable)
-        try:
-            _paths(layout, call)  # again, to fail at the very line
-        finally:
-            tracing.ON_USE.reset(previous)
-        raise
-
-
-def _paths(layout: Layout, call: Call) -> list[tuple[Guard, Any]]:
-    if call.marking.role == "action":
-        return [(rule.guard, rule.updates) for rule in tracing.rules(layout, call)]
-    if call.marking.role == "deadline":
-        return [(limit.guard, limit.bound) for limit in tracing.limits(layout, call)]
-    guards = (guard for answer in (False, True) for guard in tracing.cases(layout, call, answer))
-    return [(guard, {}) for guard in guards]
-
-
-def _outside_fields(layout: Layout) -> dict[str, str]:
-    """The attributes and globals in which a model might try to keep state."""
-    records = (layout.model, *layout.members)
-    kinds = dict.fromkeys(base for record in records for base in type(record).__mro__[:-1])
-    modules = (sys.modules.get(kind.__module__) for kind in kinds if kind not in (Model, Record))
-    return {
-        f"{name} of {getattr(home, '__name__', home)}": _contents(value)
-        for home in (*records, *kinds, *filter(None, modules))
-        for name, value in vars(home).items()
-        if not name.startswith("__") and name not in ("_frame", "_slots") and not callable(value)
-    }
-
-
-def _contents(value: object) -> str:
-    """The insides of a library's objects, such as a logger's cache, are not the model's state."""
-    is_library = type(value).__module__.partition(".")[0] in sys.stdlib_module_names
-    hidden = is_library or isinstance(value, Record)
-    return repr((value, None if hidden else getattr(value, "__dict__", None)))

@@ -13,12 +13,14 @@ from leaseproof_model.terms import ABOVE, BELOW, EQUAL, Atom, Linear
 from leaseproof_model.tracing import Guard, Rule
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.own_models.symbolic import Box, Symbolic, extent, is_true, possible_signs
+from leaseproof_proofs.own_models.vetting import vet
 from leaseproof_proofs.search.explore import search
 from leaseproof_proofs.search.templates import Flat, traced
 
 
 class Widening:
     def __init__(self, built: Symbolic, invariant: str) -> None:
+        vet(built)
         self._built = built
         self._invariant = invariant
         layout = Layout(built.model)
