@@ -1,7 +1,8 @@
 """The Hypothesis state machine that chooses what the code is asked to do, and when."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 import hypothesis
@@ -17,6 +18,7 @@ from hypothesis.stateful import (
 from leaseproof_model import Model
 from leaseproof_model.concrete import Concrete
 from leaseproof_model.layout import Call
+from leaseproof_proofs.binding.calling import Caller, no_dropped_coroutines
 from leaseproof_proofs.binding.declaration import Binding
 from leaseproof_proofs.binding.follower import timings_by_clock
 from leaseproof_proofs.binding.run import MismatchError, Run
@@ -33,7 +35,7 @@ class Coverage:
 
 def assert_conforms[M: Model](
     model: M,
-    bind: Callable[[M], Binding],
+    bind: Callable[[M], Binding | Awaitable[Binding]],
     *,
     step_ms: int = 1,
     runs: int = 100,
@@ -43,7 +45,8 @@ def assert_conforms[M: Model](
     """Fails with a shrunk run if the code departs from the model, or if an action never happens.
 
     `bind` gives a fresh instance of the code for each run. Time stops at each of the model's
-    timings, and `step_ms` to either side of it.
+    timings, and `step_ms` to either side of it. `bind`, and each function in the binding, may be
+    async.
     """
     __tracebackhide__ = True
     if min(step_ms, runs, steps) < 1:
@@ -66,10 +69,14 @@ def assert_conforms[M: Model](
         binding: Binding | None = None
         run: Run
 
+        def __init__(self) -> None:
+            super().__init__()
+            self.caller = Caller()
+
         @initialize()
         def start(self) -> None:
-            self.binding = binding = bind(model)
-            noting(lambda: setattr(self, "run", Run(concrete, binding)))
+            self.binding = binding = self.caller(bind, model)
+            noting(lambda: setattr(self, "run", Run(concrete, binding, self.caller)))
 
         @rule(call=st.sampled_from(calls))
         def attempt_anything(self, call: Call) -> None:
@@ -93,8 +100,9 @@ def assert_conforms[M: Model](
             if hasattr(self, "run"):
                 coverage.taken += self.run.taken
                 coverage.refused += self.run.refused
-            if self.binding and self.binding.close:
-                self.binding.close()
+            with contextlib.closing(self.caller):
+                if self.binding and self.binding.close:
+                    self.caller(self.binding.close)
 
     settings = hypothesis.settings(
         max_examples=runs,
@@ -109,7 +117,8 @@ def assert_conforms[M: Model](
     )
     repeats = True
     try:
-        run_state_machine_as_test(hypothesis.seed(seed)(Machine), settings=settings)
+        with no_dropped_coroutines():
+            run_state_machine_as_test(hypothesis.seed(seed)(Machine), settings=settings)
     except (MismatchError, Flaky) as error:
         if not mismatches:
             raise

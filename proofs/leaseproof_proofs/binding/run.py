@@ -9,6 +9,7 @@ from leaseproof_model import ModelError, Record
 from leaseproof_model.claims import seconds
 from leaseproof_model.concrete import Concrete, State
 from leaseproof_model.layout import Call, Layout
+from leaseproof_proofs.binding.calling import Caller, NotRunError
 from leaseproof_proofs.binding.declaration import Action, Binding
 from leaseproof_proofs.binding.follower import Candidates, Follower
 
@@ -20,8 +21,8 @@ class MismatchError(Exception):
 
 
 class Run:
-    def __init__(self, concrete: Concrete, binding: Binding) -> None:
-        self._layout, self._binding = concrete.layout, binding
+    def __init__(self, concrete: Concrete, binding: Binding, caller: Caller) -> None:
+        self._layout, self._binding, self._caller = concrete.layout, binding, caller
         _require_complete(concrete.layout, binding)
         self._attempts = {_name(each): code for each, code in binding.attempts.items()}
         self._commands = {_name(each): code for each, code in binding.commands.items()}
@@ -99,7 +100,9 @@ class Run:
 
     def _code(self, function: Callable[..., Any], *arguments: object) -> Any:
         try:
-            return function(*arguments)
+            return self._caller(function, *arguments)
+        except NotRunError:
+            raise
         except Exception as error:
             self._fail(f"the code raised {error!r}", error)
 
