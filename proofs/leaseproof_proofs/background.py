@@ -14,13 +14,17 @@ from multiprocessing.connection import Connection
 
 
 @contextlib.contextmanager
-def in_background[T](jobs: Sequence[Callable[[], T]]) -> Iterator[Callable[[], list[T]]]:
+def in_background[T](
+    jobs: Sequence[Callable[[], T]], *, first: bool = False
+) -> Iterator[Callable[[], list[T]]]:
     """Gives a function that finishes the jobs, from the last one back, and returns the results.
 
-    They must pickle. Where a fork is not safe, that function does them all.
+    They must pickle. Where a fork is not safe, that function does them all; or, with `first`, they
+    are done at once, before the caller can spend the time that they share.
     """
     if not _can_fork():
-        yield lambda: [job() for job in jobs]
+        done = [job() for job in jobs] if first else None
+        yield lambda: done or [job() for job in jobs]
         return
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)

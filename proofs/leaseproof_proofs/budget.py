@@ -2,14 +2,25 @@
 
 import contextlib
 import os
+import signal
+import threading
 import time
+import traceback
 from argparse import Namespace
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import FrameType
 
 _MOST_THREADS = 16
 _MOST_MEMORY_MB = 4096
+_RETRY_S = 0.05
+_LONGEST_ALARM_S = 10**8
+_LONGEST_IMPORT_S = 3
+
+
+class OutOfTime(BaseException):
+    """Not an `Exception`, so that a model cannot swallow it, nor be blamed for it."""
 
 
 def _cores() -> int:
@@ -38,6 +49,8 @@ class Budget:
     states: int = 100_000_000
     threads: int = _cores()
     symmetry: bool = True
+    whole: Budget | None = None
+    """The budget that this one is a share of."""
 
     @classmethod
     def of(cls, options: Namespace) -> Budget:
@@ -52,3 +65,45 @@ class Budget:
     def seconds_left(self) -> float:
         self.on_look()
         return self.seconds - (time.monotonic() - self.started)
+
+    def share(self, seconds: float) -> Budget:
+        """At most that long, from now."""
+        seconds = min(seconds, self.seconds_left())
+        return replace(self, seconds=seconds, started=time.monotonic(), whole=self.whole or self)
+
+    @contextlib.contextmanager
+    def enforced(self) -> Iterator[None]:
+        """Raises `OutOfTime` in code that never looks at the time, such as a user's model.
+
+        It takes a signal, so it interrupts only the main thread.
+        """
+        if (left := self.seconds_left()) <= 0:
+            raise OutOfTime
+        if threading.current_thread() is not threading.main_thread() or os.name != "posix":
+            yield
+            return
+        began, is_armed = time.monotonic(), True
+
+        def interrupt(_: int, frame: FrameType | None) -> None:
+            overdue_s = time.monotonic() - began - left
+            if is_armed and (overdue_s > _LONGEST_IMPORT_S or not _is_delicate(frame)):
+                raise OutOfTime
+
+        outer_s, outer_interval_s = signal.setitimer(signal.ITIMER_REAL, 0)
+        outer_handler = signal.signal(signal.SIGALRM, interrupt)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, min(left, _LONGEST_ALARM_S), _RETRY_S)
+            yield
+        finally:
+            is_armed = False
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, outer_handler)
+            if outer_s:
+                outer_s = max(outer_s - (time.monotonic() - began), 1e-6)
+                signal.setitimer(signal.ITIMER_REAL, outer_s, outer_interval_s)
+
+
+def _is_delicate(frame: FrameType | None) -> bool:
+    """A library that is half imported stays broken, and a finalizer only prints what it raises."""
+    names = {each.f_code.co_name for each, _ in traceback.walk_stack(frame)}
+    return not names.isdisjoint({"_find_and_load", "__del__"})

@@ -43,7 +43,7 @@ class Checker:
         new = {key: claim for key, claim in cases if key not in self._findings}
         if new:
             work = [partial(proofs_of, c, self.budget, self._theorems) for c in new.values()]
-            with in_background(work) as finish:
+            with in_background(work, first=True) as finish:
                 results = [self.search(claim) for claim in new.values()]
                 self.announce("proving")
                 proofs = finish()

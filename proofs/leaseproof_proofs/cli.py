@@ -10,11 +10,13 @@ import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 
 from leaseproof import StoreError, TimingFileError, UnsafeTimingError
 from leaseproof.passwords import has_password
+from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.commands.output import BAD_INPUT, BadInputError, Entry, Output
 from leaseproof_proofs.options import CI_FORMATS, parse
 from leaseproof_proofs.own_models import MistakeError, is_model_file
@@ -23,6 +25,7 @@ lazy from leaseproof_proofs.reports.ci import ci_lines
 lazy from leaseproof_proofs.source import line_of_problem
 
 _INTERRUPTED = 130
+_REPORTING_S = 3
 _TAKE_A_MODEL = ("check", "limits", "prove", "report")
 
 
@@ -54,8 +57,11 @@ def _command(options: Namespace) -> Callable[[Namespace], Output]:
 
 def _run(options: Namespace) -> Output:
     try:
-        output = _command(options)(options)
+        with _time_limit(options):
+            output = _command(options)(options)
         return _formatted(output, options)
+    except OutOfTime:
+        output = _no_verdict(f"{options.command} ran out of its {options.timeout:g} s (--timeout)")
     except TimingFileError as error:
         print(error, file=sys.stderr)
         problems = [{"file": str(error.path), **problem._asdict()} for problem in error.problems]
@@ -73,10 +79,20 @@ def _run(options: Namespace) -> Output:
         output = Output([], {"errors": problems}, BAD_INPUT, partial(_error_entries, str(error)))
     except Exception as error:  # exit code 1 would read as "violated"
         traceback.print_exc()
-        message = f"internal error: {error!r}"
-        output = Output.of_verdict("unknown", [f"unknown: {message}"], properties=[], error=message)
-        output = output._replace(entries=partial(_error_entries, message))
+        output = _no_verdict(f"internal error: {error!r}")
     return _formatted(output, options)
+
+
+def _time_limit(options: Namespace) -> AbstractContextManager[None]:
+    """Searches and proofs stop at the timeout itself, which leaves time to report on them."""
+    if "timeout" not in options:
+        return nullcontext()
+    return Budget(options.timeout + _REPORTING_S).enforced()
+
+
+def _no_verdict(message: str) -> Output:
+    output = Output.of_verdict("unknown", [f"unknown: {message}"], properties=[], error=message)
+    return output._replace(entries=partial(_error_entries, message))
 
 
 def _formatted(output: Output, options: Namespace) -> Output:

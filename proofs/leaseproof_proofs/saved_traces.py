@@ -70,7 +70,7 @@ class Counterexample(BaseModel):
                 steps = model.steps(state, call) if call else []
                 for step in [s for s in steps if s.outcome == saved.outcome] or steps:
                     assert call
-                    event = Event(at_ms, call.actor, call.name, tuple(saved.members), *step[::-1])
+                    event = Event.of(model.layout, call, at_ms, state, step)
                     after.setdefault(step.state, (*events, event))
             if not after:
                 raise BadInputError(f"the model does not allow step {number} of the trace")

@@ -139,7 +139,12 @@ def judge(
         if has_runtime(design, claim):
             replayed = replays(design, claim, owners, result.counterexample)
         return Finding(design, claim, owners, "violated", result, proof, replayed=replayed)
-    reason = result.cut_short or claim.vacuous
+    reason = claim.vacuous
+    # A theorem covers every run, and leaves the search only to show that the claim says something.
+    if result.cut_short and not (proved and result.fired and not result.unseen):
+        missing = ", ".join(result.unseen) or "any action"
+        note = f"; the theorem is proved, but no run was seen to reach {missing}"
+        reason = result.cut_short + note * proved
     if not reason and result.unreachable:
         reason = f"it says nothing here, since {', '.join(result.unreachable)} is unreachable"
     # A model in which time can stop would satisfy any claim.

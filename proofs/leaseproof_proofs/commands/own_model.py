@@ -49,7 +49,8 @@ def _loaded(options: Namespace) -> Iterator[tuple[OwnModel, Budget]]:
     if getattr(options, "save_trace", None):
         raise BadInputError("--save-trace is for a timing file; --format json has a model's trace")
     with checker_for(options) as checker:
-        own = load_model(options.file, options.set)
+        with checker.budget.enforced():
+            own = load_model(options.file, options.set)
         checker.announce(f"searching {own.kind.__name__}")
         with located(own.path):
             yield own, checker.budget
@@ -91,7 +92,7 @@ def limits(options: Namespace) -> Output:
     with _loaded(options) as (own, budget):
         findings = findings_of(own, budget)
         for finding in findings:
-            if finding.verdict == "unknown":
+            if finding.verdict == "unknown" or finding.search.cut_short:
                 text += [*finding_text(finding), ""]
                 continue
             ranges = limits_of(own, finding.claim, budget)
@@ -102,9 +103,12 @@ def limits(options: Namespace) -> Output:
             )
             lines = [limit_line(each, inexact="and perhaps more") for each in ranges]
             text += [f"{finding.claim.id}: {heading if lines else headline(finding)}"]
-            text += [*(lines or ["  the model has no setting of type Duration"]), ""]
+            text += lines or ["  the model has no setting of type Duration"]
+            for each in ranges:
+                text += wrapped("why", each.obstacle) if each.obstacle else []
+            text.append("")
             found += ranges
-    verdicts = [finding.verdict for finding in findings]
+    verdicts = ["unknown" if each.search.cut_short else each.verdict for each in findings]
     verdict = overall([*verdicts, *("unknown" for each in found if not each.confirmed)])
     return Output.of_verdict(
         verdict,

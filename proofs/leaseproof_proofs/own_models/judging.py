@@ -2,10 +2,12 @@
 
 import contextlib
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
 from leaseproof_model import Claim, ModelError
+from leaseproof_model.concrete import Concrete
 from leaseproof_proofs.background import in_background
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.own_models.design import OwnModel
@@ -19,6 +21,7 @@ from leaseproof_proofs.verify import (
     search_claim,
     theorem_covers,
 )
+lazy from leaseproof_proofs.search.explore import SearchResult
 lazy from leaseproof_proofs.smt.prover import prove
 
 _DISAGREE = (
@@ -36,10 +39,10 @@ def findings_of(own: OwnModel, budget: Budget) -> list[Finding]:
             return list(_proofs(own, claims, budget))
         return None
 
-    with in_background([quietly]) as finish:
+    with in_background([quietly], first=True) as finish:
         results = [search_claim(claim, 2, budget) for claim in claims]
         proofs = finish()[0] or list(_proofs(own, claims, budget))
-    for claim, result, (proof, passes) in zip(claims, results, proofs, strict=True):
+    for claim, result, (proof, passes) in zip(claims, _pooled(own, results), proofs, strict=True):
         if not result.counterexample:
             claim = _annotated(
                 own, claim, proof, passes, idle=not (result.fired or result.cut_short)
@@ -50,6 +53,23 @@ def findings_of(own: OwnModel, budget: Budget) -> list[Finding]:
         except DisagreementError:
             raise ModelError(f"{claim.invariant} {_DISAGREE}", own.kind, claim.invariant) from None
     return found
+
+
+def _pooled(own: OwnModel, results: Sequence[SearchResult]) -> Iterator[SearchResult]:
+    """The searches share a model and its witnesses, so what one has reached counts for all."""
+    partial = [each for each in results if each.cut_short]
+    unseen = [{*each.unseen, *each.unreachable} for each in results if not each.counterexample]
+    fired = frozenset[str]().union(*(each.fired for each in results))
+    if partial and not fired:
+        model = Concrete(own.build())
+        possible = (c for c in model.layout.calls("action") if model.steps(model.initial, c))
+        fired = frozenset(call.name for call in itertools.islice(possible, 1))
+    for result in results:
+        if result.cut_short:
+            by_all = tuple(name for name in result.unseen if all(name in each for each in unseen))
+            yield dataclasses.replace(result, fired=fired, unseen=by_all)
+        else:
+            yield result
 
 
 def _proofs(

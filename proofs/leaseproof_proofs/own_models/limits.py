@@ -2,14 +2,14 @@
 
 import bisect
 import contextlib
-import dataclasses
-import time
 
 from leaseproof.timing_file.quantities import LONGEST_MS
 from leaseproof_model import Claim, Duration, ModelError
 from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.own_models import MistakeError
 from leaseproof_proofs.own_models.design import OwnModel
-from leaseproof_proofs.own_models.symbolic import symbolic
+from leaseproof_proofs.own_models.mistakes import located
+from leaseproof_proofs.own_models.symbolic import departures, symbolic
 from leaseproof_proofs.own_models.widening import Widening
 from leaseproof_proofs.search.explore import search
 from leaseproof_proofs.tuning.limits import Limit
@@ -37,6 +37,7 @@ class _Line:
         self._setting = setting
         self._budget = budget
         self._reached = 0
+        self._obstacle: str | None = None
 
     def limit(self) -> Limit:
         now, found, exact = self._own.values[self._setting], None, False
@@ -44,7 +45,8 @@ class _Line:
             (least, firm_below), (most, firm_above) = (self._edge(inside, way) for way in (-1, 1))
             found, exact = Range(least, most), firm_below and firm_above
         in_time = self._budget.seconds_left() > 0
-        return Limit(self._claim.id, self._setting, "ms", now, found, in_time, exact)
+        obstacle = None if exact else self._obstacle
+        return Limit(self._claim.id, self._setting, "ms", now, found, in_time, exact, obstacle)
 
     def _holding_near(self, start: int) -> int | None:
         sizes = [4**power for power in range(16)]
@@ -87,9 +89,14 @@ class _Line:
         """Moves on as far as one widened search can cover."""
         first, own = self._reached, self._own
         try:
-            built = symbolic(own.kind, {**own.values, self._setting: first}, [self._setting])
-            widening = Widening(built, self._claim.invariant)
-        except Exception:  # the model does more with the setting than symbols can
+            with located(own.path):
+                built = symbolic(own.kind, {**own.values, self._setting: first}, [self._setting])
+                for name in departures(built, own.build(**{self._setting: first})):
+                    problem = f"{name} depends on the type of {self._setting}"
+                    raise ModelError(problem, own.kind, "__init__")
+                widening = Widening(built, self._claim.invariant)
+        except Exception as error:  # the model does more with the setting than symbols can
+            self._note(error)
             return
 
         def covers(x: int) -> bool:
@@ -112,16 +119,25 @@ class _Line:
             model = self._own.build(**{self._setting: x})
         except Exception:  # the model refuses this value
             return False
+        budget = self._share()
         try:
-            result = search(model, self._claim.invariant, budget=self._share())
-        except ModelError:
+            with located(self._own.path):
+                result = search(model, self._claim.invariant, budget=budget)
+        except MistakeError as error:  # at this value, such as a fraction of a millisecond
+            self._note(error)
             raise _UndecidedError from None
         if result.cut_short:
             raise _UndecidedError
         return not result.counterexample
 
+    def _note(self, error: Exception) -> None:
+        problem = str(error).partition("\n")[0]
+        self._obstacle = self._obstacle or (
+            f"{problem}. So only a few values of {self._setting} were tried. For its whole range, "
+            f"compute with whole numbers, +, -, * and //, as in `{self._setting} * 9 // 10`"
+        )
+
     def _share(self) -> Budget:
-        if (left := self._budget.seconds_left()) <= 0:
+        if self._budget.seconds_left() <= 0:
             raise _UndecidedError
-        seconds = min(left, self._budget.seconds / _SEARCHES_IN_BUDGET)
-        return dataclasses.replace(self._budget, seconds=seconds, started=time.monotonic())
+        return self._budget.share(self._budget.seconds / _SEARCHES_IN_BUDGET)

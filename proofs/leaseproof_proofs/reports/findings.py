@@ -9,7 +9,7 @@ from dataclasses import asdict
 from leaseproof_model import Claim, Inequality, Term
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.commands.output import Status
-from leaseproof_proofs.reports.timeline import timeline
+from leaseproof_proofs.reports.timeline import step_json, timeline
 from leaseproof_proofs.smt.outcomes import Proof
 from leaseproof_proofs.verify import NO_RUNTIME, Finding, flaws_of, overall, theorem_covers
 
@@ -92,7 +92,10 @@ def basis(finding: Finding) -> str:
         return f"this run, found after {zones}"
     if finding.verdict == "proved" and finding.proof and finding.claim.theorem:
         count = len(finding.proof.outcomes)
-        return f"a theorem for {finding.claim.theorem.scope} ({count} obligations), and all {zones}"
+        theorem = f"a theorem for {finding.claim.theorem.scope} ({count} obligations)"
+        if finding.search.cut_short:
+            return f"{theorem}, alone: {finding.search.cut_short}"
+        return f"{theorem}, and all {zones}"
     return f"all {zones}"
 
 
@@ -132,15 +135,7 @@ def finding_json(finding: Finding, profile: str | None = None) -> dict[str, obje
             for each in finding.broken
         ],
         "beyond_timing": finding.claim.beyond_timing if trace else None,
-        "trace": [
-            {
-                "at_ms": event.at_ms if isinstance(event.at_ms, int) else float(event.at_ms),
-                "actor": event.actor,
-                "action": event.action,
-                "outcome": event.outcome,
-            }
-            for event in (trace.events if trace else ())
-        ],
+        "trace": [step_json(event) for event in (trace.events if trace else ())],
         "replayed": bool(finding.replayed),
     }
 

@@ -51,4 +51,5 @@ def limit_json(limit: Limit) -> dict[str, object]:
         f"max_{unit}": most,
         "confirmed": limit.confirmed,
         "exact": limit.exact,
+        "obstacle": limit.obstacle,
     }

@@ -14,7 +14,7 @@ from leaseproof_proofs.protocols import protocol_of
 from leaseproof_proofs.reports import findings, regions, swimlanes
 from leaseproof_proofs.reports.diagrams import Diagram, diagrams
 from leaseproof_proofs.reports.rendering import render
-from leaseproof_proofs.reports.timeline import timeline
+from leaseproof_proofs.reports.timeline import step_text, timeline
 from leaseproof_proofs.tuning.settings import as_written, values
 from leaseproof_proofs.verify import Finding, overall
 
@@ -74,6 +74,7 @@ def page(parts: Sequence[Part], path: Path, *, as_markdown: bool) -> str:
         words=findings,
         lanes=lanes,
         timeline=timeline,
+        step_text=step_text,
         seconds=seconds,
         plot=regions,
         strip=swimlanes,

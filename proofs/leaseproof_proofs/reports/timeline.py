@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from leaseproof_model.claims import seconds
-from leaseproof_proofs.trace import Event, Instant, Trace
+from leaseproof_proofs.trace import Change, Event, Instant, Trace
 
 _LONGEST_CYCLE = 6
 
@@ -14,13 +14,39 @@ def timeline(trace: Trace) -> list[str]:
     while index < len(trace.events):
         length, times = _cycle(trace.events, index)
         shown = trace.events[index : index + length]
-        lines += [f"{_time(each.at_ms)}  {each.actor:<{width}}  {each.outcome}" for each in shown]
+        lines += [f"{_time(e.at_ms)}  {e.actor:<{width}}  {step_text(e)}" for e in shown]
         index += length * times
         if times > 1:
             what = "that happens" if length == 1 else f"those {length} steps happen"
             lines.append(f"{_time(trace.events[index - 1].at_ms)}  {what} {times - 1} more times")
     lasts = f", and can stay so for {seconds(float(trace.lasts_ms))}" if trace.lasts_ms else ""
     return [*lines, f"{_time(trace.violated_at_ms)}  the claim is now false{lasts}"]
+
+
+def step_text(event: Event) -> str:
+    """As in "hand over (taker = bo): holder = bo". Its actor is not named again."""
+    if event.is_narrated:
+        return event.outcome
+    named = zip(event.parameters, event.members, strict=False)
+    others = ", ".join(f"{name} = {member}" for name, member in named if member != event.actor)
+    changes = ", ".join(f"{each.field} = {_value(each)}" for each in event.changes)
+    return f"{event.outcome}{f' ({others})' * bool(others)}: {changes or 'nothing changes'}"
+
+
+def step_json(event: Event) -> dict[str, object]:
+    return {
+        "at_ms": event.at_ms if isinstance(event.at_ms, int) else float(event.at_ms),
+        "actor": event.actor,
+        "action": event.action,
+        "parameters": dict(zip(event.parameters, event.members, strict=False)),
+        "outcome": event.outcome,
+        "changes": {x.field: {"before": x.before, "after": x.after} for x in event.changes},
+    }
+
+
+def _value(change: Change) -> object:
+    after = change.after
+    return seconds(after) if change.is_clock and isinstance(after, int | float) else after
 
 
 def _time(at_ms: Instant) -> str:
@@ -39,4 +65,4 @@ def _cycle(events: Sequence[Event], start: int) -> tuple[int, int]:
 
 
 def _same(one: Event, other: Event) -> bool:
-    return (one.actor, one.outcome) == (other.actor, other.outcome)
+    return (one.actor, step_text(one)) == (other.actor, step_text(other))

@@ -70,9 +70,8 @@ def _run(
         steps = [s for s in model.steps(state, call) if _agrees(model.layout, state, move, s.state)]
         if not steps:
             raise UnconfirmedError(f"{call!r} cannot happen at {at_ms} ms")
+        events.append(Event.of(model.layout, call, at_ms, state, steps[0]))
         state = steps[0].state
-        members = tuple(map(repr, call.members))
-        events.append(Event(at_ms, call.actor, call.name, members, steps[0].outcome, state))
     return tuple(events), _wait(model, state, times[-1] - now)
 
 

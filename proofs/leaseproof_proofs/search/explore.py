@@ -1,19 +1,25 @@
 """Searches every reachable state of a model for one that breaks an invariant."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from leaseproof_model import Model, ModelError, tracing
 from leaseproof_model.layout import Layout
 from leaseproof_model.tracing import Rule
-from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.search.frame import HALT, WATCH
 from leaseproof_proofs.search.graph import ZoneGraph
 from leaseproof_proofs.search.symmetry import Symmetry
 from leaseproof_proofs.search.tables import Encoding, Probe
 from leaseproof_proofs.search.templates import Flatten, traced
+from leaseproof_proofs.search.token_gaps import fits_real_tokens, widest_gaps
 from leaseproof_proofs.trace import Trace
 lazy from leaseproof_proofs.search.counterexample import confirm
+
+_GAPS_MATTER = (
+    "the answer depends on how far apart tokens are, beyond what the search can keep: "
+    "count with a finite field instead, or add lemmas for a proof"
+)
 
 
 @dataclass(frozen=True)
@@ -22,9 +28,12 @@ class SearchResult:
     visited: int
     counterexample: Trace | None = None
     cut_short: str | None = None
-    """Why the search gives no answer. The fields below are set only by a complete one."""
+    """Why the search gives no answer."""
+    unseen: tuple[str, ...] = ()
+    """The witnesses that it had not reached when it was cut short."""
     fired: frozenset[str] = frozenset()
     never_fired: tuple[str, ...] = ()
+    """This and the fields below are set only by a complete search."""
     unreachable: tuple[str, ...] = ()
     slack_ms: float | None = None
 
@@ -48,42 +57,70 @@ def search(
     budget: Budget | None = None,
     flatten: Flatten = traced,
 ) -> SearchResult:
-    layout = Layout(model)
-
-    def probes(name: str | None, answer: bool, kind: int) -> list[Probe]:
-        calls = layout.named(name) if name else []
-        guards = (guard for call in calls for guard in tracing.cases(layout, call, answer))
-        return [Probe(guard, kind, name or "") for guard in dict.fromkeys(guards)]
-
-    violations = probes(invariant, False, HALT)
-    sightings = {name: probes(name, True, WATCH) for name in witnesses}
-    close_calls = probes(close_call, True, WATCH)
-    watched = [probe for each in sightings.values() for probe in each]
-    encoding = encode(layout, [*violations, *watched, *close_calls], flatten)
     budget = budget or Budget()
-    graph = ZoneGraph(encoding, Symmetry.of(encoding) if budget.symmetry else None)
-    if cut_short := graph.explore(budget):
-        return SearchResult(graph.stored, graph.visited, cut_short=cut_short)
+    try:
+        with budget.enforced():
+            layout = Layout(model)
+            violations = _probes(layout, invariant, False, HALT)
+            sightings = {name: _probes(layout, name, True, WATCH) for name in witnesses}
+            close_calls = _probes(layout, close_call, True, WATCH)
+            watched = [probe for each in sightings.values() for probe in each]
+            encoding = encode(layout, [*violations, *watched, *close_calls], flatten)
+            symmetry = Symmetry.of(encoding) if budget.symmetry else None
+    except OutOfTime:
+        why = f"the search ran out of its {budget.seconds:g} s while following the model's code"
+        return SearchResult(0, 0, cut_short=why, unseen=tuple(witnesses))
 
-    reached = []
-    for move, origin in enumerate(encoding.origins):
-        if (node := graph.enabled_at(move)) is not None:
-            if invariant and isinstance(origin, Probe) and origin.kind == HALT:
-                trace = _counterexample(encoding, graph.run_through(node, move), invariant)
-                return SearchResult(graph.stored, graph.visited, trace)
-            reached.append(origin)
+    for widest_gap in widest_gaps(encoding):
+        graph = ZoneGraph(encoding, symmetry, widest_gap)
+        result = _result(encoding, graph, graph.explore(budget), sightings, close_calls)
+        if result.cut_short != _GAPS_MATTER:
+            break
+    return result
+
+
+def _probes(layout: Layout, name: str | None, answer: bool, kind: int) -> list[Probe]:
+    calls = layout.named(name) if name else []
+    guards = (guard for call in calls for guard in tracing.cases(layout, call, answer))
+    return [Probe(guard, kind, name or "") for guard in dict.fromkeys(guards)]
+
+
+def _result(
+    encoding: Encoding,
+    graph: ZoneGraph,
+    cut_short: str | None,
+    sightings: Mapping[str, list[Probe]],
+    close_calls: list[Probe],
+) -> SearchResult:
+    nodes = {m: n for m in range(len(encoding.moves)) if (n := graph.enabled_at(m)) is not None}
+    reached = {move: encoding.origins[move] for move in nodes}
+    probes = {move: origin for move, origin in reached.items() if isinstance(origin, Probe)}
+    compares_tokens = any(move.token_tests for move in encoding.moves)
+
+    def is_real(move: int) -> bool:
+        return not compares_tokens or fits_real_tokens(
+            encoding, graph.run_through(nodes[move], move)
+        )
+
+    halts = [move for move, probe in probes.items() if probe.kind == HALT]
+    for move in filter(is_real, halts):
+        trace = _counterexample(encoding, graph.run_through(nodes[move], move), probes[move].name)
+        return SearchResult(graph.stored, graph.visited, trace)
+    fired = frozenset(origin.call.name for origin in reached.values() if isinstance(origin, Rule))
+    seen = {name: [m for m in probes if probes[m] in each] for name, each in sightings.items()}
+    unseen = tuple(name for name, moves in seen.items() if not any(map(is_real, moves)))
+    if cut_short or halts or any(seen[name] for name in unseen):
+        why = cut_short or _GAPS_MATTER
+        return SearchResult(graph.stored, graph.visited, cut_short=why, fired=fired, unseen=unseen)
     if not reached:
         raise ModelError("the initial state has already missed a deadline")
-    fired = frozenset(origin.call.name for origin in reached if isinstance(origin, Rule))
-    seen = {origin for origin in reached if isinstance(origin, Probe)}
+    actions = dict.fromkeys(call.name for call in encoding.layout.calls("action"))
     return SearchResult(
         graph.stored,
         graph.visited,
         fired=fired,
-        never_fired=tuple(
-            dict.fromkeys(call.name for call in layout.calls("action") if call.name not in fired)
-        ),
-        unreachable=tuple(name for name, each in sightings.items() if seen.isdisjoint(each)),
+        never_fired=tuple(name for name in actions if name not in fired),
+        unreachable=unseen,
         slack_ms=min(_misses(encoding, graph, close_calls), default=None),
     )
 

@@ -22,7 +22,7 @@ FROM, MOVE, SIZE, HASH, ORDER, CANDIDATE_ROW = range(3, 9)
 """A candidate's row, which starts as a node's does and is followed by its state. Its SIZE is the
 number of its clocks, 0 included, or else 0 if it only notes that its move is possible."""
 
-_TABLES = """words finite_bytes move_blocks limit_blocks clocks tokens counters
+_TABLES = """words finite_bytes move_blocks limit_blocks clocks tokens counters widest_gap
     weight_count records infinity allowed idle moves keep put token_tests token_moves clock_tests
     clock_source running limits weights weight_places clock_rows lower_upper"""
 _SYMMETRY = """members own_count own_clock_count shared_count own_fields own_clocks shared_fields

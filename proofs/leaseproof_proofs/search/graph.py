@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaseproof_model import ModelError
-from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.search import native
 from leaseproof_proofs.search.frame import NODE_ROW, STATE, ZONE
 from leaseproof_proofs.search.packing import Ints, Tests
@@ -33,7 +33,9 @@ class _SpentError(Exception):
 
 
 class ZoneGraph:
-    def __init__(self, encoding: Encoding, symmetry: Symmetry | None = None) -> None:
+    def __init__(
+        self, encoding: Encoding, symmetry: Symmetry | None = None, widest_gap: int = 1
+    ) -> None:
         self._encoding = encoding
         self._symmetry = symmetry
         clocks = len(encoding.clocks)
@@ -41,7 +43,7 @@ class ZoneGraph:
         self._entry_type = _entry_type(clocks, encoding.largest_constant())
         self._zones = np.ones(clocks * clocks, self._entry_type)
         self._frame = frame = Frame()
-        frame.update(encoding.tables() | (symmetry.tables() if symmetry else {}))
+        frame.update(encoding.tables(widest_gap) | (symmetry.tables() if symmetry else {}))
         frame.update(
             {
                 "infinity": min(2**61, np.iinfo(self._entry_type).max),
@@ -64,7 +66,13 @@ class ZoneGraph:
 
     def explore(self, budget: Budget) -> str | None:
         """Search until there is nothing more, or a halting probe fires. Else say what ran out."""
-        expand, arrange, sift, commit = native.stages(self._entry_type)
+        try:
+            expand, arrange, sift, commit = native.stages(self._entry_type, budget.whole or budget)
+        except OutOfTime:
+            return (
+                "the time ran out while the search was being compiled, which is needed only once: "
+                "give a longer --timeout"
+            )
         stages = [expand, arrange, sift] if self._symmetry else [expand, sift]
         try:
             with ThreadPoolExecutor(budget.threads, "leaseproof-search") as pool:

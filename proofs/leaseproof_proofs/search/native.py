@@ -20,6 +20,8 @@ import llvmlite
 import llvmlite.binding as llvm
 import platformdirs
 
+from leaseproof_proofs.budget import Budget, OutOfTime
+
 Stage = Callable[[int, int], int]
 """Takes the addresses of a frame and of the graph's zones, and runs without the GIL."""
 
@@ -27,6 +29,7 @@ _HERE = Path(__file__).parent
 _COMPILERS = (("expand", "arrange"), ("sift", "commit"))  # two processes, of like work
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _DIGEST_BYTES = 32
+_LONGEST_COMPILE_S = 24 * 3600
 
 
 class Stages(NamedTuple):
@@ -36,14 +39,22 @@ class Stages(NamedTuple):
     commit: Stage
 
 
-@functools.cache
-def stages(entry_type: str) -> Stages:
+_loaded: dict[str, Stages] = {}
+
+
+def stages(entry_type: str, budget: Budget) -> Stages:
     """`entry_type` is that of a zone's entries, such as "int32"."""
+    if entry_type not in _loaded:
+        _loaded[entry_type] = _load(entry_type, budget)
+    return _loaded[entry_type]
+
+
+def _load(entry_type: str, budget: Budget) -> Stages:
     symbols = {name: symbol_of(name, entry_type) for name in Stages._fields}
     files = {name: f"{symbol}-{_version()}.bin" for name, symbol in symbols.items()}
     codes = {name: next(_cached(file), b"") for name, file in files.items()}
     if not all(codes.values()):
-        codes = _compiled(entry_type)
+        codes = _compiled(entry_type, budget)
         for name, code in codes.items():
             _save(files[name], code)
     for code in codes.values():
@@ -108,14 +119,18 @@ def _engine() -> Any:
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine())
 
 
-def _compiled(entry_type: str) -> dict[str, bytes]:
+def _compiled(entry_type: str, budget: Budget) -> dict[str, bytes]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
     path = filter(None, [str(_HERE.parent.parent), env.get("PYTHONPATH")])
     env |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(path)}
+    seconds = min(budget.seconds_left(), _LONGEST_COMPILE_S)
 
     def run(names: tuple[str, ...]) -> Any:
         command = [sys.executable, "-P", "-m", f"{__package__}.kernel", entry_type, *names]
-        return pickle.loads(subprocess.check_output(command, env=env))
+        try:
+            return pickle.loads(subprocess.check_output(command, env=env, timeout=seconds))
+        except subprocess.TimeoutExpired:
+            raise OutOfTime from None
 
     with ThreadPoolExecutor(len(_COMPILERS), "leaseproof-compile") as pool:
         return {name: code for each in pool.map(run, _COMPILERS) for name, code in each.items()}

@@ -77,7 +77,7 @@ class Encoding:
         )
         return active
 
-    def tables(self) -> dict[str, Any]:
+    def tables(self, widest_gap: int) -> dict[str, Any]:
         """By their names in the kernel's frame."""
         packing, moves = self.packing, self.moves
         assigned = [
@@ -97,14 +97,16 @@ class Encoding:
             "moves": _ints([[*kinds, 0], token_starts, clock_starts, [*moves_tokens, 0]]).T,
             "keep": ~packing.packed([(n, packing.mask[n]) for n, _ in each] for each in assigned),
             "put": packing.packed(assigned),  # type: ignore[arg-type]
-            **self._token_tables(),
+            **self._token_tables(widest_gap),
             **self._clock_tables(),
         }
 
-    def _token_tables(self) -> dict[str, Any]:
+    def _token_tables(self, widest_gap: int) -> dict[str, Any]:
         """A test is (byte, its increment, other byte, its increment, allowed signs)."""
         byte, tokens = self.packing.byte, self.packing.tokens
         tests = (test for move in self.moves for test in move.token_tests)
+        if widest_gap > 1:  # a raised token is then known to meet the next, or known not to
+            tests = (test._replace(left_step=min(test.left_step, 1)) for test in tests)
         sources = np.tile(_ints([(byte(token), 0) for token in tokens]), (len(self.moves), 1, 1))
         for number, move in enumerate(self.moves):
             for slot, value in move.updates.items():
@@ -114,6 +116,7 @@ class Encoding:
                     sources[number, tokens.index(slot)] = byte(source), step
         return {
             "tokens": len(tokens),
+            "widest_gap": widest_gap,
             "counters": sum(
                 1 << tokens.index(n) for n in counters(self.layout, self.moves, tokens)
             ),

@@ -7,7 +7,7 @@ import z3
 
 from leaseproof_model import Model, Premises
 from leaseproof_model.layout import Slot
-from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.smt.obligations import Group, Obligations
 from leaseproof_proofs.smt.outcomes import Outcome, Proof, Status
 from leaseproof_proofs.smt.smtlib import every
@@ -24,8 +24,14 @@ def prove(
     as_built: bool = False,
 ) -> Proof:
     """That `claims` hold together in every run, and that time can always pass."""
-    obligations = Obligations(build, claims, premises or Premises(), as_built=as_built)
-    solver = _Solver(obligations, budget or Budget())
+    budget = budget or Budget()
+    try:
+        with budget.enforced():
+            obligations = Obligations(build, claims, premises or Premises(), as_built=as_built)
+    except OutOfTime:
+        why = "the time ran out while following the model's code"
+        return Proof([Outcome("time can pass and each claim stays true", "unknown", why)], 0)
+    solver = _Solver(obligations, budget)
     outcomes = [solver.premises_are_satisfiable()]
     for group in obligations.induction:
         outcomes += solver.discharge(group)

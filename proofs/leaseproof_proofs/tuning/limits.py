@@ -50,6 +50,8 @@ class Limit:
     """Whether the search finished at each edge, and past it."""
     exact: bool = True
     """If not, the property holds in the range, and also just past an edge of it."""
+    obstacle: str | None = None
+    """The line of a user's model that kept the range from being followed further."""
 
 
 class _UnconfirmedError(Exception):

@@ -74,6 +74,48 @@ def _move_tokens(f: Frame, move: int, state: Pointer, after: Pointer) -> None:
 
 
 @part
+def _add_to_byte(state: Pointer, place: int, amount: int) -> None:
+    old = byte_of(state, place)
+    state[place >> 3] ^= (old ^ old + amount) << ((place & 7) << 3)
+
+
+@part
+def _gap_above(f: Frame, state: Pointer, value: int) -> int:
+    """To the next higher token; 0 if there is none."""
+    gap = 0
+    for token in range(f.tokens):
+        distance = byte_of(state, f.finite_bytes + token) - value
+        if distance > 0 and (gap == 0 or distance < gap):
+            gap = distance
+    return gap
+
+
+@part
+def _move_spaced_tokens(f: Frame, move: int, state: Pointer, after: Pointer) -> None:
+    """The tokens keep their distances, and `widest_gap` stands for itself or more.
+
+    For a token that is raised into such a gap, a step of 1 takes it as more, and 2 as itself.
+    """
+    sources, first = past(ints(f.token_moves), 2 * move * f.tokens), f.finite_bytes
+    for token in range(f.tokens):
+        old = byte_of(state, sources[2 * token])
+        new = old + (sources[2 * token + 1] > 0)
+        for other in range(f.tokens):
+            below = byte_of(state, sources[2 * other])
+            if sources[2 * other + 1] == 1 and below < old:
+                new += _gap_above(f, state, below) == f.widest_gap
+        _add_to_byte(after, first + token, new - byte_of(after, first + token))
+    value, gap = 0, _gap_above(f, after, 0)
+    while gap:
+        kept = gap if gap < f.widest_gap else f.widest_gap
+        for token in range(f.tokens):
+            if byte_of(after, first + token) > value:
+                _add_to_byte(after, first + token, kept - gap)
+        value += kept
+        gap = _gap_above(f, after, value)
+
+
+@part
 def _let_time_pass(f: Frame, state: Pointer, zone: Pointer, size: int, places: Pointer) -> bool:
     """Up to the running deadlines. False if one of them has been missed already."""
     infinity, limits = f.infinity, ints(f.limits)
@@ -165,7 +207,10 @@ def expand(f: Frame, zones: Pointer) -> int:
                     for word in range(words):
                         after[word] = state[word] & keep[word] | put[word]
                     if about[MOVES_TOKENS]:
-                        _move_tokens(f, move, state, after)
+                        if f.widest_gap == 1:
+                            _move_tokens(f, move, state, after)
+                        else:
+                            _move_spaced_tokens(f, move, state, after)
                     new_size = int(node == 0)
                     for word in range(words):
                         new_size |= after[word] != state[word]
