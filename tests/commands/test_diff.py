@@ -54,7 +54,9 @@ def test_a_weakened_assumption_or_requirement_is_called_out(compare):
 
 
 def test_moved_limits_are_shown(compare):
-    limits = compare({}, {"heartbeat": {"margin": "6s"}})[1]["limits"]
+    report = compare({}, {"heartbeat": {"margin": "6s"}})[1]
+    assert report["verdict"] == "safe"
+    limits = report["limits"]
     [pause] = (
         x for x in limits if (x["new"]["property"], x["new"]["setting"]) == (OWNERS, "assume.pause")
     )

@@ -92,7 +92,8 @@ def test_a_conflict_names_the_requirement_and_a_bound_that_works(timing_file):
 def test_what_no_timing_can_repair_gets_no_suggestion_and_no_repair(timing_file, changes, named):
     code, report, _ = cli_json("suggest", timing_file(**changes))
     assert (code, named in report["conflict"]["requirements"]) == (1, True)
-    assert cli_json("check", timing_file(**changes))[1]["repair"] == []
+    code, report, _ = cli_json("check", timing_file(**changes))
+    assert (code, report["repair"]) == (1, [])
 
 
 def test_a_failed_check_prints_the_smallest_repair(timing_file):

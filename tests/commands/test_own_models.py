@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from answers import decided
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.own_models.limits import limits_of
 from leaseproof_proofs.own_models.loader import load_model
@@ -260,7 +261,8 @@ def test_a_lemma_that_is_not_inductive_shows_the_step(model):
 def test_a_condition_that_is_too_weak_proves_nothing(model):
     path = model(LOCK + THEOREM, "self.work < self", "self.work <= self")
     assert verdict("prove", path) == (3, "unknown")
-    assert cli_json("check", path)[2]["Lock.alone"]["slack_ms"] is None
+    found = cli_json("check", path)[2]["Lock.alone"]
+    assert (found["verdict"], found["slack_ms"]) == ("holds", None)
 
 
 @pytest.mark.parametrize("command", ["check", "limits", "prove", "report"])
@@ -447,7 +449,7 @@ def test_limits_stop_at_the_first_gap_where_holding_is_not_monotonic(model, peri
     [claim] = own.claims()
 
     def holds(setting, x):
-        return not search(own.build(**{setting: x}), "apart").counterexample
+        return not decided(search(own.build(**{setting: x}), "apart")).counterexample
 
     for limit in limits_of(own, claim, Budget()):
         least, most = limit.range
@@ -475,3 +477,4 @@ def test_ci_points_at_the_invariant():
     _, out, _ = cli("check", FISCHER, "--set", "write=1s", "--format", "junit")
     case = ElementTree.fromstring(out).find(".//testcase")
     assert int(case.get("line")) == line_with(FISCHER, "def exclusion")
+    assert case.find("failure") is not None

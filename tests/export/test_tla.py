@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from answers import decided
 from fischer import Fischer
 from leaseproof_model import (
     Clock,
@@ -182,7 +183,7 @@ def mazes(*relations):
 
 
 def really_holds(model):
-    return search(model, "is_never_late_at_the_end").counterexample is None
+    return decided(search(model, "is_never_late_at_the_end")).counterexample is None
 
 
 @settings(max_examples=80)

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import pytest
 
+from answers import is_refuted
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.kubernetes.claims import KubernetesDesign, Settings
 from leaseproof_proofs.budget import Budget
@@ -107,7 +108,7 @@ def test_the_theorem_needs_its_condition_and_every_lemma():
     theorem = design(15, 10, 2).claims()[EXCLUSION].theorem
 
     def fails(lemmas, premises):
-        return bool(prove(theorem.model, ["no_two_leaders", *lemmas], premises, Budget()).open)
+        return is_refuted(prove(theorem.model, ["no_two_leaders", *lemmas], premises, Budget()))
 
     assert fails(theorem.lemmas, theorem.premises._replace(conditions=[]))
     for left_out in theorem.lemmas:

@@ -2,6 +2,7 @@ import typing
 
 import pytest
 
+from answers import decided
 from leaseproof.timing_file import schema
 from leaseproof_model.protocols import heartbeat, supervisor, turn_policy
 from leaseproof_proofs.budget import Budget
@@ -35,7 +36,7 @@ def test_each_flaw_has_an_explained_timeline_where_our_design_has_none(name):
     assert found["trace"] and (found["broken"] or found["beyond_timing"])
     if flaw.switch:
         _, sound = flaw.case(switched_on=False)
-        assert not search_claim(sound, 2, Budget()).counterexample
+        assert not decided(search_claim(sound, 2, Budget())).counterexample
 
 
 def test_the_list_and_a_misspelt_name():

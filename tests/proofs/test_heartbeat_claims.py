@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import pytest
 
+from answers import decided
 from leaseproof.timing_file.reader import read_timing_file
 from leaseproof_model.protocols.heartbeat import Flaw, Heartbeat, Network
 from leaseproof_proofs.budget import Budget
@@ -19,7 +20,7 @@ EXCLUSION, FENCING, NO_FALSE_LOSS, TAKEOVER = range(4)
 
 
 def run_search(claim):
-    return search(claim.model(2), claim.invariant, close_call=claim.close_call)
+    return decided(search(claim.model(2), claim.invariant, close_call=claim.close_call))
 
 
 @pytest.mark.parametrize(

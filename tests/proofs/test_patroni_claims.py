@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from answers import decided
 from leaseproof.timing import InvalidTimingError
 from leaseproof.timing_file.schema import TimingFile
 from leaseproof_model.protocols.patroni.failover import Failover
@@ -67,7 +68,8 @@ def test_only_a_required_watchdog_covers_the_death_of_patroni(mode):
 
 
 def test_failsafe_mode_is_never_safe():
-    assert set(verdicts(file_with(WATCHED | {"failsafe_mode": True})).values()) == {"unknown"}
+    findings = CHECKER.verify([design_of(file_with(WATCHED | {"failsafe_mode": True}), "patroni")])
+    assert {(each.verdict, "failsafe" in each.reason) for each in findings} == {("unknown", True)}
 
 
 @pytest.mark.parametrize(
@@ -121,8 +123,8 @@ def at_an_edge(rng, name, setting):
 @pytest.mark.parametrize("seed", range(6))
 def test_the_conditions_for_exclusion_are_exact(name, seed):
     inside, outside = at_an_edge(random.Random(seed), name, "assume.pause")
-    assert not CHECKER.search(inside).counterexample
-    assert CHECKER.search(outside).counterexample
+    assert not decided(CHECKER.search(inside)).counterexample
+    assert decided(CHECKER.search(outside)).counterexample
 
 
 @pytest.mark.parametrize("setting", ["pause", "store_latency", "store_outage"])
@@ -153,7 +155,7 @@ def test_the_worst_takeover_is_reached():
 def test_a_primary_whose_requests_still_land_is_not_taken_over(monkeypatch):
     monkeypatch.setattr(Failover, "_can_land", lambda self: True)
     claim = claims(file_with(WATCHED))[TAKEOVER]
-    assert search(claim.model(1), claim.invariant).counterexample
+    assert decided(search(claim.model(1), claim.invariant)).counterexample
 
 
 @pytest.mark.parametrize(
@@ -171,7 +173,7 @@ def test_a_rollout_can_break_what_holds_before_and_after_it(old, new, broken):
     assert all(map(meets_conditions, [*claims(old).values(), *claims(new).values()]))
     mixed = [claim for mix in mixes(old, new) for claim in mix.design.claims()]
     assert mixed
-    assert {claim.id for claim in mixed if CHECKER.search(claim).counterexample} == broken
+    assert {claim.id for claim in mixed if decided(CHECKER.search(claim)).counterexample} == broken
 
 
 # ---- A real Patroni
@@ -215,7 +217,9 @@ def test_each_measured_overlap_is_a_violation(watchdog):
     overlaps = [row for row in CUT_FOR_GOOD if stop_ms(row) > ms(row, "rival_writes_s")]
     assert overlaps
     for row in overlaps:
-        assert CHECKER.search(claims(measured_file(row, watchdog))[PRIMARIES]).counterexample
+        assert decided(
+            CHECKER.search(claims(measured_file(row, watchdog))[PRIMARIES])
+        ).counterexample
 
 
 def test_no_measured_demotion_came_from_an_outage_that_the_model_rides_out():

@@ -1,5 +1,6 @@
 import pytest
 
+from answers import is_refuted
 from fischer import Fischer, Phase, Process
 from leaseproof_model import Inequality, ModelError, Premises, Term, deadline, require
 from leaseproof_model.claims import well_formed
@@ -96,11 +97,11 @@ def heartbeat_theorems():
 )
 def test_every_heartbeat_lemma_is_needed(claim, lemma):
     rest = [each for each in claim.theorem.lemmas if each != lemma]
-    assert prove(claim.theorem.model, [claim.invariant, *rest], claim.theorem.premises).open
+    assert is_refuted(prove(claim.theorem.model, [claim.invariant, *rest], claim.theorem.premises))
 
 
 def test_a_tie_is_not_proved_safe():
     claim = heartbeat_theorems()[0]
     [condition], facts = claim.theorem.premises
     tie = Premises([Inequality(condition.left, condition.right, strict=False)], facts)
-    assert prove(claim.theorem.model, [claim.invariant, *claim.theorem.lemmas], tie).open
+    assert is_refuted(prove(claim.theorem.model, [claim.invariant, *claim.theorem.lemmas], tie))

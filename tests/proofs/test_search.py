@@ -81,6 +81,7 @@ def test_no_result_depends_on_the_threads(model):
     claim = "exclusion" if isinstance(model, Fischer) else "consistent"
     one, *many = (search(model, claim, budget=Budget(threads=n, symmetry=False)) for n in (1, 2, 5))
     assert many == [one, one]
+    assert not one.cut_short
 
 
 def test_the_kernel_is_cached_beside_a_read_only_install_and_a_damaged_copy_is_ignored(

@@ -6,6 +6,7 @@ from typing import Literal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from answers import decided, if_decided
 from leaseproof_model import (
     Clock,
     Model,
@@ -129,9 +130,9 @@ def both(spec, walkers):
     fired, answers = tick_search(build(spec, walkers))
     ticks = fired | {"witness"} if True in answers("dawdles") else set(fired)
     ticks |= {"violation"} if False in answers("avoids_the_corner") else set()
-    result = search(build(spec, walkers), witnesses=["dawdles"])
+    result = decided(search(build(spec, walkers), witnesses=["dawdles"]))
     zones = set(result.fired) | (set() if result.unreachable else {"witness"})
-    if search(build(spec, walkers), "avoids_the_corner").counterexample:
+    if decided(search(build(spec, walkers), "avoids_the_corner")).counterexample:
         zones.add("violation")
     return ticks, zones
 
@@ -161,9 +162,9 @@ def test_with_strict_guards_zones_find_all_that_ticks_find(spec):
 @given(automata(CLOSED + STRICT))
 def test_symmetry_changes_no_answer_for_three_walkers(spec):
     def answers(symmetry):
-        budget = Budget(symmetry=symmetry)
-        whole = search(build(spec, 3), witnesses=["dawdles"], budget=budget)
-        run = search(build(spec, 3), "avoids_the_corner", budget=budget).counterexample
+        budget = Budget(symmetry=symmetry, states=20_000)
+        whole = if_decided(search(build(spec, 3), witnesses=["dawdles"], budget=budget))
+        run = if_decided(search(build(spec, 3), "avoids_the_corner", budget=budget)).counterexample
         return whole.fired, whole.unreachable, bool(run)
 
     assert answers(True) == answers(False)
@@ -199,7 +200,7 @@ def test_ranks_find_all_that_whole_numbers_find(steps):
     actions = {f"step_{n}": token_action(*each) for n, each in enumerate(steps)}
     generated = type("Generated", (Counters,), actions)
     fired, answers = tick_search(generated(), most_states=300)
-    result = search(generated(), witnesses=["ascending"])
+    result = if_decided(search(generated(), witnesses=["ascending"], budget=Budget(states=20_000)))
     assert fired <= result.fired
     assert not (True in answers("ascending") and result.unreachable)
 
@@ -234,7 +235,9 @@ def test_merging_the_ranks_below_a_counter_changes_no_answer(steps):
     actions = {f"step_{n}": copying(*each) for n, each in enumerate(steps)}
     members = {**actions, "count": action(count), "lags": witness(lags)}
     generated = type("Generated", (Counters,), members)
-    merged = search(generated(), witnesses=["lags"])
-    whole = search(generated(), witnesses=["lags", "ascending"])  # which compares b with c
+    merged = decided(search(generated(), witnesses=["lags"]))
+    whole = if_decided(
+        search(generated(), witnesses=["lags", "ascending"], budget=Budget(states=20_000))
+    )  # which compares b with c
     assert merged.fired == whole.fired and merged.stored <= whole.stored
     assert ("lags" in merged.unreachable) == ("lags" in whole.unreachable)

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from answers import decided
 from leaseproof_model.protocols.supervisor import Supervisor
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.conformance.replay import departure
@@ -40,7 +41,7 @@ def test_the_condition_is_tight_to_the_millisecond(seed):
     sections["assume"]["stop"] = f"{longest_stop + seed % 2}ms"
     design = design_of("supervisor", **sections)
     claim = design.claims()[EXCLUSION]
-    trace = search_claim(claim, 2, Budget()).counterexample
+    trace = decided(search_claim(claim, 2, Budget())).counterexample
     assert theorem_covers(claim) == (trace is None) == (seed % 2 == 0)
     assert trace is None or departure(design, claim, 2, trace) is None
 
@@ -49,7 +50,7 @@ def test_the_condition_is_tight_to_the_millisecond(seed):
 def test_every_false_alarm_is_explained_and_replays(seed):
     design = design_of("supervisor", **random_sections(random.Random(seed)))
     claim = design.claims()[NO_FALSE_ALARM]
-    trace = search_claim(claim, 2, Budget()).counterexample
+    trace = decided(search_claim(claim, 2, Budget())).counterexample
     assert bool(trace) == any(condition.slack_ms < 0 for condition in claim.conditions)
     assert trace is None or departure(design, claim, 2, trace) is None
 
@@ -80,5 +81,7 @@ def test_fenced_stamps_are_not_true_by_construction(monkeypatch):
         return land(self, o)
 
     monkeypatch.setattr(Supervisor, "_land_release", unfenced)
-    trace = search_claim(design_of("supervisor").claims()[FENCING], 2, Budget()).counterexample
+    trace = decided(
+        search_claim(design_of("supervisor").claims()[FENCING], 2, Budget())
+    ).counterexample
     assert trace.events[-1].outcome.startswith("takes the stamp")

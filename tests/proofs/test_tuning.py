@@ -4,6 +4,7 @@ import random
 import pytest
 import z3
 
+from answers import decided
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.checker import Checker
 from leaseproof_proofs.designs import claim_of, designs
@@ -96,7 +97,9 @@ def test_a_fresh_search_agrees_with_each_limit(section, seed):
                     claim_of(changed(file, {limit.setting: x}), limit.property)
                     for x in (edge, edge + way)
                 )
-                assert [bool(search_claim(c, 2, Budget()).counterexample) for c in claims] == [
+                assert [
+                    bool(decided(search_claim(c, 2, Budget())).counterexample) for c in claims
+                ] == [
                     False,
                     True,
                 ]
@@ -121,7 +124,11 @@ def test_a_range_never_jumps_a_gap():
         heartbeat={"attempt_timeout": "100ms", "retry_interval": "5s"},
     )
     fails = [
-        bool(search_claim(claim_of(changed(file, {setting: ms}), name), 2, Budget()).counterexample)
+        bool(
+            decided(
+                search_claim(claim_of(changed(file, {setting: ms}), name), 2, Budget())
+            ).counterexample
+        )
         for ms in (8000, 14_000)
     ]
     found = {(x.property, x.setting): x for x in section_limits(file, "heartbeat", Checker())}
@@ -132,7 +139,8 @@ def test_a_range_never_jumps_a_gap():
 def test_even_a_long_period_needs_some_ticks():
     file = file_of(supervisor={"tick_period": "10m"})
     found = {(x.property, x.setting): x for x in section_limits(file, "supervisor", Checker())}
-    assert found["supervisor.no-false-alarm", "supervisor.unattended_ticks"].range == (1, None)
+    limit = found["supervisor.no-false-alarm", "supervisor.unattended_ticks"]
+    assert (limit.range, limit.confirmed) == ((1, None), True)
 
 
 @pytest.mark.parametrize("seed", range(40))
