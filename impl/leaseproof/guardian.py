@@ -185,7 +185,7 @@ class _Watch:
         self._kill_after_ms = kill_after_ms
         self._code: int | None = None
         self._is_ending = False
-        self._asked_ms = -float("inf")
+        self._asked_ms, self._asked_with = -float("inf"), 0
         self._not_asked: set[int] = set()
         self._woken, wake = os.pipe()
         os.set_blocking(wake, False)
@@ -279,7 +279,7 @@ class _Watch:
             return
         groups = self._groups()
         if number in _STOPPING:
-            self._asked_ms = _now_ms()
+            self._asked_ms, self._asked_with = _now_ms(), number
             self._not_asked = {
                 each.pid
                 for each in _descendants()
@@ -290,7 +290,9 @@ class _Watch:
     def _ask_all_to_stop(self) -> None:
         everyone = _descendants()
         groups = self._groups() | {-each.group for each in everyone}
-        if _now_ms() < self._asked_ms + self._kill_after_ms:  # another would cut a clean-up short
+        # A second signal would cut a clean-up short. But a SIGHUP, say, may have meant "reload".
+        meant_stop = self._asked_with == signal.SIGTERM or self._code is not None
+        if meant_stop and _now_ms() < self._asked_ms + self._kill_after_ms:
             _signal(self._not_asked & {each.pid for each in everyone}, signal.SIGTERM)
         else:
             _signal(groups, signal.SIGTERM)

@@ -8,12 +8,16 @@ import signal
 import subprocess
 import sys
 import threading
+import typing
 
+import msgspec
 import pytest
 
 import leaseproof
 from leaseproof.stores.requests import WhileLocked
-from leaseproof_proofs.audit import sources
+from leaseproof_proofs.audit import schema, sources
+from leaseproof_proofs.audit.findings import Report
+from leaseproof_proofs.audit.logs import read_logs
 from support import ROOT, cli, cli_json, eventually
 
 SAFE = ROOT / "examples/safe.toml"  # pause 1 s, stop 2 s, latency 250 ms, outage 5 s, skew 500 ms
@@ -34,6 +38,16 @@ DETAILS = {
 }
 BEGIN = "acquire 0, granted 0, start 0"
 HANG = ", ".join(f"renew {10 + 2.5 * n}, failed {12.5 + 2.5 * n}" for n in range(2))
+
+BROKEN = f"{BEGIN}, renew 10, lost 10, stop 10, release 10, released 10"
+REFUSED = {"lost": {"cause": "refused"}, "released": {"freed": False}}
+UNHEARD = "acquire 2, failed 4, release 4, released 4"
+CLOCK_TOKEN = 18 * 10**14  # the wall clock at 0 s, in microseconds
+
+
+def waits(first_s, last_s, granted_s):
+    tries = [f"acquire {at_s}, refused {at_s}" for at_s in (first_s, last_s)]
+    return ", ".join([*tries, f"acquire {granted_s}, granted {granted_s}"])
 
 
 def hold(source, token, script, *, clock="one", shift=0, **details):
@@ -88,7 +102,15 @@ def checks(log):
 GOOD = {
     "tokens jump": whole("a", 1, 0) + whole("b", 2**53 - 1, 1) + whole("c", 2**53, 2),
     "a holder is killed": hold("a", 1, BEGIN) + whole("b", 2, 30),
-    "its release died with it": hold("a", 1, BEGIN) + whole("b", 2, 1),
+    "a rival waits out a killed holder": hold("a", 1, BEGIN) + hold("b", 2, waits(1, 29, 30)),
+    "a rival waits for a release": whole("a", 1, 0, 5) + hold("b", 2, waits(1, 4, 5)),
+    "a latecomer watches a dead lease": hold("a", 1, BEGIN) + hold("b", 2, waits(500, 529, 530)),
+    "a new store makes it wait": hold("a", CLOCK_TOKEN + 120_000_000, waits(0, 119, 120)),
+    "a break uses up a token": hold("a", 1, BROKEN, **REFUSED) + whole("b", 3, 30),
+    "an unheard grant runs out": whole("a", 1, 0)
+    + hold("b", 2, UNHEARD, **REFUSED)
+    + hold("c", 3, waits(5, 31, 32)),
+    "a grant goes unheard": whole("a", 1, 0) + hold("b", 2, UNHEARD) + whole("c", 3, 5),
     "a retry": hold("a", 1, f"{BEGIN}, renew 10, failed 10, renew 11, renewed 11, stop 12"),
     "a stale write is refused": whole("b", 2, 2)
     + hold("a", 1, f"{BEGIN}, stop 1, release 1, write 3 @3", write={"outcome": "refused"}),
@@ -97,7 +119,6 @@ GOOD = {
     "hosts are further apart than the skew": hold("a", 1, f"{BEGIN}, stop 1, release 1")
     + whole("b", 2, 1.6, clock="two"),
     "the store confirmed the handover": whole("a", 1, 0) + whole("b", 2, 1.1, clock="two"),
-    "it begins mid-hold": hold("a", 1, f"{BEGIN}, renew 10, renewed 10, stop 11, release 11")[4:],
 }
 BAD = {
     "property token-not-growing": [
@@ -148,6 +169,7 @@ BAD = {
         hold("a", 1, f"{BEGIN}, {HANG}, renew 15, failed 17.5, renew 17.5, failed 18")
     ],
 }
+OTHER = {"lease": "other"}
 UNKNOWN = {
     "doubt empty": [[], hold("a", 1, "acquire 0, refused 0, leave 0")],
     "doubt gap": [
@@ -155,6 +177,26 @@ UNKNOWN = {
         hold("a", 1, f"{BEGIN}, dropped 0"),
         hold("a", 1, f"{BEGIN}, close 0", close={"exiting": False}) + whole("b", 2, 30),
         hold("a", 1, "start 0, stop 1"),
+    ],
+    "doubt missing": [
+        # Tokens that no hold accounts for
+        whole("a", 1, 0) + whole("c", 3, 4),
+        whole("a", 1, 0) + whole("c", 10**9, 4),
+        whole("a", CLOCK_TOKEN, 0) + whole("c", CLOCK_TOKEN + 2, 4),
+        whole("a", 1, 0) + hold("b", 2, "acquire 2") + whole("c", 3, 4),
+        whole("a", 1, 0) + hold("b", 2, UNHEARD, **REFUSED) + whole("c", 3, 5),
+        whole("a", 1, 0) + hold("b", 2, UNHEARD) + whole("c", 4, 5),
+        hold("a", 1, BROKEN, **REFUSED) + whole("b", 4, 40),
+        # A log that lacks its beginning or its end
+        hold("a", 1, f"{BEGIN}, renew 10, renewed 10, stop 11, release 11")[4:],
+        hold("a", 1, BEGIN) + whole("b", 2, 1),
+        hold("a", 1, f"{BEGIN}, stop 1") + whole("b", 2, 2),
+        hold("a", 1, BEGIN) + hold("b", 2, waits(1, 99, 100)),
+        # A rival that has no log
+        hold("b", 2, waits(1, 4, 5)),
+        hold("b", CLOCK_TOKEN + 1, waits(1, 4, 5)),
+        whole("a", 1, 0) + hold("c", 3, "acquire 3, refused 3, leave 3"),
+        whole("a", 1, 0) + [each | OTHER for each in hold("c", 3, "acquire 0, refused 0")],
     ],
     "doubt order": [whole("a", 1, 0) + whole("a", 2, 0.5)],
     "doubt clocks": [
@@ -181,6 +223,34 @@ def test_each_check_fails_on_a_broken_history(checks, check, events):
 @pytest.mark.parametrize(("check", "events"), cases(UNKNOWN))
 def test_what_cannot_be_told_is_unknown(checks, check, events):
     assert checks(events) == [check]
+
+
+@pytest.mark.parametrize("content", ["", "\n", "\0" * 100, '{"v":1,"sou'])
+def test_one_log_with_nothing_in_it_is_unknown(tmp_path, log, content):
+    log.write_text(text(whole("a", 1, 0)))
+    (tmp_path / "other").write_text(content)
+    report = audited(log, tmp_path / "other")
+    assert report["verdict"] == "unknown"
+    assert {each["file"] for each in report["findings"]} == {str(tmp_path / "other")}
+
+
+def test_a_live_process_is_no_proof_that_a_hold_without_a_stop_still_works(checks):
+    later = [each | OTHER | {"source": "a", "seq": 4 + each["seq"]} for each in whole("x", 1, 40)]
+    events = hold("a", 1, f"{BEGIN}, lost 25") + later + whole("b", 2, 30)
+    assert checks(events) == ["assumption pause", "assumption stop", "doubt missing"]
+
+
+def test_a_stored_log_of_format_1_opens_whole():
+    path = ROOT / "tests/formats/events-1.jsonl"
+    written = [json.loads(line) for line in path.read_text().splitlines()]
+    events = list(read_logs([str(path)], Report()))
+    assert {type(each) for each in events} == set(typing.get_args(schema.Event))
+    for line, read in zip(written, msgspec.to_builtins(events), strict=True):
+        assert line.pop("timing", {}).items() <= read.get("timing", {}).items()
+        assert line.items() <= read.items()
+    report = audited(path)
+    assert (report["events"], report["tally"]["grants"]) == (29, 3)
+    assert [(each["check"], each["line"]) for each in report["findings"]] == [("gap", 28)]
 
 
 def test_two_clocks_need_a_stated_skew(checks, timing_file):
@@ -238,7 +308,7 @@ def test_a_line_may_be_torn_anywhere_and_the_next_one_survives(log):
     last = json.dumps(killed.pop())
     log.write_text(text(killed) + "".join(last[:cut] + rival for cut in range(1, len(last))))
     report = audited(log)
-    assert (report["verdict"], report["events"]) == ("safe", 9)
+    assert (report["verdict"], report["events"]) == ("unknown", 9)
     assert report["tally"]["torn_lines"] == len(last) - 1
 
 

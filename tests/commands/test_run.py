@@ -217,6 +217,18 @@ def test_every_descendant_is_asked_once_and_has_time_to_clean_up(tmp_path, launc
     assert (tmp_path / "cleaned").exists()
 
 
+def test_a_reload_does_not_stand_in_for_the_request_to_stop(tmp_path):
+    left_ms = [60_000]
+    script = "trap 'touch reloaded' HUP; trap 'exit 9' TERM; touch up; while :; do sleep 0.02; done"
+    command = Guarded(["sh", "-c", script], None, os.environ, lambda: left_ms[0], 20_000)
+    eventually((tmp_path / "up").exists)
+    command.send(signal.SIGHUP)
+    eventually((tmp_path / "reloaded").exists)
+    left_ms[0] = 0
+    command.move_deadline()
+    assert command.wait() == 9
+
+
 def test_descriptors_ignored_signals_and_the_mask_are_as_under_env(start):
     def arrange():
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGCHLD, signal.SIGWINCH):

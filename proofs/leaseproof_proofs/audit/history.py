@@ -6,8 +6,9 @@ from collections import defaultdict, deque
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_proofs.audit import schema
 from leaseproof_proofs.audit.findings import Finding, Report
-from leaseproof_proofs.audit.grants import Grant
+from leaseproof_proofs.audit.grants import Contest
 from leaseproof_proofs.audit.holds import Hold, Limits
+from leaseproof_proofs.audit.missing import Missing
 from leaseproof_proofs.audit.rivals import Rivals
 
 _ENDED_HOLDS_KEPT = 2000
@@ -29,20 +30,19 @@ class History:
         self._limits = Limits(assume)
         self._report = report
         self._processes = defaultdict[str, _Process](_Process)
-        self._grants = defaultdict[str, list[Grant]](list)
+        self._contests = defaultdict[str, Contest](Contest)
         self._ended = deque[tuple[_Process, str]]()
 
     def add(self, event: schema.Step) -> None:
         process = self._processes[event.source]
         hold = process.holds.get(event.hold)
         if hold is None:
-            hold = process.holds[event.hold] = Hold(event, self._limits, self._report)
+            contest = self._contests[event.lease]
+            hold = process.holds[event.hold] = Hold(event, contest, self._limits, self._report)
             if process.is_whole and not isinstance(event, (schema.Acquire, *_AFTERMATH)):
                 self._report.doubt("gap", event, "the hold's earlier events are not in its source")
-        had_grant, was_over = hold.grant, hold.is_over
+        was_over = hold.is_over
         hold.add(event)
-        if hold.grant and not had_grant:
-            self._grants[hold.lease].append(hold.grant)
         if hold.has_ended and not was_over and hold.is_over:
             self._retire(process, event.hold)
         process.last = event
@@ -62,13 +62,17 @@ class History:
             for hold in process.holds.values():
                 assert process.last
                 hold.finish(process.last, process_lives_on=process.lives_on)
-        for lease, grants in self._grants.items():
-            self._report.tally.update(leases=1, grants=len(grants))
-            if len(grants) > 1:
-                Rivals(lease, grants, self._limits.assume.clock_skew, self._report).check()
-        if not self._grants:
+        if not any(contest.grants for contest in self._contests.values()):
             message = "the logs show no lease being held"
             self._report.add(Finding("doubt", "empty", message, "", 0, math.inf))
+            return
+        skew_ms = self._limits.assume.clock_skew
+        for lease, contest in self._contests.items():
+            if grants := contest.grants:
+                self._report.tally.update(leases=1, grants=len(grants))
+            if len(grants) > 1:
+                Rivals(lease, grants, skew_ms, self._report).check()
+            Missing(lease, contest, skew_ms, self._report).check()
 
     def _retire(self, process: _Process, name: str) -> None:
         """It is kept for a while, since replies may still come for it."""

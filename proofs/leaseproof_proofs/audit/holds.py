@@ -9,7 +9,7 @@ from typing import Any
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_proofs.audit import phases, schema
 from leaseproof_proofs.audit.findings import Finding, Kind, Report, span
-from leaseproof_proofs.audit.grants import Grant, Moment
+from leaseproof_proofs.audit.grants import Contest, Grant, Moment, Refusals, Unheard
 from leaseproof_proofs.audit.schema import Step
 
 _ROUNDING_MS = 0.002
@@ -36,11 +36,16 @@ class Limits:
 
 
 class Hold:
-    def __init__(self, first: Step, limits: Limits, report: Report) -> None:
+    def __init__(self, first: Step, contest: Contest, limits: Limits, report: Report) -> None:
         self.lease = first.lease
         self.grant: Grant | None = None
         self.has_ended = False
         self._clock = sys.intern(first.clock)
+        self._contest = contest
+        contest.clocks.add(self._clock)
+        self._asking: Moment | None = None
+        self._unheard: Unheard | None = None
+        self._refusals: Refusals | None = None
         self._limits = limits
         self._report = report
         self._recent = deque[Step](maxlen=_CONTEXT)
@@ -48,7 +53,7 @@ class Hold:
         self._phases = phases.BEFORE
         self._follows_work = True
         self._working = self._seems_to_work = self._has_departed = False
-        self._sent_ms = self._confirmed_ms = self._told_ms = self._failing_since_ms = math.nan
+        self._sent_ms = self._told_ms = self._failing_since_ms = math.nan
         self._wake_ms = self._deadline_ms = math.inf
         self._reported_due_ms = -math.inf
         if not isinstance(first, schema.Acquire):
@@ -66,6 +71,7 @@ class Hold:
         if event.token is not None:
             if self.grant is None:
                 self.grant = Grant(event.token, self._clock, Moment.of(event))
+                self._contest.grants.append(self.grant)
             elif event.token != self.grant.token:
                 self._depart("identity", f"the hold's token was {self.grant.token}")
         due_ms = min(self._wake_ms, self._deadline_ms)
@@ -77,10 +83,12 @@ class Hold:
     def lose_track(self, last: Step | None) -> None:
         """Events are missing after `last`, so forget what they could have changed."""
         if self._working and self.grant and last and last.clock == self._clock:
-            self.grant.end = Moment.of(last)
+            self.grant.end, self.grant.surely_until = Moment.of(last), Moment.of(self._recent[-1])
+        if self.grant:
+            self.grant.expires_ms = -math.inf
         self._phases = phases.anywhere()
         self._follows_work = self._working = self._seems_to_work = False
-        self._sent_ms = self._confirmed_ms = self._told_ms = self._failing_since_ms = math.nan
+        self._sent_ms = self._told_ms = self._failing_since_ms = math.nan
         self._wake_ms = self._deadline_ms = math.inf
 
     def finish(self, last: Step, *, process_lives_on: bool) -> None:
@@ -88,6 +96,7 @@ class Hold:
         grant = self.grant
         if grant is None or self.is_over:
             return
+        own_last = Moment.of(self._recent[-1])
         if last is not self._recent[-1] and last.clock == self._clock:
             self._recent.append(last)
         last = self._recent[-1]
@@ -95,13 +104,14 @@ class Hold:
             self._working, grant.start = True, grant.start or grant.heard
         if self._working:
             self._report.tally["holds_without_stop"] += 1
-            grant.outlives_log = process_lives_on
+            grant.outlives_log, grant.surely_until = process_lives_on, own_last
             due_ms = min(self._wake_ms, self._deadline_ms)
             if last.at_ms - due_ms > self._limits.pause:
                 self._is_late(due_ms)
             self._work_lasts_until(last)
         if not self.has_ended:  # its release may be among the events that died with it
             self._owed_until(last.at_ms)
+            grant.last = Moment.of(last)
 
     # ---- Requests and replies
 
@@ -110,11 +120,12 @@ class Hold:
             self._depart("order", "a hold that has ended asks again; use a new name for each hold")
         self._advance(event)
         self._send(event)
+        self._asking = Moment.of(event)
 
     def _granted(self, event: schema.Granted) -> None:
         assert self.grant
         self._settle(event)
-        self._follows_work = True
+        self._follows_work, self._asking = True, None
         self.grant.asked_ms = event.sent_ms
         self._confirm(event, event.sent_ms)
         self._require_before_deadline(event, "uses a grant")
@@ -122,6 +133,13 @@ class Hold:
     def _refused(self, event: schema.Refused) -> None:
         self._settle(event)
         self._failing_since_ms = math.nan
+        answered = Moment.of(event)
+        sent = answered.moved_to(event.sent_ms)
+        self._asking = None
+        if self._refusals is None:
+            self._refusals = Refusals(sent, answered, sent, answered)
+            self._contest.refusals.append(self._refusals)
+        self._refusals.last_sent, self._refusals.last = sent, answered
 
     def _renew(self, event: schema.Renew) -> None:
         self._seems_to_work = True
@@ -144,6 +162,7 @@ class Hold:
 
     def _failed(self, event: schema.Failed) -> None:
         self._settle(event)
+        self._note_no_answer(event)
         if self.grant and self._timing:
             self._wait(event, self._paced_from(event) + self._timing.retry_ms)
         # The least that the outage can have lasted: a request may meet it late on its way.
@@ -177,6 +196,7 @@ class Hold:
         self._report.tally["losses"] += 1
         if event.cause == "refused":  # the store's word is a reply, so one must be awaited
             self._phases = frozenset(each for each in self._phases if each.awaits_reply)
+            self.grant.was_refused_early = event.at_ms < self.grant.expires_ms
         self._advance(event)
         if event.cause == "deadline" and event.at_ms + _ROUNDING_MS < self._deadline_ms < math.inf:
             early = span(self._deadline_ms - event.at_ms)
@@ -192,7 +212,7 @@ class Hold:
             self._depart("order", "work stops that was not running")
         self._working, self._follows_work = False, True
         self.grant.start = self.grant.start or self.grant.heard
-        self.grant.stopped = True
+        self.grant.stopped, self.grant.surely_until = True, None
         self._work_lasts_until(event)
 
     def _end(self, event: schema.Release | schema.Leave) -> None:
@@ -201,14 +221,30 @@ class Hold:
         self._advance(event)
         if not self.has_ended:
             self._owed_until(event.at_ms if isinstance(event, schema.Release) else math.inf)
-        self.has_ended = True
+        self._note_end(event)
         self._wake_ms = self._deadline_ms = math.inf
 
     def _released(self, event: schema.Released) -> None:
         self._advance(event)
-        self.has_ended = True
+        self._note_end(event)
         if self.grant:
             self.grant.freed = event.freed and not self._has_departed
+        elif self._unheard:
+            self._unheard.freed, self._unheard.last = event.freed, Moment.of(event)
+
+    def _note_no_answer(self, event: Step) -> None:
+        asked, self._asking = self._asking, None
+        if asked and self._timing:
+            if self._unheard is None:
+                self._unheard = Unheard(asked, asked, self._limits.shortest(self._timing.lease_ms))
+                self._contest.unheard.append(self._unheard)
+            self._unheard.last = Moment.of(event)
+
+    def _note_end(self, event: Step) -> None:
+        self._note_no_answer(event)
+        self.has_ended = True
+        if self.grant:
+            self.grant.has_ended, self.grant.last = True, Moment.of(event)
 
     # ---- What the steps share
 
@@ -241,6 +277,7 @@ class Hold:
             self._exceed("store_latency", message, event.sent_ms + most_ms)
         if timing is None:
             return
+        self.grant.lease_ms, self.grant.is_tick = timing.lease_ms, bool(timing.tick_timeout_ms)
         if timing.tick_timeout_ms is None:
             self._deadline_ms = event.sent_ms + timing.lease_ms - timing.margin_ms
             self._wait(event, paced_from_ms + timing.interval_ms)
@@ -248,7 +285,7 @@ class Hold:
             self._deadline_ms = event.sent_ms + timing.tick_timeout_ms
         # An unguarded turn lock can be broken while it is live, on assumptions that no log shows.
         if timing.margin_ms or not self.lease.startswith("turn:"):
-            self._confirmed_ms = event.sent_ms
+            self.grant.expires_ms = event.sent_ms + limits.shortest(timing.lease_ms)
             self.grant.overdue_ms = self._deadline_ms + limits.pause
 
     def _paced_from(self, event: schema.Reply) -> float:
@@ -258,9 +295,8 @@ class Hold:
         self._wake_ms = max(due_ms, event.at_ms)
 
     def _owed_until(self, at_ms: float) -> None:
-        if self.grant and self._timing and not math.isnan(self._confirmed_ms):
-            expires_ms = self._confirmed_ms + self._limits.shortest(self._timing.lease_ms)
-            self.grant.leased_until_ms = min(at_ms, expires_ms)
+        if self.grant:
+            self.grant.leased_until_ms = min(at_ms, self.grant.expires_ms)
 
     def _work_lasts_until(self, event: Step) -> None:
         assert self.grant and self.grant.start

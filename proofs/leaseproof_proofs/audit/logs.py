@@ -15,14 +15,14 @@ from typing import IO, cast
 import msgspec
 
 from leaseproof.errors import RedactedError
-from leaseproof_proofs.audit.findings import Report
+from leaseproof_proofs.audit.findings import Finding, Report
 from leaseproof_proofs.audit.schema import Event, Line, Step
 
 LONGEST_LINE = 64 * 1024
 
 _OPENING = b'{"v":'
 _BEFORE_AN_OPENING = re.compile(rb'(?=\{"v":)')
-_BLANK = b" \t\r\n\0"  # a power cut can leave zeros
+_BLANK = b" \t\r\n\0"
 _decode = msgspec.json.Decoder(Event).decode
 
 
@@ -31,8 +31,21 @@ class BadLogError(RedactedError):
 
 
 def read_logs(files: Sequence[str], report: Report) -> Iterator[Line]:
+    empty = []
     for file in sorted(dict.fromkeys(files), key=_first_wall_ms):
-        yield from _read(file, report)
+        events = _read(file, report)
+        if first := next(events, None):
+            yield first
+            yield from events
+        else:
+            empty.append(file)
+    if len(empty) < len(set(files)):  # else it is said that no lease is held
+        for file in empty:
+            _lacks(report, file, 1, "the log is empty; leave it out if its process took no lease")
+
+
+def _lacks(report: Report, file: str, line: int, message: str) -> None:
+    report.add(Finding("doubt", "missing", message, file, line, math.inf))
 
 
 def _first_wall_ms(file: str) -> float:
@@ -59,7 +72,7 @@ def _read(file: str, report: Report) -> Iterator[Line]:
                 try:
                     events = [_decode(text)]
                 except ValueError, RecursionError:
-                    events = _salvage(text, f"{file}:{number}", report)
+                    events = _salvage(text, file, number, report)
                 for event in events:
                     event.file, event.line = file, number
                     yield event
@@ -68,10 +81,13 @@ def _read(file: str, report: Report) -> Iterator[Line]:
         raise BadLogError(f"cannot read {file}: {reason}") from None
 
 
-def _salvage(text: bytes, place: str, report: Report) -> list[Event]:
+def _salvage(text: bytes, file: str, number: int, report: Report) -> list[Event]:
     """The next process to append goes on where a killed one's line broke off."""
+    place = f"{file}:{number}"
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise BadLogError(f"{place}: the file is UTF-16; save it as UTF-8")
+    if b"\0" in text:
+        _lacks(report, file, number, "zeros stand in place of events, as after a power cut")
     events = []
     for piece in _BEFORE_AN_OPENING.split(text.removeprefix(codecs.BOM_UTF8)):
         piece = piece.strip(_BLANK)
@@ -83,4 +99,5 @@ def _salvage(text: bytes, place: str, report: Report) -> list[Event]:
                 problem = "this is not an event of format version 1"
                 raise BadLogError(f"{place}: {problem}: {str(error)[:200]}") from None
             report.tally["torn_lines"] += 1
+            _lacks(report, file, number, "the line is cut off, so an event is lost")
     return events

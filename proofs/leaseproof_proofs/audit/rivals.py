@@ -122,6 +122,15 @@ class Rivals:
             message = f"clock_skew hides whether its work overlaps that of token {a.token}"
             self._find("doubt", "clocks", message, b, second.start, context)
             return
+        for one, other in ((a, second), (b, first)):
+            until = one.surely_until
+            if until and not self._is_after(one, until, other.grant, other.start):
+                message = (
+                    f"no log shows whether its work had stopped when token {other.grant.token} "
+                    "began, though its process was alive"
+                )
+                self._find("doubt", "missing", message, one, until, context)
+                return
         length = span(min(first.end.wall_ms, second.end.wall_ms) - second.start.wall_ms)
         message = f"its work overlaps that of token {a.token} for {length}"
         overdue = [self._is_overdue(each, b, second.start) for each in (a, b)]

@@ -62,6 +62,8 @@ class Sources:
             self._report.doubt("gap", event, f"its source lacks {missing} event(s) before this one")
         else:
             self._report.tally["sources_without_start"] += 1
+            message = f"its source's first {event.seq} event(s) are in no log; give the older logs"
+            self._report.doubt("missing", event, message)
         self._history.lose_track(event.source)
         source.first = source.next = event.seq
         del source.marks[:]

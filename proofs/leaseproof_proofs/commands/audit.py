@@ -22,8 +22,7 @@ _WITHIN = {
 }
 _CAVEATS = {
     "holds_without_stop": "hold(s) never stop, and count as killed at their process's last event",
-    "sources_without_start": "source(s) begin before these logs do",
-    "torn_lines": "torn line(s) were skipped",
+    "token_jumps": "time(s) the tokens start afresh from the clock, as after a loss of data",
     "repeated_lines": "repeated line(s) were skipped",
 }
 

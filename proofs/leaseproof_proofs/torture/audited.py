@@ -19,7 +19,8 @@ def add_audit(found: Findings, folder: Path) -> None:
     found.events_audited = report.events
     for each in report.findings:
         within = each.within_assumptions if each.check == "overlap" else True
-        if each.kind == "assumption" or within is False:
+        # Kills and outages leave holes in the logs, and the judge has the journal to fill them.
+        if each.kind == "assumption" or within is False or each.check == "missing":
             continue
         place = f" at events/{Path(each.file).name}:{each.line}" if each.line else ""
         message = f"the audit finds {each.check}{place}: {each.message}"
