@@ -48,11 +48,11 @@ class Beat:
         self.loss: HeartbeatAuthorityLossInfo | None = None
 
     def start(self, now: float, expires_at_ms: float, max_hold_ms: float) -> None:
-        self.active = True
         self.hold_ends_ms = now + max_hold_ms
         self._extend(now, expires_at_ms)
         granted_ms = self.expires_at_ms - self.timing.lease_duration_ms
         self.wake_ms = granted_ms + self.timing.heartbeat_interval_ms
+        self.active = True
 
     def stop(self) -> None:
         self.active = False
@@ -113,8 +113,8 @@ class Beat:
     def lose(self, now: float, reason: Reason, message: str, **detail: object) -> Effect:
         if not self.active:
             return None
-        self.stop()
         self.loss = HeartbeatAuthorityLossInfo(reason, message, now, detail)
+        self.stop()
         return self.loss
 
     def _extend(self, sent_ms: float, expires_at_ms: float) -> None:

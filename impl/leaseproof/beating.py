@@ -108,15 +108,30 @@ class Beating(ABC):
 
     def _step(self, decide: Callable[..., Effect], *arguments: object) -> None:
         """Decide and set the timers under the lock; call other code outside it."""
+        try:
+            with self._lock:
+                now, beat = self._now(), self._beat
+                effect = decide(now, *arguments)
+                self._deadline_alarm.set(beat.deadline_ms, now)
+                self._wake_alarm.set(beat.wake_ms, now)
+                if self.trail:
+                    self.trail.beat_stepped(now, beat, effect)
+            self._perform(effect)
+        except BaseException:
+            self._resume()
+            raise
+
+    def _resume(self) -> None:
+        """Finish a step that a signal handler broke into. An attempt that it had not yet sent
+        times out, like one that was lost."""
         with self._lock:
             now, beat = self._now(), self._beat
-            effect = decide(now, *arguments)
+            if beat.loss:
+                beat.stop()
             self._deadline_alarm.set(beat.deadline_ms, now)
             self._wake_alarm.set(beat.wake_ms, now)
-            if self.trail:
-                self.trail.beat_stepped(now, beat, effect)
-        self._perform(effect)
+        self._perform(beat.loss)
 
     @abstractmethod
     def _perform(self, effect: Effect) -> None:
-        """Also withdraw any request that the beat no longer waits for."""
+        """Also withdraw any request that the beat no longer waits for. A loss may come twice."""

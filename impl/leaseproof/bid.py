@@ -54,6 +54,10 @@ class Bid:
         self.attempt = None
         self.wake_ms = math.inf
 
+    def ask_again(self, now: float) -> None:
+        self.attempt = None
+        self.wake_ms = now
+
     def on_time(self, now: float) -> BidEffect:
         if now < self.wake_ms:
             return None

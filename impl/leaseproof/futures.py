@@ -5,12 +5,14 @@ import asyncio
 import logging
 import os
 import sys
-import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future
+from queue import Empty, SimpleQueue
 from typing import Any
 from weakref import WeakKeyDictionary
+
+from leaseproof.interrupts import is_from_signal
 
 _PENDING, _RUNNING, _CANCELLED, _FINISHED = "PENDING", "RUNNING", "CANCELLED", "FINISHED"
 
@@ -65,11 +67,12 @@ class Reply[T](Future[T]):
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         if self._callbacks is not None:
-            gate = threading.Lock()
-            gate.acquire()
-            self.add_done_callback(lambda _: gate.release())
-            if not gate.acquire(timeout=-1 if timeout is None else max(0, timeout)):
-                raise TimeoutError
+            gate: SimpleQueue[object] = SimpleQueue()
+            self.add_done_callback(gate.put)
+            try:
+                gate.get(timeout=timeout and max(0, timeout))
+            except Empty:
+                raise TimeoutError from None
         if self._state is _CANCELLED:
             raise CancelledError
         return self._exception
@@ -81,17 +84,30 @@ class Reply[T](Future[T]):
         return result
 
     def _end(self, state: str, result: object, error: BaseException | None) -> None:
-        with self._lock:
-            callbacks = self._callbacks
-            if callbacks is None or (state is _CANCELLED and self._state is _RUNNING):
-                return
-            self._result, self._exception, self._state = result, error, state
-            self._callbacks = None
-        for callback in callbacks:
+        due = None
+        try:
+            with self._lock:
+                if self._callbacks is None or (state is _CANCELLED and self._state is _RUNNING):
+                    return
+                self._result, self._exception, self._state = result, error, state
+                due, self._callbacks = self._callbacks, None
+            if due:
+                self._call(due)
+        except BaseException:
+            if due:  # a signal handler broke in, and other threads may be waiting
+                self._call(due)
+            raise
+
+    def _call(self, due: list[Callable[[Future[T]], object]]) -> None:
+        """A callback that is interrupted stays due."""
+        while due:
             try:
-                callback(self)
-            except Exception:  # the other replies of its batch are still due
+                due[0](self)
+            except Exception as error:  # the other replies of its batch are still due
+                if is_from_signal(error):
+                    raise
                 logging.getLogger("leaseproof").exception("a reply's callback failed")
+            del due[0]
 
 
 def uncancellable() -> Future[Any]:
@@ -118,10 +134,13 @@ class Mailbox:
         def post(_: object) -> None:
             self._woken.append(waiter)
             if not self._is_flagged:
-                self._is_flagged = True
                 try:
+                    self._is_flagged = True
                     loop.call_soon_threadsafe(self._empty)
-                except RuntimeError:  # the loop has closed
+                except BaseException:
+                    self._is_flagged = False
+                    if not loop.is_closed():
+                        raise
                     self._woken.clear()
 
         future.add_done_callback(post)
@@ -130,9 +149,9 @@ class Mailbox:
     def _empty(self) -> None:
         self._is_flagged = False
         while self._woken:
-            waiter = self._woken.popleft()
-            if not waiter.done():
-                waiter.set_result(None)
+            if not self._woken[0].done():
+                self._woken[0].set_result(None)
+            self._woken.popleft()
 
 
 _MAILBOXES: WeakKeyDictionary[asyncio.AbstractEventLoop, Mailbox] = WeakKeyDictionary()
@@ -151,5 +170,7 @@ async def awaited(awaitable: Awaitable[object]) -> object:
 def running_loop() -> asyncio.AbstractEventLoop | None:
     try:
         return asyncio.get_running_loop()
-    except RuntimeError:
+    except RuntimeError as error:
+        if is_from_signal(error):
+            raise
         return None

@@ -10,18 +10,23 @@ from typing import Any, NotRequired, TypedDict
 
 from leaseproof.beat import Attempt, Beat, Effect
 from leaseproof.beating import Beating
-from leaseproof.clock import now_ms
+from leaseproof.clock import now_ms, wall_ms
 from leaseproof.errors import (
     ExecutionAuthorityLostError,
     HeartbeatAuthorityLossInfo,
 )
 from leaseproof.futures import awaited, running_loop
+from leaseproof.interrupts import is_from_signal
 from leaseproof.timers import HeartbeatScheduler, ScheduledAlarm, default_heartbeat_scheduler, log
 from leaseproof.timing import ResolvedHeartbeatTiming, finite_ms, whole_ms
 
 Renew = Callable[[float], object]
 OnAuthorityLost = Callable[[HeartbeatAuthorityLossInfo], object]
 _Reply = Future[Any] | asyncio.Future[Any]
+
+_DAY_MS = 86_400_000
+_DECADE_MS = 3650 * _DAY_MS
+_UNITS_MS = {"seconds": 1e3, "milliseconds": 1, "microseconds": 1e-3, "nanoseconds": 1e-6}
 
 
 class ExecutionHeartbeatDeps(TypedDict):
@@ -67,12 +72,14 @@ class ExecutionHeartbeat(Beating):
         self._on_authority_lost = on_authority_lost
         self._max_hold_ms = math.inf if max_hold_ms is None else whole_ms("max_hold", max_hold_ms)
         self._awaited: dict[Attempt, _Reply] = {}
+        self._has_reported = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_async = any(map(inspect.iscoroutinefunction, (renew, on_authority_lost)))
 
     def start(self, initial_expires_at_ms: float) -> None:
         """Begin renewing a confirmed lease. Does nothing if the heartbeat is already running."""
-        expires_at_ms = _expiry(initial_expires_at_ms)
+        expires_at_ms = self._expiry(initial_expires_at_ms)
+        self._refuse_a_far_past(expires_at_ms)
 
         def begin(now: float) -> None:
             if self._beat.loss:
@@ -113,6 +120,8 @@ class ExecutionHeartbeat(Beating):
                 reply = Future()
                 reply.set_result(result)
         except Exception as error:
+            if is_from_signal(error):
+                raise
             reply = Future()
             reply.set_exception(error)
         with self._lock:
@@ -121,19 +130,30 @@ class ExecutionHeartbeat(Beating):
 
     def _settle(self, attempt: Attempt, reply: _Reply) -> None:
         try:
-            expires_at_ms = _expiry(reply.result())
+            expires_at_ms = self._expiry(reply.result())
         except (Exception, asyncio.CancelledError) as error:
+            if is_from_signal(error):
+                raise
             failure = error
             self._step(lambda now: self._beat.on_error(now, attempt, failure))
         else:
             self._step(lambda now: self._beat.on_renewed(now, attempt, expires_at_ms))
 
     def _report(self, loss: HeartbeatAuthorityLossInfo) -> None:
+        with self._lock:
+            if self._has_reported:
+                return
+            self._has_reported = True
         try:
             result = self._on_authority_lost(loss)
             if inspect.isawaitable(result):
                 self._spawn(result)
-        except Exception:
+        except BaseException as error:
+            if is_from_signal(error):
+                self._has_reported = False  # the work may not have been told
+                raise
+            if not isinstance(error, Exception):
+                raise
             log.exception("on_authority_lost failed for %r", self._mission_id)
 
     def _spawn(self, awaitable: Awaitable[object]) -> _Reply:
@@ -153,10 +173,39 @@ class ExecutionHeartbeat(Beating):
                 return
         call()
 
+    def _expiry(self, reply: object) -> float:
+        """One on another clock would be cut down to a whole lease, even if it had long passed."""
+        if isinstance(reply, Mapping):
+            value = reply.get("expires_at_ms")
+        else:
+            value = getattr(reply, "expires_at_ms", reply)
+        expiry = finite_ms("a lease's expiry", value)
+        overshoot_ms = expiry - self._now() - self._beat.timing.lease_duration_ms
+        if overshoot_ms > _DAY_MS and (overshoot_ms > _DECADE_MS or _epoch_unit(expiry)):
+            raise self._wrong_clock(expiry)
+        return expiry
 
-def _expiry(reply: object) -> float:
-    if isinstance(reply, Mapping):
-        value = reply.get("expires_at_ms")
-    else:
-        value = getattr(reply, "expires_at_ms", reply)
-    return finite_ms("a lease's expiry", value)
+    def _refuse_a_far_past(self, expiry: float) -> None:
+        now, lease_ms = self._now(), self._beat.timing.lease_duration_ms
+        is_in_seconds = abs(expiry * 1000 - now) <= 2 * lease_ms
+        is_a_duration = lease_ms in (expiry, expiry * 1000)
+        is_misread = is_in_seconds or is_a_duration or _epoch_unit(expiry)
+        if now - expiry > (2 * lease_ms if is_misread else _DAY_MS):
+            raise self._wrong_clock(expiry)
+
+    def _wrong_clock(self, expiry: float) -> ValueError:
+        unit = _epoch_unit(expiry)
+        looks = (
+            f"looks like {unit} since 1970" if unit else "is in another unit or on another clock"
+        )
+        return ValueError(
+            f"the lease's expiry, {expiry!r}, {looks}; it must be in milliseconds on the clock "
+            f"`now`, which reads {self._now():.0f}. Add the lease's duration to what that clock "
+            "read just before the request"
+        )
+
+
+def _epoch_unit(value: float) -> str | None:
+    """The unit in which it is a date of these years, counted from 1970."""
+    today_ms = wall_ms()
+    return next((u for u, ms in _UNITS_MS.items() if abs(value * ms - today_ms) < _DECADE_MS), None)

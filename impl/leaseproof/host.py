@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from typing import Protocol
 
 from leaseproof.clock import now_ms
+from leaseproof.leftovers import Leftovers
 from leaseproof.timers import TIMERS, Alarm, HeartbeatScheduler
 
 
@@ -26,11 +27,14 @@ class Host(Protocol):
 
     def spawn(self, function: Callable[[], None]) -> None: ...
 
+    def still_runs(self, leftovers: Leftovers) -> bool: ...
+
 
 class ThisProcess:
     schedule = TIMERS.schedule
     alarm = staticmethod(TIMERS.alarm)
     now_ms = staticmethod(now_ms)
+    still_runs = staticmethod(Leftovers.are_running)
 
     def wait[T](self, future: Future[T]) -> T:
         return future.result()

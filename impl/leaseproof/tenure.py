@@ -26,12 +26,13 @@ Submit = Callable[[Request[Any]], Future[Any]]
 
 _LONGEST_RELEASE_WAIT_MS = 5000
 _FIRST_WARNING_MS, _NEXT_WARNING_MS = 1000, 60_000
+_LONGEST_WAIT_FOR_LEFTOVERS_MS = 30
 
 
 class Tenure(Beating):
     _has_said_why = False
     _warns_at_ms = math.inf
-    has_ended = False
+    has_ended = saw_work_end = False
 
     def __init__(
         self,
@@ -69,7 +70,40 @@ class Tenure(Beating):
         ended: Future[None] = uncancellable()
         if os.getpid() != self._pid:  # a forked child: the lease is still its parent's
             resolve(ended)
-            return ended
+        else:
+            self._stop_asking()
+            self._let_go(ended, release)
+        return ended
+
+    def end_after(self, work_runs: Callable[[], bool]) -> Future[None]:
+        """Stop renewing, and release once the work has stopped or has had its time to stop.
+
+        The future waits only briefly for the work, so that the caller's own timeout holds.
+        """
+        if os.getpid() != self._pid:
+            return self.end()
+        ended: Future[None] = uncancellable()
+        self.give_up("the block has ended")
+        self._stop_asking()
+        told_ms = self._now()
+        stopped_by_ms = told_ms + self._beat.timing.time_to_stop_ms
+
+        def look() -> None:
+            now = self._now()
+            if now >= stopped_by_ms or not work_runs():
+                alarm.clear()
+                self._let_go(ended, release=True)
+                return
+            waited_ms = now - told_ms
+            alarm.set(min(now + max(1, waited_ms / 2), stopped_by_ms), now)
+            if waited_ms >= _LONGEST_WAIT_FOR_LEFTOVERS_MS:
+                resolve(ended)
+
+        alarm = self._host.alarm(look)
+        alarm.set(told_ms + 1, told_ms)
+        return ended
+
+    def _stop_asking(self) -> None:
         with self._lock:
             self._bid.stop()
             self._beat.stop()
@@ -78,12 +112,14 @@ class Tenure(Beating):
             self.has_ended = True
         if self._awaited:
             self._withdraw(self._beat)
+
+    def _let_go(self, ended: Future[None], release: bool) -> None:
         releases = release and self._bid.unanswered
         if self.trail:
             self.trail.emit("release" if releases else "leave")
         if not releases:
             resolve(ended)
-            return ended
+            return
         timeout_ms = min(self._beat.timing.attempt_timeout_ms, _LONGEST_RELEASE_WAIT_MS)
         # After a failed acquire the store is not answering, and the caller's time is up.
         failed = self.acquired.done() and self.acquired.exception()
@@ -91,7 +127,6 @@ class Tenure(Beating):
         alarm.set(now if failed else now + timeout_ms, now)
         request = Release(self._mission_id, self._beat.lease_id, timeout_ms=timeout_ms)
         self._submit(request).add_done_callback(partial(self._on_released, ended, alarm))
-        return ended
 
     def _on_released(self, ended: Future[None], alarm: Alarm, reply: Future[bool]) -> None:
         alarm.clear()
@@ -108,6 +143,24 @@ class Tenure(Beating):
             self._bid_step(self._bid.on_time)
 
     def _bid_step(self, decide: Callable[..., BidEffect], *arguments: object) -> None:
+        try:
+            self._decide_bid(decide, *arguments)
+        except BaseException:
+            self._resume_bid()
+            raise
+
+    def _resume_bid(self) -> None:
+        """A signal handler broke into a step, perhaps on a thread that is not this hold's."""
+        with self._lock:
+            if self._beat.active or self._beat.loss:
+                self._resume()
+                resolve(self.acquired)
+            elif not (self._beat.ended or self.acquired.done()):
+                now = self._now()
+                self._bid.ask_again(now)
+                self._wake_alarm.set(now + 1, now)
+
+    def _decide_bid(self, decide: Callable[..., BidEffect], *arguments: object) -> None:
         # Submitting under the lock keeps every acquire ahead of the release that undoes it.
         with self._lock:
             bid, beat, now = self._bid, self._beat, self._now()
@@ -170,7 +223,8 @@ class Tenure(Beating):
         if not self._work_is_alive():
             if self.trail:
                 self.trail.stop()
-            self.give_up("the thread or task that took the lease has ended")
+            self.saw_work_end = True
+            self.give_up("the block that took the lease can no longer be left")
             return
         beat = self._beat
         lease_ms = beat.timing.lease_duration_ms

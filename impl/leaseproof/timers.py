@@ -1,5 +1,6 @@
 """Timers on the lease clock. One thread serves them all."""
 
+import _thread
 import contextlib
 import heapq
 import itertools
@@ -10,6 +11,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
+from queue import Empty, SimpleQueue
 from typing import Protocol
 
 from leaseproof.clock import now_ms
@@ -73,6 +75,8 @@ class TimerThread:
     Only the thread touches the heap and `queued_ms`. Others write `due_ms`, and leave the alarm in
     `moved`, where most are cleared before the thread looks. Each side writes its own field before
     it reads the other's, so that one of them sees a change.
+
+    Others take no lock, so an exception from a signal handler cannot leave one taken.
     """
 
     def __init__(self) -> None:
@@ -81,11 +85,11 @@ class TimerThread:
     def _reset(self) -> None:
         self.moved: deque[_ThreadAlarm] = deque()
         self.looks_by_ms = _NEVER
-        self._changed = threading.Condition(threading.RLock())
+        self._bell: SimpleQueue[None] = SimpleQueue()
+        self._serving = threading.Lock()
         self._heap: list[tuple[float, int, _ThreadAlarm]] = []
         self._order = itertools.count()
         self._sweep_at = 64
-        self._running = False
 
     def alarm(self, ring: Callable[[], None], is_grained: bool = False) -> Alarm:
         """A grained one may ring up to 4 ms late, so that neighbours' requests share a batch."""
@@ -101,13 +105,35 @@ class TimerThread:
         return alarm
 
     def wake(self) -> None:
-        with self._changed:
-            if not self._running:
-                threading.Thread(target=self._run, name="leaseproof-timers", daemon=True).start()
-                self._running = True
-            self._changed.notify()
+        self._bell.put(None)
+        if self._serving.locked():
+            return
+        # `Thread.start` takes locks, so it is called where no signal handler runs.
+        started: SimpleQueue[RuntimeError | None] = SimpleQueue()
+        _thread.start_new_thread(self._start, (started,))
+        if error := started.get():
+            raise error
 
-    def _run(self) -> None:
+    def _start(self, started: SimpleQueue[RuntimeError | None]) -> None:
+        try:
+            threading.Thread(
+                target=self._run, args=(started,), name="leaseproof-timers", daemon=True
+            ).start()
+        except RuntimeError as error:  # out of threads
+            started.put(error)
+
+    def _run(self, started: SimpleQueue[RuntimeError | None]) -> None:
+        """Of two threads that start together, one serves."""
+        serves = self._serving.acquire(blocking=False)
+        started.put(None)
+        while serves:
+            try:
+                self._serve()
+            finally:
+                self._serving.release()
+            serves = bool(self.moved) and self._serving.acquire(blocking=False)
+
+    def _serve(self) -> None:
         busy_ms = now_ms()
         while True:
             self.looks_by_ms = -_NEVER
@@ -118,16 +144,17 @@ class TimerThread:
                 if heap[0][0] <= now:
                     self._pop(now)
                     continue
-            with self._changed:
-                is_idle = now >= busy_ms + _LINGER_MS
-                until_ms = min(now + _LONGEST_WAIT_MS, heap[0][0] if heap else _NEVER)
-                self.looks_by_ms = _NEVER if is_idle else until_ms
-                if self.moved:
-                    continue
-                if is_idle:
-                    self._running = False
-                    return
-                self._changed.wait((until_ms - now_ms()) / 1000)
+            is_idle = now >= busy_ms + _LINGER_MS
+            until_ms = min(now + _LONGEST_WAIT_MS, heap[0][0] if heap else _NEVER)
+            self.looks_by_ms = _NEVER if is_idle else until_ms
+            if self.moved:
+                continue
+            if is_idle:
+                return
+            with contextlib.suppress(Empty):
+                self._bell.get(timeout=max(0, until_ms - now_ms()) / 1000)
+            for _ in range(self._bell.qsize()):
+                self._bell.get()
 
     def _take_in(self) -> list[tuple[float, int, _ThreadAlarm]]:
         heap, moved = self._heap, self.moved
@@ -192,19 +219,20 @@ class ScheduledAlarm:
     def set(self, due_ms: float, now: float) -> None:
         if due_ms == self._due_ms:
             return
-        self._due_ms = due_ms
+        self._due_ms = None  # until the timer is set, in case a signal handler breaks in
         while True:
             if self._timer:
                 self._timer.clear()
             if due_ms == math.inf:
                 self._timer = None
-                return
+                break
             now = self._now()
             self._timer = self._schedule(self._fire, max(0, due_ms - now))
             # A delay counts from the call, so a pause just before it would make the timer late
             # by that pause as well as by the next. The proofs allow one.
             if due_ms <= now or self._now() - now < 1:
-                return
+                break
+        self._due_ms = due_ms
 
     def clear(self) -> None:
         self.set(math.inf, 0)

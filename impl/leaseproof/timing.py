@@ -102,6 +102,13 @@ class ResolvedHeartbeatTiming:
         if self.assumed:
             self.assumed.refuse("heartbeat.no-two-live-owners", self._overrun)
 
+    @property
+    def time_to_stop_ms(self) -> float:
+        """The longest that work takes to stop once it is told to, on the holder's clock."""
+        if self.assumed:
+            return self.assumed.stop * (1 + float(self.assumed.clock_drift))
+        return self.renewal_safety_margin_ms or self.lease_duration_ms
+
     @cached_property
     def _overrun(self) -> str | None:
         return self.overrun_under(self.assumed) if self.assumed else None

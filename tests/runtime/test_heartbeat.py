@@ -7,6 +7,7 @@ import pytest
 
 import leaseproof
 from leaseproof import ExecutionAuthorityLostError, ExecutionOwnershipError
+from leaseproof.clock import wall_ms
 from support import FakeTime, eventually
 
 TIMING = leaseproof.resolve_heartbeat_timing(30_000)
@@ -179,3 +180,34 @@ def test_coroutines_and_the_callback_run_on_the_starting_loop():
         return threads
 
     assert asyncio.run(main()) == [threading.current_thread()] * 4
+
+
+@pytest.mark.parametrize("ahead_s", [-3e7, -60, 30])
+@pytest.mark.parametrize(
+    ("unit", "per_s"), [("seconds", 1), ("milliseconds", 1e3), ("nanoseconds", 1e9)]
+)
+def test_an_expiry_since_1970_is_refused_by_name(unit, per_s, ahead_s):
+    time, expiry = FakeTime(), (wall_ms() / 1000 + ahead_s) * per_s
+    beat, losses = heartbeat(lambda now: expiry, time)
+    with pytest.raises(ValueError, match=f"like {unit} since 1970"):
+        beat.start(expiry)
+    time.run_until(60_000)
+    assert [loss.at_ms for loss in losses] == [25_000]
+    assert f"like {unit} since 1970" in losses[0].message
+
+
+@pytest.mark.parametrize("expiry", [3630, 30, 30_000])
+def test_seconds_and_durations_are_refused(expiry):
+    time = FakeTime()
+    time.run_until(3_600_000)
+    beat, _ = heartbeat(lambda now: now + 30_000, time)
+    with pytest.raises(ValueError, match="another unit"):
+        beat.start(expiry)
+
+
+def test_an_expiry_since_1970_is_right_on_a_clock_since_1970():
+    time = FakeTime()
+    time.run_until(round(wall_ms()))
+    beat, losses = heartbeat(lambda now: now + 30_000, time)
+    time.run_until(time() + 60_000)
+    assert (losses, beat.remaining_ms()) == ([], 25_000)

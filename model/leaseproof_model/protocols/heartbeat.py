@@ -263,6 +263,13 @@ class Heartbeat(Lease):
         require(o.hold is Hold.RENEWING)
         return self._tell_to_stop(o, "reaches its maximum hold")
 
+    @action(when=lambda model: model.max_hold)
+    def leave_work_behind(self, o: Owner) -> str:
+        """The block ends, say by a cancellation, while a thread works on. The release waits for
+        `finish`: until the thread is seen to stop, or for the whole of `stop`."""
+        require(o.hold is Hold.RENEWING and o.work is Work.RUNNING)
+        return self._tell_to_stop(o, "leaves its block while a thread works on")
+
     @action(when=lambda model: model.writes)
     def send_write(self, o: Owner) -> str:
         require(o.work is not Work.NONE and self.write == 0)

@@ -117,7 +117,7 @@ class HeartbeatDesign:
         return Claim(
             id="heartbeat.no-two-live-owners",
             statement="two owners never work at once; one that is still stopping counts as working",
-            # The file sets no maximum hold, so no timeline should show one. The theorem covers it.
+            # No timeline should show a maximum hold or an early end. The theorem covers both.
             model=self.model(bounds, Network.HOSTILE, fold_retries=True, max_hold=False),
             invariant="no_two_live_owners",
             witnesses=["rival_is_refused", "owner_is_stopping"],

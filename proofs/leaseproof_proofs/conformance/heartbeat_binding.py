@@ -141,6 +141,8 @@ class HeartbeatBinding[H: Heartbeat](Binding[H, Rig]):
             case "reach_max_hold" if self.exact and holder.worker.lease:
                 holder.worker.lease._heartbeat.give_up("the maximum hold is over")
                 rig.run(holder)
+            case "leave_work_behind":
+                rig.leave_work_behind(holder)
             case "finish":
                 rig.run(holder, "finish")
             case "withdraw":

@@ -165,6 +165,7 @@ class HeartbeatMachine(RuleBasedStateMachine):
     def end_a_hold(self, pick: int, store_hangs: bool) -> None:
         moves = self._allowed("finish", self.run.finish) * 2
         moves += self._allowed("withdraw", self.run.cancel_acquire)
+        moves += self._allowed("leave_work_behind", self.run.leave_work_behind) * 2
         moves += self._allowed("work_dies", self.run.kill_work)
         _do(pick, moves + self._allowed("crash", self.run.crash))
         if store_hangs:

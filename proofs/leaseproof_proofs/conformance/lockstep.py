@@ -89,6 +89,14 @@ class Lockstep:
         self.rig.run(holder, "finish")
         self._explain(owner, [["work_dies" if holder.worker.was_cancelled else "finish"]])
 
+    def leave_work_behind(self, owner: int) -> None:
+        # Given no `stop`, the runtime takes it to be within the margin.
+        if 2 * self.model.bounds.stop < self.timing.renewal_safety_margin_ms and self._may_go_on(
+            owner
+        ):
+            self.rig.leave_work_behind(self.live_holders()[owner])
+            self._explain(owner, [["leave_work_behind"]])
+
     def kill_work(self, owner: int) -> None:
         self.rig.run(self.live_holders()[owner], "die")
         self._explain(owner, [["work_dies"]])
@@ -160,6 +168,10 @@ class Lockstep:
     def _in_time(self, owner: int) -> bool:
         return self._look().owners[owner].age < self.model.bounds.give_up.latest
 
+    def _may_go_on(self, owner: int) -> bool:
+        lease = self.live_holders()[owner].worker.lease
+        return lease is not None and lease.remaining_ms() > 0
+
     def _owner_of(self, holder: Holder) -> int | None:
         return next((n for n, each in self.live_holders().items() if each is holder), None)
 
@@ -169,6 +181,8 @@ class Lockstep:
 
     def _reactions(self, holder: Holder, actions: Sequence[str]) -> list[Path]:
         paths: list[Path] = [[action] for action in actions]
+        if holder.process.has_leftovers:  # a look at the thread
+            return [[]]
         if holder.wait_ms != math.inf:
             paths += [[*path, *end] for path in [*paths, []] for end in _FOLLOWED_BY[1:]]
         began_ms, most_ms = holder.work_began_ms, holder.max_hold_ms

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from leaseproof import HeartbeatTimer, LeaseStore
+from leaseproof.leftovers import Leftovers
 from leaseproof.stores.requests import Request
 from leaseproof.timers import Alarm, ScheduledAlarm
 from leaseproof_proofs.conformance.baton import Baton
@@ -78,6 +79,7 @@ class Process(LeaseStore):
         self._threads: list[Baton] = []
         self._network = network
         self._alive = True
+        self.has_leftovers = False
 
     def now_ms(self) -> float:
         return self.clock()
@@ -101,6 +103,9 @@ class Process(LeaseStore):
     def spawn(self, function: Callable[[], object]) -> None:
         self._threads.append(Baton(function))
         self._threads[-1].resume()
+
+    def still_runs(self, leftovers: Leftovers) -> bool:
+        return self.has_leftovers
 
     def settle(self) -> None:
         """Let each thread act on what has happened, until all must wait again."""

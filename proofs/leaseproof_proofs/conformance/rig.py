@@ -11,7 +11,14 @@ from leaseproof.stores.requests import Acquire, Release
 from leaseproof_model.protocols.heartbeat import Hold, Owner, Work
 from leaseproof_model.protocols.lease import Call
 from leaseproof_proofs.conformance.process import Message, Process, Timer
-from leaseproof_proofs.conformance.workers import Order, Shell, TaskWorker, ThreadWorker, Worker
+from leaseproof_proofs.conformance.workers import (
+    LeftoverWorker,
+    Order,
+    Shell,
+    TaskWorker,
+    ThreadWorker,
+    Worker,
+)
 from leaseproof_proofs.conformance.world import OpenStore, World
 
 MakeHold = Callable[[Process, float, int | None], leaseproof.Hold | leaseproof.Turn]
@@ -150,6 +157,10 @@ class Rig(World):
             holder.told_ms = self.time.now_ms
         if holder.work_ended_ms is None and order:
             holder.work_ended_ms = self.time.now_ms
+
+    def leave_work_behind(self, holder: Holder) -> None:
+        holder.worker = LeftoverWorker(holder.process, holder.worker)
+        self.run(holder)
 
     def crash(self, holder: Holder) -> None:
         holder.crashed = True

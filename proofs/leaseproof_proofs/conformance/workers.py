@@ -81,6 +81,36 @@ class ThreadWorker(Worker):
             self._ended(None)
 
 
+class LeftoverWorker(Worker):
+    """A thread that works on after its block has ended."""
+
+    def __init__(self, process: Process, block: Worker) -> None:
+        super().__init__()
+        self.stage, self.lease = "working", block.lease
+        self._process = process
+        self._block = block
+        process.has_leftovers = True
+        block.run("finish")
+
+    @property
+    def told_to_stop(self) -> bool:
+        return self.lease is not None and self.lease.lost.is_set()
+
+    def _run_until_blocked(self) -> None:
+        process = self._process
+        if self._order and self.stage == "working":
+            self.stage = "leaving" if self._order == "finish" else "died"
+            process.has_leftovers = self.stage == "died"
+            for timer in process.timers.copy():  # the runtime's next look at the thread
+                timer.clear()
+                if self.stage == "leaving":
+                    timer.callback()
+        self._block.run("interrupt" if self._order == "interrupt" else None)
+        if self.stage == "leaving" and not process.timers:
+            self._block.run("interrupt")
+            self._ended(None)
+
+
 class TaskWorker(Worker):
     """A task that takes its time to stop when it is cancelled."""
 

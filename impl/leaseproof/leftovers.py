@@ -1,0 +1,102 @@
+"""Work that may outlive the block that held its lease. The release waits for it.
+
+Python does not say which threads work for a block, so two kinds of evidence stand in:
+
+- A thread that has looked at the lease works for it, until the job that looked has returned.
+- A block that was cut short may have been waiting for any thread that is busy, or for a task that
+  has looked at the lease.
+
+The main thread never counts: it is busy for as long as the program runs.
+"""
+
+import asyncio
+import sys
+import threading
+from types import FrameType
+from typing import Any
+
+from leaseproof.interrupts import THREAD_PACKAGES, package_of
+
+_WAITS_FOR_A_JOB = ("_worker", "worker", "wait")
+
+
+class Leftovers:
+    was_cut_short = False
+
+    def __init__(self, task: asyncio.Task[object] | None) -> None:
+        self._thread = threading.get_ident()
+        self._task = task
+        self._jobs: dict[int, FrameType | None] = {}
+        self._tasks: set[asyncio.Task[object]] = set()
+
+    def note_caller(self) -> None:
+        """The caller is looking at the lease."""
+        if (thread := threading.get_ident()) != self._thread:
+            self._jobs[thread] = _job(sys._getframe())
+        elif self._task:
+            task = asyncio.current_task(self._task.get_loop())
+            if task and task is not self._task and task not in self._tasks:
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+
+    def note_end(self, was_cut_short: bool) -> None:
+        """The caller is leaving the block, so it is no leftover."""
+        self.was_cut_short = was_cut_short
+        self._thread = threading.get_ident()
+
+    def are_running(self) -> bool:
+        if not (self._jobs or self.was_cut_short):
+            return False
+        if self.was_cut_short and not all(task.done() for task in self._tasks.copy()):
+            return True
+        frames = sys._current_frames()
+        for thread in threading.enumerate():
+            ident = thread.ident or 0
+            if ident == self._thread or ident not in frames or not _runs_users_code(thread):
+                continue
+            if self.was_cut_short:
+                if _is_busy(frames[ident]):
+                    return True
+            elif (job := self._jobs.get(ident)) and job is _job(frames[ident]):
+                return True
+        self._jobs.clear()  # a frame keeps its locals alive
+        return False
+
+
+class CancelCount:
+    """Counts a task's cancellations. `Task.cancelling` forgets those that a timeout takes back."""
+
+    count = 0
+
+    def __init__(self, task: asyncio.Task[object]) -> None:
+        self._task: Any = task
+        self._cancel = task.cancel
+        self._task.cancel = self
+
+    def __call__(self, msg: object = None) -> bool:
+        self.count += 1
+        return self._cancel(msg)
+
+    def remove(self) -> None:
+        if self._task.cancel is self:
+            del self._task.cancel
+            if self._task.cancel != self._cancel:  # that of an outer hold
+                self._task.cancel = self._cancel
+
+
+def _runs_users_code(thread: threading.Thread) -> bool:
+    is_ours = thread.name.startswith("leaseproof-") and thread.name != "leaseproof-job"
+    return not is_ours and thread is not threading.main_thread()
+
+
+def _job(innermost: FrameType) -> FrameType | None:
+    """The call that the thread was started for, or that its pool has handed it."""
+    stack = [innermost]
+    while caller := stack[-1].f_back:
+        stack.append(caller)
+    return next((each for each in reversed(stack) if package_of(each) not in THREAD_PACKAGES), None)
+
+
+def _is_busy(innermost: FrameType) -> bool:
+    # A job written in C has no frame of its own.
+    return innermost.f_code.co_name not in _WAITS_FOR_A_JOB or _job(innermost) is not None
