@@ -120,6 +120,12 @@ def resolve(future: Future[None]) -> None:
     future.set_result(None)
 
 
+def call_surely(loop: asyncio.AbstractEventLoop, idempotent: Callable[[], None]) -> None:
+    """A loop drops a callback that a signal handler breaks into, so this one is given twice."""
+    loop.call_soon_threadsafe(idempotent)
+    loop.call_soon_threadsafe(idempotent)
+
+
 class Mailbox:
     """Wakes an event loop once for a whole batch of replies. `asyncio.wrap_future` would write to
     its socket for each."""
@@ -136,7 +142,7 @@ class Mailbox:
             if not self._is_flagged:
                 try:
                     self._is_flagged = True
-                    loop.call_soon_threadsafe(self._empty)
+                    call_surely(loop, self._empty)
                 except BaseException:
                     self._is_flagged = False
                     if not loop.is_closed():

@@ -144,15 +144,16 @@ class ExecutionHeartbeat(Beating):
             if self._has_reported:
                 return
             self._has_reported = True
+        has_returned = False
         try:
             result = self._on_authority_lost(loss)
+            has_returned = True
             if inspect.isawaitable(result):
                 self._spawn(result)
         except BaseException as error:
-            if is_from_signal(error):
-                self._has_reported = False  # the work may not have been told
-                raise
-            if not isinstance(error, Exception):
+            if is_from_signal(error) or not isinstance(error, Exception):
+                # Work that may not have been told is told again.
+                self._has_reported = has_returned or not is_from_signal(error)
                 raise
             log.exception("on_authority_lost failed for %r", self._mission_id)
 

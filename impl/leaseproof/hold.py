@@ -14,7 +14,7 @@ from types import MethodType, TracebackType
 from typing import TYPE_CHECKING, Any, cast
 
 from leaseproof.errors import ExecutionAuthorityLostError, HeartbeatAuthorityLossInfo
-from leaseproof.futures import mailbox_of
+from leaseproof.futures import call_surely, mailbox_of
 from leaseproof.interrupts import may_have_ended_a_wait
 from leaseproof.lease import Lease, LossSignal
 from leaseproof.leftovers import CancelCount, Leftovers
@@ -66,7 +66,7 @@ class _Canceller:
 
     def cancel_soon(self) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed, and the task with it
-            self.loop.call_soon_threadsafe(self._cancel)
+            call_surely(self.loop, self._cancel)
 
     def take_back(self) -> bool:
         """Whether ours was the only cancellation. As in `asyncio.timeout`, others pass through."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from concurrent.futures import Future
 from types import TracebackType
 from typing import Any, Unpack
@@ -9,7 +10,7 @@ from typing import Any, Unpack
 from leaseproof.caller import Caller, check_keywords, complete, this_task
 from leaseproof.clock import wall_ms
 from leaseproof.errors import LeaseHeldError
-from leaseproof.hold import Hold
+from leaseproof.hold import Hold, way_out
 from leaseproof.lease import Lease
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import Acquire, Break, Read, Renew, Request, valid_name
@@ -122,19 +123,22 @@ def _never_renewed(timing: TurnLockTiming) -> ResolvedHeartbeatTiming:
 class Turn:
     """The context manager that `TurnLock.hold` returns. It can be entered once."""
 
+    statement: Callable[[], object] | None = None
+
     def __init__(self, lock: TurnLock, wait_ms: float) -> None:
         self._lock = lock
         self._hold = lock._attempt(wait_ms)
 
     def __enter__(self) -> Lease:
         try:
-            return self._hold.__enter__()
+            return self._in_statement().__enter__()
         except LeaseHeldError:
             if not self._lock.reconcile().released:
                 raise
         self._hold = self._lock._attempt(0)
-        return self._hold.__enter__()
+        return self._in_statement().__enter__()
 
+    @way_out
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
@@ -142,14 +146,19 @@ class Turn:
 
     async def __aenter__(self) -> Lease:
         try:
-            return await self._hold.__aenter__()
+            return await self._in_statement().__aenter__()
         except LeaseHeldError:
             if not (await self._lock.reconcile_async()).released:
                 raise
         self._hold = self._lock._attempt(0)
-        return await self._hold.__aenter__()
+        return await self._in_statement().__aenter__()
 
+    @way_out
     async def __aexit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         await self._hold.__aexit__(kind, error, traceback)
+
+    def _in_statement(self) -> Hold:
+        self._hold.statement = self.statement
+        return self._hold
