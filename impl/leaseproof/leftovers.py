@@ -78,10 +78,11 @@ class CancelCount:
         return self._cancel(msg)
 
     def remove(self) -> None:
-        if self._task.cancel is self:
-            del self._task.cancel
-            if self._task.cancel != self._cancel:  # that of an outer hold
-                self._task.cancel = self._cancel
+        task: Any = self._task
+        if task.cancel is self:
+            del task.cancel
+            if task.cancel != self._cancel:  # that of an outer hold
+                task.cancel = self._cancel
 
 
 def _runs_users_code(thread: threading.Thread) -> bool:

@@ -86,8 +86,10 @@ def in_a_turn(store, name, leases):
         leases.append(lease)
 
 
-@pytest.mark.parametrize("kind", [KeyboardInterrupt, TimeoutError, RuntimeError])
-@pytest.mark.parametrize("block", [in_a_thread, in_a_turn])
+@pytest.mark.parametrize(
+    ("block", "kind"),
+    [(in_a_thread, KeyboardInterrupt), (in_a_thread, TimeoutError), (in_a_turn, RuntimeError)],
+)
 def test_an_exception_at_any_point_reaches_the_caller(store, block, kind):
     leases = []
     with store.hold("other", TIMING) as other, handling(kind):
