@@ -174,9 +174,4 @@ async def awaited(awaitable: Awaitable[object]) -> object:
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError as error:
-        if is_from_signal(error):
-            raise
-        return None
+    return asyncio._get_running_loop()

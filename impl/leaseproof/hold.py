@@ -14,7 +14,7 @@ from types import MethodType, TracebackType
 from typing import TYPE_CHECKING, Any, cast
 
 from leaseproof.errors import ExecutionAuthorityLostError, HeartbeatAuthorityLossInfo
-from leaseproof.futures import call_surely, mailbox_of
+from leaseproof.futures import call_surely, mailbox_of, running_loop
 from leaseproof.interrupts import may_have_ended_a_wait
 from leaseproof.lease import Lease, LossSignal
 from leaseproof.leftovers import CancelCount, Leftovers
@@ -83,6 +83,7 @@ class Hold:
 
     statement: Callable[[], object] | None = None
     _canceller: _Canceller | None = None
+    _cancels: CancelCount | None = None
 
     def __init__(
         self,
@@ -114,10 +115,11 @@ class Hold:
         self._entered = False
 
     def __enter__(self) -> Lease:
-        tenure = self._prepare(threading.current_thread().is_alive)
+        task = asyncio.current_task() if running_loop() else None
+        tenure = self._prepare(threading.current_thread().is_alive, task)
         try:
             self._host.drive(tenure.begin)
-            return self._admit()
+            return self._admit(task)
         except BaseException:
             self._host.wait(tenure.end())
             raise
@@ -145,8 +147,8 @@ class Hold:
         try:
             await mailbox_of(loop).when_done(tenure.begin(), loop)
             tenure.acquired.result()
-            lease = self._admit()
-            self._cancels, self._canceller = CancelCount(task), canceller
+            lease = self._admit(task)
+            self._canceller = canceller
             canceller.is_armed = True
         except BaseException as error:
             await _wait_for(tenure.end(), error)
@@ -161,12 +163,11 @@ class Hold:
         assert canceller
         try:
             interrupted = canceller.take_back() and isinstance(error, asyncio.CancelledError)
-            self._cancels.remove()
             if interrupted:
                 self._lease._loss_was_raised = False
             loss = self._unseen_loss()
             # After a loss the lease is about to expire, and an awaited thread may need that time.
-            ended = self._leave(error, self._cancels.count > 0, not canceller.cancelled)
+            ended = self._leave(error, not canceller.cancelled)
         except BaseException:
             canceller.is_armed = False
             self._abandon()
@@ -212,17 +213,17 @@ class Hold:
         )
         return self._tenure
 
-    def _admit(self) -> Lease:
+    def _admit(self, task: asyncio.Task[object] | None) -> Lease:
         self._tenure.check()  # the caller may have been paused since the grant
         self._lease = Lease(self._tenure, self._lost, self._store)
+        self._cancels = CancelCount(task) if task else None
         if trail := self._tenure.trail:
             trail.start()
         return self._lease
 
-    def _leave(
-        self, error: BaseException | None, was_cancelled: bool = False, may_release: bool = True
-    ) -> Future[None]:
+    def _leave(self, error: BaseException | None, may_release: bool = True) -> Future[None]:
         self._lost.set()
+        was_cancelled = self._cancels is not None and self._cancels.end() > 0
         tenure, leftovers = self._tenure, self._leftovers
         if tenure.trail:
             tenure.trail.stop()

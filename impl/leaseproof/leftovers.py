@@ -66,23 +66,23 @@ class Leftovers:
 class CancelCount:
     """Counts a task's cancellations. `Task.cancelling` forgets those that a timeout takes back."""
 
-    count = 0
+    _count = 0
 
     def __init__(self, task: asyncio.Task[object]) -> None:
         self._task: Any = task
         self._cancel = task.cancel
-        self._task.cancel = self
+        task.cancel = self  # type: ignore[method-assign]
 
     def __call__(self, msg: object = None) -> bool:
-        self.count += 1
+        self._count += 1
         return self._cancel(msg)
 
-    def remove(self) -> None:
-        task: Any = self._task
-        if task.cancel is self:
-            del task.cancel
-            if task.cancel != self._cancel:  # that of an outer hold
-                task.cancel = self._cancel
+    def end(self) -> int:
+        if self._task.cancel is self:
+            del self._task.cancel
+            if self._task.cancel != self._cancel:  # that of an outer hold
+                self._task.cancel = self._cancel
+        return self._count
 
 
 def _runs_users_code(thread: threading.Thread) -> bool:

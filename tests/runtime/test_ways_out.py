@@ -163,6 +163,19 @@ def test_the_release_waits_for_an_awaited_thread(store, work, pool, way_out, awa
     asyncio.run(main())
 
 
+def test_a_plain_with_sees_the_cancellations_of_its_task(store, work):
+    async def main():
+        with store.hold("job", TIMING) as lease:
+            with store.hold("inner", TIMING):
+                thread = asyncio.create_task(asyncio.to_thread(work))
+                await work.has_begun()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(thread, 0.001)
+        work.holds_up_the_release(store, lease)
+
+    asyncio.run(main())
+
+
 def test_the_release_waits_when_the_loop_shuts_down(store, work, pool):
     leases = []
 
