@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import os
 import sqlite3
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -129,3 +131,70 @@ def test_etcd_writes_land_only_under_a_live_token(etcd_server, client):
     with pytest.raises(ExecutionOwnershipError):
         store.transact("job", lease.token, {key: None})
     assert store.read("probe").value == "current"
+
+
+@pytest.mark.parametrize(
+    ("mode", "begin"),
+    [
+        ({}, None),
+        ({"isolation_level": "IMMEDIATE"}, None),
+        ({"isolation_level": None}, "BEGIN"),
+        ({"autocommit": False}, None),
+        ({"autocommit": True}, "BEGIN"),
+        ({"autocommit": True}, "SAVEPOINT outermost"),
+    ],
+)
+def test_a_refusal_ends_a_sqlite_transaction_in_every_mode(tmp_path, mode, begin):
+    store = leaseproof.connect(f"sqlite:///{tmp_path}/app.db")
+    token = store.acquire("job", "owner", 30_000)
+    with contextlib.closing(sqlite3.connect(store.path, **mode)) as connection:
+        connection.execute("CREATE TABLE report (line text)")
+        connection.commit()
+        if begin:
+            connection.execute(begin)
+        connection.execute("INSERT INTO report VALUES ('stale')")
+        with pytest.raises(ExecutionOwnershipError):
+            store.guard(connection, "job", token + 1)
+        assert not connection.execute("SELECT * FROM report").fetchall()
+        store.renew("job", "owner", token, 30_000)  # the write lock is free
+
+
+def test_the_sql_guard_refuses_to_be_a_whole_transaction(postgres_server, client):
+    store = client(postgres_server)
+    arguments = "a (b", store.acquire("a (b", "owner", 30_000), store.address.namespace
+    call = "leaseproof_guard('{}', {}, '{}')".format(*arguments)
+    alone = [
+        (f"SELECT {call}", None),
+        (f"/* app */ select * from public.{call} AS g; -- why", None),
+        ("SELECT leaseproof_guard(%s, (%s)::bigint, %s)", arguments),
+    ]
+    with psycopg.connect(postgres_server.url, autocommit=True) as connection:
+        connection.execute("CREATE TEMP TABLE notes (line text)")
+        for query, values in alone:
+            for prepare in (False, True):
+                with pytest.raises(psycopg.errors.NoActiveSqlTransaction, match="begin one"):
+                    connection.execute(query, values, prepare=prepare)
+                with connection.transaction():
+                    connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
+                    connection.execute(query, values, prepare=prepare)
+        connection.execute(f"SELECT {call}; INSERT INTO notes VALUES ('one message')")
+        connection.execute(f"INSERT INTO notes SELECT 'one statement' FROM {call}")
+        connection.execute(f"DO $$ BEGIN PERFORM {call}; INSERT INTO notes VALUES ('do'); END $$")
+        assert connection.execute("SELECT FROM notes").rowcount == 3
+        assert not connection.execute("SELECT FROM leaseproof_guards").rowcount
+
+
+def test_the_guard_shortens_a_transaction_timeout_that_is_running(start_server, client):
+    programs = os.environ.get("LEASEPROOF_POSTGRES_17")
+    server = start_server("postgresql", programs=programs and Path(programs))
+    with contextlib.closing(psycopg.connect(server.url)) as connection:
+        if connection.info.server_version < 170_000:
+            (pytest.fail if os.environ.get("LEASEPROOF_SKIP_NOTHING") else pytest.skip)(
+                "set LEASEPROOF_POSTGRES_17 to the bin folder of PostgreSQL 17 or later"
+            )
+        store = client(server)
+        connection.execute("SET transaction_timeout = '1h'")
+        store.guard(connection, "job", store.acquire("job", "busy", 1500))
+        with pytest.raises(psycopg.errors.TransactionTimeout):
+            for _ in range(200):
+                connection.execute("SELECT pg_sleep(0.05)")

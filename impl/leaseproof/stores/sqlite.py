@@ -23,11 +23,13 @@ from leaseproof.errors import ExecutionOwnershipError, StoreError
 from leaseproof.stores import ledger
 from leaseproof.stores.base import LeaseStore, answer
 from leaseproof.stores.batcher import Batcher, Channel, Pending
+from leaseproof.stores.history import Historian, count_commit
 from leaseproof.stores.requests import (
     DEFAULT_TIMEOUT_MS,
     Acquire,
     LeaseStatus,
     Read,
+    Renew,
     Request,
     Revoke,
     Write,
@@ -74,6 +76,7 @@ class SqliteStore(LeaseStore, Channel):
         self._connection: sqlite3.Connection | None = None
         self._durable: bool | None = None
         self._timeout_ms: float | None = None
+        self._historian: Historian | None = None
         self._file_id: tuple[int, int] | None = None
         self._closed = False
         with _OPEN_STORES_LOCK:
@@ -85,7 +88,7 @@ class SqliteStore(LeaseStore, Channel):
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
+            self._closed, self._historian = True, None
             self.disconnect()
 
     def perform(self, batch: Sequence[Pending]) -> None:
@@ -116,6 +119,9 @@ class SqliteStore(LeaseStore, Channel):
         cursor = connection.cursor()
         cursor.row_factory = None
         file = os.fsdecode(cursor.execute("PRAGMA database_list").fetchall()[0][2])
+        if not self.path.exists() or self._identify() != self._file_id:
+            _roll_back(connection)  # it may be in the old file, where the token still looks live
+            raise StoreError(f"the lease store {self.path} was deleted or replaced")
         if not (file and self.path.samefile(file)):
             raise ValueError(f"a guard protects only a transaction in {self.path}")
         cursor.execute(_GUARD, {"name": name, "token": -1, "now": 0})  # the clock is read after it
@@ -125,9 +131,7 @@ class SqliteStore(LeaseStore, Channel):
             )
         cursor.execute(_GUARD, {"name": name, "token": token, "now": self._clock()})
         if not cursor.rowcount:
-            if connection.autocommit is True:  # where `rollback` does nothing
-                cursor.execute("ROLLBACK")
-            connection.rollback()
+            _roll_back(connection)
             message = f"token {token} does not hold the lease {name!r}"
             raise ExecutionOwnershipError("STALE_EXECUTION_OWNER", message)
 
@@ -158,15 +162,25 @@ class SqliteStore(LeaseStore, Channel):
             connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._durable = durable
         writes = not all(isinstance(request, Read) for request in requests)
-        replies = []
+        replies, changes, serial = [], [], 0
         with connection:
             connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            if writes:
+                historian = self._historian or Historian(self.path, self._clock is now_ms)
+                self._historian, history = historian, historian.read(connection, self._clock())
+            apply = history.apply if writes else ledger.apply
             for request in requests:
                 row = ledger.Row(*connection.execute(_SELECT, (request.name,)).fetchone() or ())
-                changed, reply = ledger.apply(request, row, self._clock())
+                changed, reply = apply(request, row, self._clock())
                 if changed is not row:
                     connection.execute(_REPLACE, (request.name, *changed))
+                    changes.append((request, changed))
                 replies.append(reply)
+            if any(isinstance(request, Acquire | Renew) for request, _ in changes):
+                serial = count_commit(connection, history)
+        if changes:
+            historian.committed(serial, changes, self._clock())
+            self._require_same_file()  # a newcomer to a new file may have missed these
         # Chance spreads the work over processes too short-lived to count commits.
         if writes and secrets.randbelow(_COMMITS_PER_CHECKPOINT) == 0:
             with contextlib.suppress(sqlite3.OperationalError):  # the commit stands
@@ -218,6 +232,12 @@ class SqliteStore(LeaseStore, Channel):
             self._connection = None
 
 
+def _roll_back(connection: sqlite3.Connection) -> None:
+    if connection.autocommit is True and connection.in_transaction:  # `rollback` would do nothing
+        connection.execute("ROLLBACK")
+    connection.rollback()
+
+
 def _whole(timeout_ms: float) -> int:
     return math.ceil(min(timeout_ms, 2**30))
 
@@ -258,7 +278,7 @@ def _before_fork() -> None:
 def _after_fork(in_child: bool) -> None:
     for store in _OPEN_STORES:
         if in_child:
-            store._batcher = Batcher(store)
+            store._batcher, store._historian = Batcher(store), None
         store._lock.release()
     _OPEN_STORES_LOCK.release()
 

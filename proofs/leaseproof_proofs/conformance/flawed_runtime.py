@@ -64,7 +64,7 @@ def _client_clock_expiry(apply: Any, request: Any, row: ledger.Row, now: float) 
 def _store_forgets(close: Any, store: SqliteStore) -> None:
     close(store)
     with contextlib.closing(sqlite3.connect(store.path)) as connection, connection:
-        connection.execute("DELETE FROM leaseproof_leases")
+        connection.execute("UPDATE leaseproof_leases SET lease_id = NULL, token = 0, keep_ms = 0")
 
 
 def _release_on_timeout(on_time: Any, shift: Shift, now: float) -> Any:

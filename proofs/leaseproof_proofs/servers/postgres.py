@@ -28,6 +28,11 @@ class _SpeaksPostgres(Server):
 class Postgres(_SpeaksPostgres):
     """Extra arguments are those of `postgres`, such as `"-c", "fsync=off"`."""
 
+    def __init__(self, *arguments: str, programs: Path | None = None, nodes: int = 1) -> None:
+        """`programs` is the folder of another installation than the system's."""
+        super().__init__(*arguments, nodes=nodes)
+        self._programs = programs
+
     def _create_data(self) -> None:
         options = ["--auth=trust", f"--username={_USER}", "--encoding=UTF8", "--no-sync"]
         made = subprocess.run(
@@ -54,6 +59,7 @@ class Postgres(_SpeaksPostgres):
     def _program(self, name: str) -> list[str]:
         versions = Path("/usr/lib/postgresql").glob("*/bin")
         newest_first = sorted(versions, key=lambda each: each.parent.name.zfill(4), reverse=True)
+        name = str(self._programs / name) if self._programs else name
         program = find_program(name, package="postgresql", also_in=newest_first)
         unprivileged(self.folder)
         return [*unprivileged(self.data), program]

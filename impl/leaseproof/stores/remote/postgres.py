@@ -166,7 +166,8 @@ class PostgresServer(Server):
 
     def erase(self, timeout_s: float) -> None:
         query = "DELETE FROM leaseproof_leases WHERE namespace = %s"
-        self._rows(timeout_s, query, self._address.namespace)
+        for rows in (" AND name = ''", ""):  # live leases can go only after the marker
+            self._rows(timeout_s, query + rows, self._address.namespace)
 
     def _exchange(self, setting: Setting, steps: list[Any], timeout_s: float) -> list[Any]:
         (identity, marker), now_ms = setting, float(self._clock()) if self._clock else None

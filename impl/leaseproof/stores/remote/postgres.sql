@@ -88,6 +88,22 @@ BEGIN
 END
 $$;
 
+-- Deleting a lease that may be in use would let a rival in, so its row stays while the marker does.
+CREATE OR REPLACE FUNCTION leaseproof_pruned() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    has_marker boolean;
+BEGIN
+    EXECUTE format(
+        'SELECT true FROM %s WHERE namespace = $1 AND name = %L', TG_RELID::regclass, ''
+    ) INTO has_marker USING OLD.namespace;
+    IF has_marker AND extract(epoch FROM clock_timestamp()) * 1000
+        < OLD.written_ms + greatest(OLD.lease_ms, (OLD.record::json ->> 5)::bigint) THEN
+        RETURN NULL;
+    END IF;
+    RETURN OLD;
+END
+$$;
+
 -- A function cannot ask whether it runs under autocommit. So the guard leaves a row here, whose
 -- trigger runs at the commit and sees whether any statement has come since.
 CREATE OR REPLACE FUNCTION leaseproof_guard_ends() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -106,6 +122,13 @@ DO $$ BEGIN
         GRANT SELECT, INSERT, DELETE ON leaseproof_guards TO PUBLIC;
         CREATE CONSTRAINT TRIGGER leaseproof_guard_ends AFTER INSERT ON leaseproof_guards
             INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION leaseproof_guard_ends();
+    END IF;
+    IF NOT EXISTS (
+        SELECT FROM pg_trigger
+        WHERE tgrelid = 'leaseproof_leases'::regclass AND tgname = 'leaseproof_pruned'
+    ) THEN
+        CREATE TRIGGER leaseproof_pruned BEFORE DELETE ON leaseproof_leases
+            FOR EACH ROW WHEN (OLD.lease_ms > 0) EXECUTE FUNCTION leaseproof_pruned();
     END IF;
 END $$;
 
