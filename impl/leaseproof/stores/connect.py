@@ -9,6 +9,7 @@ from leaseproof.errors import StoreError
 from leaseproof.passwords import refuse_password
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.memory import MemoryStore
+from leaseproof.stores.threads import beyond_signals
 lazy from leaseproof.stores.remote.connect import open_remote
 lazy from leaseproof.stores.sqlite import SqliteStore
 
@@ -34,10 +35,10 @@ def connect(
             raise ValueError("memory:// takes no name; share the store object instead")
         return MemoryStore()
     if scheme == "sqlite":
-        return _sqlite(rest, create)
+        return beyond_signals(lambda: _sqlite(rest, create))
     if not _REMOTE.fullmatch(scheme):
         return _third_party(scheme, url.strip())
-    store = open_remote(url, create=create)
+    store = beyond_signals(lambda: open_remote(url, create=create))
     if not lazy:
         store.open()
     return store

@@ -104,8 +104,8 @@ class SqliteStore(LeaseStore, Channel):
 
     def holders(self) -> dict[str, LeaseStatus]:
         def granted() -> dict[str, ledger.Row]:
-            with self._connected(DEFAULT_TIMEOUT_MS):
-                pass
+            if self._closed or self._is_lost():
+                raise StoreError(f"the lease store {self.path} is closed, deleted or replaced")
             # A long listing must hold up no renewal, so it has a connection of its own.
             with SqliteStore(self.path) as other, other._connected(DEFAULT_TIMEOUT_MS) as reader:
                 return {name: ledger.Row(*rest) for name, *rest in reader.execute(_SELECT_GRANTED)}
@@ -119,7 +119,7 @@ class SqliteStore(LeaseStore, Channel):
         cursor = connection.cursor()
         cursor.row_factory = None
         file = os.fsdecode(cursor.execute("PRAGMA database_list").fetchall()[0][2])
-        if not self.path.exists() or self._identify() != self._file_id:
+        if self._is_lost():
             _roll_back(connection)  # it may be in the old file, where the token still looks live
             raise StoreError(f"the lease store {self.path} was deleted or replaced")
         if not (file and self.path.samefile(file)):
@@ -221,10 +221,16 @@ class SqliteStore(LeaseStore, Channel):
         status = self.path.stat()
         return status.st_dev, status.st_ino
 
+    def _is_lost(self) -> bool:
+        try:
+            return self._identify() != self._file_id
+        except FileNotFoundError:
+            return True
+
     def _require_same_file(self) -> None:
         # Else we would go on renewing in a deleted file while others are granted in a new one.
-        if self._identify() != self._file_id:
-            raise OSError("the file was replaced while it was open")
+        if self._is_lost():
+            raise OSError("the file was deleted or replaced while it was open")
 
     def disconnect(self) -> None:
         if self._connection:
