@@ -62,12 +62,14 @@ class Call:
 class Layout:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.families = {
-            name: value
-            for name, value in vars(model).items()
-            if isinstance(value, tuple) and value and isinstance(value[0], Record)
-        }
-        self.members: list[Record] = [each for family in self.families.values() for each in family]
+        self.families: dict[str, tuple[Record, ...]] = {}
+        self.members: list[Record] = []
+        for name, value in vars(model).items():
+            is_records = isinstance(value, tuple) and all(isinstance(x, Record) for x in value)
+            # A tuple of members that are known already only gives them another name.
+            if is_records and not set(map(id, value)) <= set(map(id, self.members)):
+                self.families[name] = value
+                self.members += value
         self.slots: list[Slot] = []
         for record in (model, *self.members):
             numbers = {}
@@ -84,7 +86,8 @@ class Layout:
             vars(record).update(_model=model, _slots=numbers)
         self.slot_numbers = {slot.name: number for number, slot in enumerate(self.slots)}
         if len(self.slot_numbers) < len(self.slots):
-            raise ModelError("two members have the same name", type(model), "__init__")
+            problem = "two members have the same name, or one member is in two families"
+            raise ModelError(problem, type(model), "__init__")
         self._calls = list(self._bind())
 
     def use(self, frame: Frame) -> None:
@@ -212,7 +215,10 @@ def methods(kind: type) -> Iterator[tuple[str, Marking, list[type]]]:
     for base in kind.__mro__:
         for name, method in vars(base).items():
             if inspect.isfunction(method) and "marking" in vars(method):
-                marked.setdefault(name, method)
+                role = vars(marked.setdefault(name, method))["marking"].role
+                if role != (hidden := vars(method)["marking"].role):
+                    problem = f"this @{role} hides the @{hidden} of the same name; rename one"
+                    raise ModelError(problem, kind, name)
     for name, method in marked.items():
         override = inspect.getattr_static(kind, name)
         if not inspect.isfunction(override):

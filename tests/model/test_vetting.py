@@ -331,6 +331,74 @@ SLIPS = {
         {"lock": "@deadline('take')\ndef soon(self):  # here\n    return self.age, self.age // 2"},
         "divides age",
     ),
+    "name of a state": (guarded("c.phase.name == 'BUSSY'"), "never 'BUSSY'"),
+    "value of a state": (guarded("c.phase.value == 'busy'"), "never 'busy'"),
+    "text of a state": (guarded("str(c.phase) == 'BUSY'"), "allows 'Phase.IDLE'"),
+    "other enum as a key": (guarded("{Job.BUSY: True}.get(c.phase)"), "never Job.BUSY"),
+    "other enum counted": (
+        guarded("[x.phase for x in self.clients].count(Job.BUSY)"),
+        "never equal",
+    ),
+    "coroutine": (guarded("not self.idle()", lock="async def idle(self): ..."), "async"),
+    "stray comma": (
+        guarded("not self.hurt()", lock="def hurt(self):\n    return self.hit,"),
+        "any()",
+    ),
+    "stub": (guarded("self.ready()", lock="def ready(self): ..."), "returns nothing"),
+    "dispatch on a token": (
+        guarded("whole(c.seen)", top="@functools.singledispatch\ndef whole(x):\n    return False"),
+        "whole()",
+    ),
+    "cache under a property": (
+        {
+            "lock": "@property\n@functools.cache\ndef held(self):  # here\n"
+            "    return bool(self.holder)",
+            "body": "self.hit = self.held",
+        },
+        "cached",
+    ),
+    "marked lambda": ({"end": "crash = action(lambda self: None)  # here"}, "use a method"),
+    "when without return": (
+        {
+            "top": "def on(m):\n    m.ttl > 0  # here",
+            "lock": "@action(when=on)\ndef crash(self): ...",
+        },
+        "does nothing",
+    ),
+    "actions from a loop": (
+        {
+            "end": "for x in (True, False):\n    def step(self):\n        self.hit = x  # here\n"
+            "    setattr(Lock, f'set_{x}', action(step))"
+        },
+        "last value",
+    ),
+    "invariant hides an action": (
+        {
+            "end": "class Heir(Lock):\n    @invariant\n"
+            "    def strike(self):  # here\n        return True"
+        },
+        "hides the @action",
+    ),
+    "mark forgotten beside a namesake": (
+        {
+            "client": "def crash(self):\n    self.seen = 0",
+            "body": "c.crash()",
+            "lock": "def crash(self):  # here\n    self.hit = True",
+        },
+        "never runs",
+    ),
+    "timing misspelt in a subclass": (
+        {
+            "end": "class Heir(Lock):\n    def __init__(self):\n        super().__init__()\n"
+            "        self.tll = 1  # here"
+        },
+        "write ttl",
+    ),
+    "field misspelt in a subclass": (
+        {"end": "class Heir(Lock):\n    hitt: bool = True  # here"},
+        "write hit",
+    ),
+    "timing set on the class": ({"end": "class Heir(Lock):\n    ttl = 1  # here"}, "replaces"),
     "duration's type in a method": (guarded("isinstance(self.ttl, int)", lock=THEOREM), "its type"),
     "duration's type at other settings": (
         guarded("self.ttl > 5000 and type(self.ttl) is int", lock=THEOREM),
@@ -477,6 +545,11 @@ IDIOMS = {
         "body": "c.seen = 0",
     },
     "flags": guarded("Can.A in Can.A | Can.B", top="import enum\nCan = enum.Flag('Can', 'A B')"),
+    "part of a family": guarded("c in self.voters", init="self.voters = self.clients[:1]"),
+    "phrase from a list": {
+        "body": "self.hit = True\nparts = [str(c.seen)]\n"
+        "parts.append(f'{self.age}')\nreturn ' '.join(parts)"
+    },
     "lazy library": guarded("mean([1, 3]) == 2", top="lazy from statistics import mean"),
 }
 

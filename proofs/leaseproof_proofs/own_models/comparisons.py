@@ -15,6 +15,8 @@ from leaseproof_model.terms import Symbol
 from leaseproof_proofs.own_models.instrumenting import Sources
 from leaseproof_proofs.own_models.mistakes import SYMBOLS, mistake_at
 
+_TABLES: Any = (tuple, list, set, frozenset, dict, frozendict, enum.EnumType)
+
 
 class _Operand(NamedTuple):
     node: ast.AST | None
@@ -31,6 +33,12 @@ class Comparisons:
             values = slot.domain if slot.kind == "finite" else [numbers.Number]
             name = slot.name.rpartition(".")[2]
             self._domains.setdefault(name, {}).update(dict.fromkeys(values))
+        for name, domain in list(self._domains.items()):
+            if states := [each for each in domain if isinstance(each, enum.Enum)]:
+                self._domains[f"str({name})"] = dict.fromkeys(map(str, domain))
+                self._domains[f"{name}.name"] = dict.fromkeys(each.name for each in states)
+                with contextlib.suppress(TypeError):  # a value need not be hashable
+                    self._domains[f"{name}.value"] = dict.fromkeys(each.value for each in states)
         self._sorts = {name: set(map(_sort, values)) for name, values in self._domains.items()}
         self._choices = dict(_choices_of_settings(layout))
         self._fields: dict[ast.AST | None, str | None] = {None: None}
@@ -87,7 +95,8 @@ class Comparisons:
         if isinstance(value, Field) or callable(value):
             _require_value(value)
         field = self._field(node)
-        if isinstance(value, Iterator):
+        is_answers = isinstance(value, tuple | list) and {*map(type, value)} == {bool}
+        if isinstance(value, Iterator) or (is_answers and isinstance(node, ast.Call)):
             repair = "wrap it in any() or all()"
         elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
             repair = "write `not` for ~"
@@ -100,6 +109,9 @@ class Comparisons:
         else:
             return
         raise ModelError(f"{ast.unparse(node)} always counts as true; {repair}")
+
+    def looked_up(self, node: ast.expr, item: object, container: object) -> None:
+        self._require_findable(_Operand(node, item), _Operand(None, container))
 
     def require_known_attribute(self, record: Record, name: str) -> None:
         if not any(name in vars(x) or hasattr(type(x), name) for x in self._records):
@@ -121,18 +133,14 @@ class Comparisons:
                 raise ModelError(f"{name} is never {_spelt(each.value)}; its type allows {known}")
 
     def _require_findable(self, item: _Operand, container: _Operand) -> None:
-        if isinstance(container.node, ast.Tuple | ast.List) and _parts(container):
-            candidates = _parts(container)
-        elif isinstance(container.value, tuple | list | set | frozenset | dict):
-            # A named table may serve several fields, so only a written one must fit in full.
-            is_written = isinstance(container.node, ast.Set)
-            nodes = getattr(container.node, "elts", []) if is_written else []
-            written = {each.value: each for each in nodes if isinstance(each, ast.Constant)}
-            candidates = [
-                _Operand(written.get(x) if is_written else None, x) for x in container.value
-            ]
-        else:
+        if not isinstance(container.value, _TABLES):
             return
+        if isinstance(container.node, ast.Tuple | ast.List):
+            candidates = _parts(container)
+        else:
+            nodes = container.node.elts if isinstance(container.node, ast.Set) else []
+            written = {each.value: each for each in nodes if isinstance(each, ast.Constant)}
+            candidates = [_Operand(written.get(x) if written else None, x) for x in container.value]
         for each in candidates:
             self._require_comparable(item, each)
 
@@ -186,8 +194,14 @@ class Comparisons:
     def _field(self, node: ast.AST | None) -> str | None:
         """The field that `node` reads, by itself or through a variable that is assigned once."""
         if node not in self._fields:
+            self._fields[node] = None  # a variable may be assigned from itself
             source = self._assigned(node) if isinstance(node, ast.Name) else node
             name = source.attr if isinstance(source, ast.Attribute) else ""
+            match source:
+                case ast.Attribute(of, "name" | "value") if field := self._field(of):
+                    name = f"{field}.{name}" if f"{field}.{name}" in self._domains else name
+                case ast.Call(ast.Name("str"), [of]) if field := self._field(of):
+                    name = f"str({field})"
             is_field = name in self._domains and name not in self._attributes
             is_other = isinstance(source, ast.Attribute) and self._is_other_object(source)
             self._fields[node] = name if is_field and not is_other else None

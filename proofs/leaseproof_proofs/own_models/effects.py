@@ -1,16 +1,19 @@
 """Refuses code that looks like part of a model, and has no effect on it."""
 
 import ast
+import difflib
 import inspect
 import itertools
 import sys
 from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 from types import FunctionType
 from typing import get_args
 
 from leaseproof_model import Duration, Model, Record
 from leaseproof_model.language import Role
 from leaseproof_model.layout import Layout, type_hints
+from leaseproof_proofs.own_models import MistakeError
 from leaseproof_proofs.own_models.instrumenting import Sources, first_line, is_users
 from leaseproof_proofs.own_models.mistakes import defined_name, mistake_at
 
@@ -144,7 +147,8 @@ def _in_sequence(sources: Sources, uses: list[ast.Name]) -> bool:
 
 
 def require_all_code_used(sources: Sources, layout: Layout, ran: Collection[ast.AST]) -> None:
-    for node, problem in _unused_code(sources, layout, ran):
+    unused = _unused_code(sources, layout, ran), _lost_values(sources, layout)
+    for node, problem in itertools.chain(*unused):
         raise mistake_at(sources, node, problem)
 
 
@@ -196,10 +200,12 @@ def _lost_marks(sources: Sources, found: list[FunctionType]) -> Iterator[_Findin
         models += each.__subclasses__()
     bases = {base for each in models for base in each.__mro__}
     collected, marked = places(x for base in bases for x in vars(base).values()), places(found)
-    for node in sources.nodes:
-        if not isinstance(node, ast.FunctionDef):
-            continue
-        place = sources.files[node], first_line(node)
+    for file, line in sorted(marked - collected - sources.definitions.keys()):
+        if file in sources.trees:
+            raise MistakeError(Path(file), line, "the model does not have this mark; use a method")
+    for place, node in sources.definitions.items():
+        if place in marked:
+            yield from _late_bindings(sources, node)
         if place not in marked and _decorators(node).isdisjoint(get_args(Role)):
             continue
         *around, _ = sources.enclosing(node)
@@ -213,13 +219,60 @@ def _lost_marks(sources: Sources, found: list[FunctionType]) -> Iterator[_Findin
         yield node, f"the model does not have this mark; move {node.name} to the Model, {repair}"
 
 
+def _late_bindings(sources: Sources, function: ast.FunctionDef) -> Iterator[_Finding]:
+    """Methods that a loop defines all see its last value, so the others are lost."""
+    around = itertools.takewhile(
+        lambda x: type(x) is not ast.FunctionDef, sources.enclosing(function)
+    )
+    targets = (x for loop in around if isinstance(loop, ast.For) for x in ast.walk(loop.target))
+    names = {each.id for each in targets if isinstance(each, ast.Name)}
+    names -= {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
+    for node in (x for statement in function.body for x in ast.walk(statement)):
+        if isinstance(node, ast.Name) and node.id in names:
+            repair = f"define {function.name} in a function that takes {node.id}"
+            yield node, f"{node.id} has only the loop's last value when this runs; {repair}"
+
+
+def _lost_values(sources: Sources, layout: Layout) -> Iterator[_Finding]:
+    """A value that is set where the model does not look for it."""
+    attributes = [each for each in sources.nodes if isinstance(each, ast.Attribute)]
+    read = {each.attr for each in attributes if isinstance(each.ctx, ast.Load)}
+    read |= {
+        each.value
+        for each in sources.nodes
+        if isinstance(each, ast.Constant) and isinstance(each.value, str)
+    }
+    fields = {slot.name.rpartition(".")[2] for slot in layout.slots}
+    plain = vars(layout.model).keys() - layout.families.keys()
+    known = sorted(read & (fields | plain))
+    for kind, definition in _classes(sources, layout):
+        stores = [
+            x
+            for x in ast.walk(definition)
+            if isinstance(x, ast.Attribute) and type(x.ctx) is ast.Store
+        ]
+        declared = {x.id: x for statement in definition.body for x in _targets(statement)}
+        # Only a subclass can mean to replace a value. Code outside the model may read any other.
+        is_heir = any(is_users(base.__module__) for base in kind.__bases__)
+        for name, node in (declared | {x.attr: x for x in stores}).items() if is_heir else ():
+            close = difflib.get_close_matches(name, known, n=1, cutoff=0.65)
+            if close and name not in read and (name in declared or name in plain):
+                yield node, f"nothing reads {name}; write {close[0]} if that is meant, or delete it"
+        for name in declared.keys() & plain - {each.attr for each in stores}:
+            if is_heir and isinstance(layout.model, kind):
+                yield declared[name], f"__init__ replaces this {name}; set it there instead"
+
+
 def _unused_code(sources: Sources, layout: Layout, ran: Collection[ast.AST]) -> Iterator[_Finding]:
     reads = [x for x in sources.nodes if isinstance(getattr(x, "ctx", None), ast.Load)]
     variables = {each.id for each in reads if isinstance(each, ast.Name)}
     named = {each.attr for each in sources.nodes if isinstance(each, ast.Attribute)}
     if "getattr" in variables:
         named |= {str(each.value) for each in sources.nodes if isinstance(each, ast.Constant)}
-    for kind, definition in _classes(sources, layout):
+    classes = dict(_classes(sources, layout))
+    # The model's `release` does not run just because a member's `release` does.
+    ambiguous = {name for each in layout.members for name in dir(type(each))}
+    for kind, definition in classes.items():
         parts = (x for each in definition.body for x in getattr(each, "decorator_list", [each]))
         in_class = {x.id for each in parts for x in ast.walk(each) if isinstance(x, ast.Name)}
         for node in definition.body:
@@ -236,7 +289,10 @@ def _unused_code(sources: Sources, layout: Layout, ran: Collection[ast.AST]) -> 
                 continue
             if name.startswith("__") and name.endswith("__"):
                 yield node, f"a model cannot define {name}; correct its name, or delete it"
-            if node not in ran and name not in named and name not in in_class:
+            is_named = name in named and (
+                name not in ambiguous or _is_called_on_self(kind, name, classes)
+            )
+            if node not in ran and not is_named and name not in in_class:
                 repair = "call it, give it a mark such as @action or @invariant, or delete it"
                 yield node, f"{name} never runs; {repair}"
     fields = {slot.name.rpartition(".")[2] for slot in layout.slots}
@@ -246,6 +302,12 @@ def _unused_code(sources: Sources, layout: Layout, ran: Collection[ast.AST]) -> 
         if is_unused and node not in ran and any(_is_of_a_step(x, fields) for x in ast.walk(node)):
             repair = "call it, or indent it into the model and give it a mark"
             yield node, f"{defined_name(node)} never runs; {repair}"
+
+
+def _is_called_on_self(kind: type, name: str, classes: dict[type, ast.ClassDef]) -> bool:
+    own = (x for each, node in classes.items() if issubclass(each, Model) for x in ast.walk(node))
+    calls = {ast.unparse(each) for each in own if isinstance(each, ast.Attribute)}
+    return not issubclass(kind, Model) or not calls.isdisjoint({f"self.{name}", f"super().{name}"})
 
 
 def _is_of_a_step(node: ast.AST, fields: set[str]) -> bool:

@@ -38,6 +38,10 @@ class Sources:
         self.nodes: list[ast.AST] = []
         self.parents: dict[ast.AST, ast.AST] = {}
         self.files: dict[ast.AST, str] = {}
+        self.definitions: dict[tuple[str, int], ast.FunctionDef] = {}
+        """By file and first line."""
+        self.tested: set[ast.AST] = set()
+        """The expressions of which only the truth matters."""
         self._reporting: dict[tuple[str, str, int], list[CodeType]] = {}
         for file in files:
             # A notebook's cell has no file. The replay still covers it.
@@ -52,7 +56,11 @@ class Sources:
             self.nodes.append(node)
             self.files[node] = file
             self.parents |= dict.fromkeys(ast.iter_child_nodes(node), node)
-        _Reporting(numbers).visit(twin)
+            if isinstance(node, ast.FunctionDef):
+                self.definitions[file, first_line(node)] = node
+            self.tested.update(_truth_tests(node, node in self.tested))
+        tested = {each for each, number in numbers.items() if self.nodes[number] in self.tested}
+        _Reporting(numbers, tested).visit(twin)
         codes = [compile(ast.fix_missing_locations(twin), file, "exec", dont_inherit=True)]
         for code in codes:
             self._reporting.setdefault(_place(code), []).append(code)
@@ -104,12 +112,14 @@ def pattern_names(node: ast.Match) -> list[ast.expr]:
 
 
 class _Reporting(ast.NodeTransformer):
-    def __init__(self, numbers: dict[ast.AST, int]) -> None:
+    def __init__(self, numbers: dict[ast.AST, int], tested: set[ast.AST]) -> None:
         self._numbers = numbers
-        self._tested: set[ast.AST] = set()
+        self._tested = tested
 
     def _report(self, what: str, about: ast.AST, *values: ast.expr) -> ast.expr:
-        method = ast.Attribute(ast.Name(WATCHER), what)
+        method = ast.copy_location(ast.Attribute(ast.Name(WATCHER), what), about)
+        # A traceback shows the line on which the method's name ends.
+        method.end_lineno, method.end_col_offset = method.lineno, method.col_offset
         call = ast.Call(method, [ast.Constant(self._numbers[about]), *values])
         return ast.copy_location(call, about)
 
@@ -119,7 +129,6 @@ class _Reporting(ast.NodeTransformer):
     def visit(self, node: ast.AST) -> ast.AST:
         if isinstance(node, ast.pattern | ast.arg | ast.TypeAlias):
             return node
-        self._tested.update(_truth_tests(node, node in self._tested))
         names = copy.deepcopy(pattern_names(node)) if isinstance(node, ast.Match) else []
         self.generic_visit(node)
         result = node

@@ -4,12 +4,13 @@ import bisect
 import contextlib
 
 from leaseproof.timing_file.quantities import LONGEST_MS
-from leaseproof_model import Claim, Duration, ModelError
+from leaseproof_model import Claim, Duration
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.own_models import MistakeError
 from leaseproof_proofs.own_models.design import OwnModel
 from leaseproof_proofs.own_models.mistakes import located
-from leaseproof_proofs.own_models.symbolic import departures, symbolic
+from leaseproof_proofs.own_models.symbolic import symbolic
+from leaseproof_proofs.own_models.vetting import vet
 from leaseproof_proofs.own_models.widening import Widening
 from leaseproof_proofs.search.explore import search
 from leaseproof_proofs.tuning.limits import Limit
@@ -91,9 +92,6 @@ class _Line:
         try:
             with located(own.path):
                 built = symbolic(own.kind, {**own.values, self._setting: first}, [self._setting])
-                for name in departures(built, own.build(**{self._setting: first})):
-                    problem = f"{name} depends on the type of {self._setting}"
-                    raise ModelError(problem, own.kind, "__init__")
                 widening = Widening(built, self._claim.invariant)
         except Exception as error:  # the model does more with the setting than symbols can
             self._note(error)
@@ -122,6 +120,7 @@ class _Line:
         budget = self._share()
         try:
             with located(self._own.path):
+                vet(model)  # another value may take another path
                 result = search(model, self._claim.invariant, budget=budget)
         except MistakeError as error:  # at this value, such as a fraction of a millisecond
             self._note(error)

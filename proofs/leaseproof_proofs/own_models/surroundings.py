@@ -7,7 +7,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from leaseproof_model import Model, Record
@@ -55,6 +55,7 @@ class Surroundings:
         self.opaque: dict[str, object] = {}
         """By the name that leads to it, each object whose changes could not be seen."""
         self.members: list[tuple[str, Record]] = []
+        self.cached: list[CodeType] = []
         self._model = model
         self._seen: dict[int, object] = {}
         self._changeable: list[tuple[str, Callable[[], Iterable[object]], list[object]]] = []
@@ -111,7 +112,10 @@ class Surroundings:
                 self._namespace(value)
         elif type(value).__module__.partition(".")[0] not in _CONSTANT_TYPES_FROM:
             if callable(value):  # a call of it is vetted when it is made
-                parts = [getattr(value, "__wrapped__", None)]
+                inner: Any = getattr(value, "__wrapped__", None)
+                parts = [inner]
+                if hasattr(value, "cache_info") and hasattr(inner, "__code__"):
+                    self.cached.append(inner.__code__)
             else:
                 self.opaque[name] = value
         elif isinstance(value, classmethod | staticmethod):

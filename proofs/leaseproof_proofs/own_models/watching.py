@@ -5,13 +5,14 @@ import builtins
 import contextlib
 import datetime
 import functools
+import inspect
 import itertools
 import operator
 import sys
 import typing
 from collections import deque
 from collections.abc import Iterator
-from types import FrameType, MethodType, ModuleType
+from types import CodeType, FrameType, MethodType, ModuleType
 from typing import Any
 
 from leaseproof_model import ModelError, Record, require
@@ -43,6 +44,7 @@ _PURE_BUILTINS = {
 _SEE_THE_SYMBOL = (type, id, isinstance, hasattr, getattr, operator.is_, operator.is_not)
 """These look at an object without asking it, so they tell a symbol from a number."""
 _TAKE_A_CLASS = (isinstance, issubclass, typing.cast)
+_LOOKUPS = ("get", "count", "index")
 _PRINTS = ("print", "debug", "info", "warning", "error", "critical", "exception", "log")
 _JOINS = ("str", "repr", "format", "join", "map")
 
@@ -59,8 +61,10 @@ class Watcher:
         self._comparisons = Comparisons(self.sources, layout)
         self._nodes: list[Any] = self.sources.nodes
         self._fields = {slot.name.rpartition(".")[2] for slot in layout.slots}
+        self._cached = {(each.co_filename, each.co_firstlineno) for each in surroundings.cached}
         self._in_steps = False
         self._vetted: set[int] = set()
+        self._vetted_calls: set[tuple[int, CodeType]] = set()
         self._operands: dict[tuple[int, int], object] = {}
         self._effects = 0
         self._idle_calls: dict[int, bool] = {}
@@ -86,10 +90,13 @@ class Watcher:
         if number in self._vetted:
             return
         self.ran.add(function := self._nodes[number])
+        require_effects(self.sources, function)
         if not self._in_steps:
             return
         self._vetted.add(number)
-        require_effects(self.sources, function)
+        frame = sys._getframe(1)
+        if (frame.f_code.co_filename, frame.f_code.co_firstlineno) in self._cached:
+            _require_no_record(function.name, tuple(frame.f_locals.values()))
         for node in itertools.chain.from_iterable(map(ast.walk, function.body)):
             if problem := self._unreadable(node):
                 raise mistake_at(self.sources, node, problem)
@@ -130,7 +137,12 @@ class Watcher:
             self._effects += 1
             return callee
         node = self._nodes[number]
-        if not callable(callee) or _is_users_code(callee):
+        if not callable(callee):
+            return callee
+        if _is_users_code(callee):
+            if self._in_steps and (number, callee.__code__) not in self._vetted_calls:
+                self._vetted_calls.add((number, callee.__code__))
+                self._require_result(node, callee)
             return callee
         if self._in_steps:
             _require_pure(callee)
@@ -141,16 +153,28 @@ class Watcher:
 
         def checked(*arguments: object, **keywords: object) -> object:
             self._require_fit_arguments(callee, (*arguments, *keywords.values()))
+            if self._in_steps and arguments and getattr(callee, "__name__", "") in _LOOKUPS:
+                table = getattr(callee, "__self__", None)
+                self._comparisons.looked_up(node.args[0], arguments[0], table)
             return callee(*arguments, **keywords)
 
         return checked
 
+    def _require_result(self, call: ast.Call, callee: Any) -> None:
+        code = callee.__code__
+        if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+            raise ModelError(f"{code.co_name} is async, so this does not run it; delete `async`")
+        if call not in self.sources.tested:
+            return
+        definition = self.sources.definitions.get((code.co_filename, code.co_firstlineno))
+        if definition and not any(map(_gives_a_value, ast.walk(definition))):
+            raise ModelError(f"{code.co_name} returns nothing, which counts as false; add `return`")
+
     def _require_fit_arguments(self, callee: Any, arguments: tuple[Any, ...]) -> None:
         name = getattr(callee, "__name__", "this call")
         if hasattr(callee, "cache_info"):
-            parts = _leaves((getattr(callee, "__self__", None), arguments))
-            if self._in_steps and any(isinstance(each, Record) for each in parts):
-                raise ModelError(f"{name} is cached, so it would not see fields change; uncache it")
+            if self._in_steps:
+                _require_no_record(name, (getattr(callee, "__self__", None), arguments))
         elif callee is isinstance:
             if isinstance(arguments[0], Symbol) and is_number_class(arguments[-1]):
                 raise ModelError(f"{SYMBOLS}; do not test its type")
@@ -228,7 +252,13 @@ class Watcher:
                 return {"shown"}
             case ast.Return() | ast.Lambda():
                 return {"returned"}
-            case ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)):
+            case ast.Attribute(attr="append"):
+                return set()
+            case (
+                ast.Assign([ast.Name(name)])
+                | ast.AugAssign(ast.Name(name))
+                | ast.Call(ast.Attribute(ast.Name(name), "append"))
+            ):
                 scopes = (x for x in self.sources.enclosing(node) if isinstance(x, ast.FunctionDef))
                 uses = [
                     each
@@ -245,7 +275,7 @@ class Watcher:
                 pass
             case ast.JoinedStr() | ast.FormattedValue() | ast.BinOp() | ast.keyword():
                 pass
-            case ast.GeneratorExp() | ast.ListComp():
+            case ast.GeneratorExp() | ast.ListComp() | ast.List():
                 pass
             case _:
                 return {"used"}
@@ -269,6 +299,16 @@ def _innermost(tree: ast.Module, position: tuple[Any, ...]) -> ast.AST:
     return found
 
 
+def _gives_a_value(node: ast.AST) -> bool:
+    is_return = isinstance(node, ast.Return) and node.value is not None
+    return is_return or isinstance(node, ast.Yield | ast.YieldFrom)
+
+
+def _require_no_record(name: str, inputs: object) -> None:
+    if any(isinstance(each, Record) for each in _leaves(inputs)):
+        raise ModelError(f"{name} is cached, so it would not see fields change; remove the cache")
+
+
 def _leaves(value: object) -> Iterator[object]:
     if isinstance(value, tuple | list | frozenset):
         for each in value:
@@ -286,7 +326,7 @@ def _is_users_code(callee: Any) -> bool:
 
 
 def _sees_the_symbol(callee: object) -> bool:
-    return any(callee is each for each in _SEE_THE_SYMBOL)
+    return any(callee is each for each in _SEE_THE_SYMBOL) or hasattr(callee, "dispatch")
 
 
 def _acts(callee: Any) -> bool:
