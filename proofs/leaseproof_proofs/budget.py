@@ -82,11 +82,13 @@ class Budget:
         if threading.current_thread() is not threading.main_thread() or os.name != "posix":
             yield
             return
-        began, is_armed = time.monotonic(), True
+        began, is_armed, has_fired = time.monotonic(), True, False
 
         def interrupt(_: int, frame: FrameType | None) -> None:
+            nonlocal has_fired
             overdue_s = time.monotonic() - began - left
             if is_armed and (overdue_s > _LONGEST_IMPORT_S or not _is_delicate(frame)):
+                has_fired = True
                 raise OutOfTime
 
         outer_s, outer_interval_s = signal.setitimer(signal.ITIMER_REAL, 0)
@@ -94,6 +96,10 @@ class Budget:
         try:
             signal.setitimer(signal.ITIMER_REAL, min(left, _LONGEST_ALARM_S), _RETRY_S)
             yield
+        except Exception as error:
+            if has_fired:  # it was turned into another error on its way, as ctypes does
+                raise OutOfTime from error
+            raise
         finally:
             is_armed = False
             signal.setitimer(signal.ITIMER_REAL, 0)

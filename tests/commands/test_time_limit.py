@@ -97,6 +97,14 @@ def test_code_that_swallows_the_interruption_is_interrupted_again():
             time.sleep(60)
 
 
+def test_an_interruption_that_a_library_rewraps_is_still_one():
+    with pytest.raises(OutOfTime), Budget(0.05).enforced():
+        try:
+            time.sleep(60)
+        except BaseException as error:
+            raise TypeError("argument 1") from error
+
+
 def test_an_outer_limit_outlives_an_inner_one():
     with pytest.raises(OutOfTime), Budget(0.2).enforced():
         with Budget(60).enforced():
@@ -147,6 +155,19 @@ def test_a_proof_does_not_stand_where_nothing_was_seen_to_happen(gate, monkeypat
     code, _, properties = cli_json("check", path)
     assert code == 3
     assert "no run was seen to reach any action" in properties["Gate.alone"]["reason"]
+
+
+@pytest.mark.parametrize(("more", "code"), [("", 3), (LEMMA, 0)], ids=["no proof", "proof"])
+def test_more_tokens_than_a_search_can_hold_leave_the_verdict_to_the_proof(gate, more, code):
+    found, out, _ = cli("report", gate(more=more), "--set", "guests=31")
+    assert (found, "at most 30 tokens" in out) == (code, True)
+
+
+def test_an_export_that_has_no_time_for_its_obligations_says_so(timing_file, tmp_path):
+    code, out, err = cli(
+        "export", timing_file(), "--to", "smt-lib", "-o", tmp_path, "--timeout", "0s"
+    )
+    assert (code, "ran out of its 0 s" in out, err) == (3, True, "")
 
 
 def test_limits_need_the_search(gate):

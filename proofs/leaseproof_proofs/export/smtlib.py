@@ -9,7 +9,7 @@ from leaseproof_proofs.export.folder import MARK
 from leaseproof_proofs.export.vocabulary import plain
 from leaseproof_proofs.smt.obligations import Group, Obligations
 from leaseproof_proofs.smt.outcomes import Outcome, Status
-from leaseproof_proofs.smt.prover import prove
+from leaseproof_proofs.smt.prover import prove_obligations
 
 _HEADER = f"""; {MARK}
 ; A finite field is an index into its type's values, a token an integer, and a clock or timing a
@@ -36,8 +36,10 @@ def to_smtlib(
     as_built: bool = False,
 ) -> list[Script]:
     """One script for each outcome of `prove` with the same arguments, in the same order."""
-    satisfiable, *outcomes = prove(build, claims, premises, budget, as_built=as_built).outcomes
-    obligations = Obligations(build, claims, premises or Premises(), as_built=as_built)
+    budget = budget or Budget()
+    with budget.enforced():
+        obligations = Obligations(build, claims, premises or Premises(), as_built=as_built)
+    satisfiable, *outcomes = prove_obligations(obligations, budget).outcomes
     steps = [
         (group.given, goal) for group in obligations.induction for goal in group.goals.values()
     ]

@@ -11,9 +11,10 @@ import numpy as np
 from leaseproof_model import Model
 from leaseproof_model.layout import Layout
 from leaseproof_model.tracing import Guard, Rule
-from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.search.explore import encode
 from leaseproof_proofs.search.graph import ZoneGraph
+from leaseproof_proofs.search.packing import TooManyTokensError
 
 Point = tuple[float, float]
 
@@ -41,7 +42,11 @@ class Diagram(NamedTuple):
 def diagrams(model: Model, fields: dict[str, str], budget: Budget) -> Iterator[Diagram]:
     """One for each field, by title. None if the search does not finish."""
     layout = Layout(model)
-    encoding = encode(layout)
+    try:
+        with budget.enforced():
+            encoding = encode(layout)
+    except OutOfTime, TooManyTokensError:
+        return
     zones = ZoneGraph(encoding)
     if zones.explore(budget):
         return

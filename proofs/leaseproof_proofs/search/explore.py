@@ -9,6 +9,7 @@ from leaseproof_model.tracing import Rule
 from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.search.frame import HALT, WATCH
 from leaseproof_proofs.search.graph import ZoneGraph
+from leaseproof_proofs.search.packing import TooManyTokensError
 from leaseproof_proofs.search.symmetry import Symmetry
 from leaseproof_proofs.search.tables import Encoding, Probe
 from leaseproof_proofs.search.templates import Flatten, traced
@@ -68,8 +69,10 @@ def search(
             encoding = encode(layout, [*violations, *watched, *close_calls], flatten)
             symmetry = Symmetry.of(encoding) if budget.symmetry else None
     except OutOfTime:
-        why = f"the search ran out of its {budget.seconds:g} s while following the model's code"
+        why = f"the search ran out of its {budget.seconds:g} s, after 0 states, some code unread"
         return SearchResult(0, 0, cut_short=why, unseen=tuple(witnesses))
+    except TooManyTokensError as error:
+        return SearchResult(0, 0, cut_short=str(error), unseen=tuple(witnesses))
 
     for widest_gap in widest_gaps(encoding):
         graph = ZoneGraph(encoding, symmetry, widest_gap)

@@ -21,6 +21,10 @@ _MOST_VALUES = 256
 _BYTES = np.arange(256)
 
 
+class TooManyTokensError(ModelError):
+    """The model is sound, and a proof may still cover it."""
+
+
 class Packing:
     def __init__(self, layout: Layout) -> None:
         self.sizes = {n: len(slot.domain) for n, slot in enumerate(layout.slots) if slot.domain}
@@ -40,7 +44,7 @@ class Packing:
         self.finite_bytes = max(1, len(used_bits))
         tokens = [number for number, slot in enumerate(layout.slots) if slot.kind == "token"]
         if len(tokens) > _MOST_TOKENS:
-            raise ModelError(f"the search can hold at most {_MOST_TOKENS} tokens")
+            raise TooManyTokensError(f"the search can hold at most {_MOST_TOKENS} tokens")
         self.tokens: list[int | None] = [None, *tokens] if tokens else []
         """None is the constant 0."""
         for byte, token in enumerate(self.tokens, self.finite_bytes):

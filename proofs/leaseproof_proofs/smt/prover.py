@@ -31,6 +31,10 @@ def prove(
     except OutOfTime:
         why = "the time ran out while following the model's code"
         return Proof([Outcome("time can pass and each claim stays true", "unknown", why)], 0)
+    return prove_obligations(obligations, budget)
+
+
+def prove_obligations(obligations: Obligations, budget: Budget) -> Proof:
     solver = _Solver(obligations, budget)
     outcomes = [solver.premises_are_satisfiable()]
     for group in obligations.induction:
