@@ -208,7 +208,7 @@ def test_an_exception_at_any_step_reaches_the_caller(request, client, tmp_path, 
     token, other = store.acquire("job", "a", LEASE), store.acquire("other", "b", LEASE)
     handler = signal.default_int_handler if kind is KeyboardInterrupt else raising(kind())
     with handling(signal.SIGINT, handler):
-        for step in itertools.count(0, 17 if (place, kind) == ("etcd", KeyboardInterrupt) else 1):
+        for step in itertools.count():
             try:
                 was_sent = signalled_at(step, signal.SIGINT, lambda: store.write("job", token, ""))
             except kind:

@@ -41,6 +41,7 @@ _PAGE = 1000
 class EtcdServer(Server):
     errors = (http.client.HTTPException,)
     has_clock = False
+    can_hide_ctrl_c = True  # in the finalizer of an HTTP response
     most_steps = 100  # etcd allows 128 operations in a transaction, nested ones included
 
     def __init__(self, address: Address, clock: Callable[[], float] | None) -> None:

@@ -60,7 +60,7 @@ class Line(Channel):
         if self._connected and now - self._used_ms > _IDLE_MS and self.server.has_hung_up():
             self.disconnect()
         self._used_ms = now
-        return self._surveyed and not (self.server.delays_ctrl_c and is_main_thread())
+        return self._surveyed and not (self.server.can_hide_ctrl_c and is_main_thread())
 
     def disconnect(self) -> None:
         self._connected = self._surveyed = False

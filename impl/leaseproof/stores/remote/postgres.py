@@ -66,7 +66,7 @@ _SETTINGS = """SELECT current_setting('server_version'), pg_is_in_recovery(),
 
 class PostgresServer(Server):
     errors = (psycopg.Error,)
-    delays_ctrl_c = True  # psycopg first waits for a cancellation, whose failure would hide it
+    can_hide_ctrl_c = True  # psycopg first waits for a cancellation, which may fail
 
     def __init__(self, address: Address, clock: Callable[[], float] | None) -> None:
         try:

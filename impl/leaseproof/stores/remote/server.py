@@ -79,7 +79,7 @@ class Server(ABC):
 
     errors: ClassVar[tuple[type[Exception], ...]]
     has_clock: ClassVar[bool] = True
-    delays_ctrl_c: ClassVar[bool] = False
+    can_hide_ctrl_c: ClassVar[bool] = False
     most_steps: ClassVar[int] = 1000
     slack_ms: float = 0
     """How late a client that has not been watching may be in seeing that a span has ended."""
