@@ -1,5 +1,6 @@
 """How a client that has never seen a record learns its age from a real etcd."""
 
+import asyncio
 import base64
 import json
 import time
@@ -28,6 +29,13 @@ def rewrite(server, store, name, change):
     key = base64.b64encode(f"leaseproof/{store.address.namespace}/l/{name}".encode()).decode()
     value = base64.b64decode(call(server, "kv/range", key=key)["kvs"][0]["value"]).decode()
     call(server, "kv/put", key=key, value=base64.b64encode(change(value).encode()).decode())
+
+
+def lock_on(store):
+    timing, absent = leaseproof.TurnLockTiming(grace_ms=0), {"status": "absent"}
+    return leaseproof.TurnLock(
+        store, "chat", timing, probe_sandbox=lambda: absent, probe_session=dict
+    )
 
 
 @given(st.integers(0, 10**7), st.integers(0, 10**7))
@@ -77,14 +85,7 @@ def test_every_span_has_ended_for_a_newcomer_within_the_slack(etcd_server, clien
     time.sleep(1 + store.slack_ms / 1000)
     for name in ("dead", "revoked", "reserved", "turn:past its ttl"):
         assert client(etcd_server).acquire(name, "next", 1000)
-    lock = leaseproof.TurnLock(
-        client(etcd_server),
-        "chat",
-        leaseproof.TurnLockTiming(grace_ms=1000),
-        probe_sandbox=lambda: {"status": "absent"},
-        probe_session=dict,
-    )
-    assert lock.reconcile().released
+    assert lock_on(client(etcd_server)).reconcile().released
     with pytest.raises(LeaseHeldError) as caught:
         client(etcd_server).acquire("live", "next", 1000)
     assert not isinstance(caught.value, LeaseInDoubtError)
@@ -102,3 +103,20 @@ def test_a_record_of_unknown_age_is_watched_for_a_whole_lease(etcd_server, clien
     began = time.monotonic()
     with client(etcd_server).hold("job", TIMING):
         assert time.monotonic() - began >= 1
+
+
+@pytest.mark.parametrize("in_a_task", [False, True])
+def test_one_reconcile_frees_a_dead_turns_lock_of_unknown_age(etcd_server, client, in_a_task):
+    client(etcd_server).submit(Acquire("turn:chat", "gone", 1000, 30_000)).result()
+    call(etcd_server, "lease/revoke", ID=CLOCK_LEASE)
+    lock, began = lock_on(client(etcd_server)), time.monotonic()
+    assert (asyncio.run(lock.reconcile_async()) if in_a_task else lock.reconcile()).released
+    assert time.monotonic() - began >= 1
+
+
+def test_a_revoked_clock_frees_no_live_turns_lock(etcd_server, client):
+    store = client(etcd_server)
+    timing = leaseproof.TurnLockTiming(guard=TIMING)
+    with leaseproof.TurnLock(store, "chat", timing, probe_sandbox=dict, probe_session=dict).hold():
+        call(etcd_server, "lease/revoke", ID=CLOCK_LEASE)
+        assert not lock_on(client(etcd_server)).reconcile().released

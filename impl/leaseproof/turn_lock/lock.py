@@ -1,15 +1,18 @@
 """The lock itself: a lease whose name stays taken after its renewal has lapsed."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from types import TracebackType
 from typing import Any, Unpack
 
 from leaseproof.caller import Caller, check_keywords, complete, this_task
 from leaseproof.clock import wall_ms
-from leaseproof.errors import LeaseHeldError
+from leaseproof.errors import LeaseHeldError, LeaseInDoubtError
+from leaseproof.futures import resolve, uncancellable
 from leaseproof.hold import Hold, way_out
 from leaseproof.lease import Lease
 from leaseproof.stores.base import LeaseStore
@@ -26,6 +29,7 @@ from leaseproof.turn_lock.reconcile import (
 from leaseproof.turn_lock.timing import TurnLockTiming
 
 _DEFAULT_TIMING = TurnLockTiming()
+_DOUBT_POLL_MS = 250
 
 
 class TurnLock:
@@ -74,8 +78,8 @@ class TurnLock:
             return ReconcileStaleTurnLockResult(False, {"lock_held": False})
 
         def release(_: ReleaseFence) -> Any:
-            reply = self._store.submit(Break(self.name, status.token, timeout_ms=timeout_ms))
-            return caller.wait(reply) if caller.loop else caller.host.wait(reply)
+            breaking = self._break(caller, Break(self.name, status.token, timeout_ms=timeout_ms))
+            return breaking if caller.loop else complete(breaking)
 
         # The age is the store's own, so that no two hosts' clocks are compared.
         now = math.floor(wall_ms())
@@ -90,6 +94,15 @@ class TurnLock:
             "terminal_grace_ms": self._timing.terminal_grace_ms,
         }
         return await reconcile(caller, options)
+
+    async def _break(self, caller: Caller, request: Break) -> bool:
+        """It stays while only a watch can tell, since the next client would have to begin anew."""
+        while True:
+            with contextlib.suppress(LeaseInDoubtError):
+                return await caller.wait(self._store.submit(request))
+            rested = uncancellable()
+            caller.host.schedule(partial(resolve, rested), _DOUBT_POLL_MS)
+            await caller.wait(rested)
 
     def _attempt(self, wait_ms: float) -> Hold:
         timing = self._timing.guard or _never_renewed(self._timing)

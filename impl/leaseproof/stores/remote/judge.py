@@ -170,7 +170,9 @@ def _by_ledger(
     )
     changed, reply = ledger.apply(request, row, now)
     if changed is row:
-        return Decision(_told(reply, known, moment, row.is_live(now), row.expires_ms - now))
+        return Decision(
+            _told(request, reply, known, moment, row.is_live(now), row.expires_ms - now)
+        )
     lease_ms, granted_ms, stamp = record.lease_ms, record.granted_ms, record.stamp
     if changed.lease_id is None:
         lease_ms, granted_ms = 0, None
@@ -207,7 +209,14 @@ def _by_ledger(
     return Decision(reply, swap)
 
 
-def _told(reply: object, known: Known, moment: Moment, is_live: bool, left_ms: float) -> object:
+def _told(
+    request: Request[Any],
+    reply: object,
+    known: Known,
+    moment: Moment,
+    is_live: bool,
+    left_ms: float,
+) -> object:
     """The ledger's reply, with what only a remote store knows."""
     record = known.record
     if isinstance(reply, LeaseStatus):
@@ -216,9 +225,13 @@ def _told(reply: object, known: Known, moment: Moment, is_live: bool, left_ms: f
             age_ms = max(0, moment.dating_ms - record.granted_ms)
         return dataclasses.replace(reply, age_ms=age_ms, stamp=record.stamp)
     seems_dead = known.entry.is_quiet and is_live and not record.breakable
-    if isinstance(reply, LeaseHeldError) and seems_dead:
-        message = f"{reply}, by a holder that seems dead; {left_ms / 1000:.1f} s will tell"
-        return LeaseInDoubtError(reply.code, message)
+    is_refused = isinstance(reply, LeaseHeldError) or (
+        isinstance(request, Break) and request.token == record.token
+    )
+    if is_refused and seems_dead:
+        held = f"the lease {request.name!r} is held, with token {record.token}"
+        message = f"{held}, by a holder that seems dead; {left_ms / 1000:.1f} s will tell"
+        return LeaseInDoubtError("MISSION_OWNED", message)
     return reply
 
 
