@@ -9,7 +9,7 @@ import textwrap
 from types import ModuleType
 from unittest import mock
 
-from hypothesis import given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
 from leaseproof_proofs.own_models import MistakeError
@@ -185,6 +185,14 @@ def plainly_violated(source):
 def violated(source, folder):
     (path := folder.mktemp("generated") / "toy.py").write_text(source)
     return bool(search(load_model(path).build(), "safe").counterexample)
+
+
+def test_the_generator_gives_both_verdicts():
+    for verdict in (False, True):
+        quick = settings(phases=[Phase.generate])
+        assert find(
+            sources(TESTS, EFFECTS), lambda x, v=verdict: plainly_violated(x) == v, settings=quick
+        )
 
 
 @settings(max_examples=60)

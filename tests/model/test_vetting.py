@@ -271,6 +271,10 @@ SLIPS = {
         guarded("busy(c)", top="@functools.cache\ndef busy(c):\n    return c.phase is Phase.BUSY"),
         "cached",
     ),
+    "import in a step": (
+        {"body": "from os import environ  # here\nself.hit = 'X' in environ"},
+        "top",
+    ),
     "global": ({"top": "N = 0", "body": "global N  # here\nN += 1"}, "only fields"),
     "or with a number": (guarded("not (c.seen == 1 or 2)"), "always counts"),
     "string through a helper": (

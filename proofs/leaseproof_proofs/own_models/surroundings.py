@@ -25,7 +25,7 @@ _ENGINE_ATTRIBUTES = ("_frame", "_slots", "_model")
 def _attributes(home: object) -> dict[str, Any]:
     slots = (name for kind in type(home).__mro__ for name in vars(kind).get("__slots__", ()))
     found = {name: getattr(home, name, None) for name in slots} | {**getattr(home, "__dict__", {})}
-    if isinstance(home, type | ModuleType):
+    if isinstance(home, type):
         return {k: v for k, v in found.items() if not _is_pythons(k) or _is_code(v)}
     if isinstance(home, enum.Enum):
         return {k: v for k, v in found.items() if not _is_pythons(k)}
@@ -39,6 +39,15 @@ def _is_pythons(name: str) -> bool:
 
 def _is_code(value: object) -> bool:
     return isinstance(value, FunctionType | classmethod | staticmethod)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from _names(each)
+        elif isinstance(each, str):  # for getattr
+            yield each
 
 
 def _closed_over(function: FunctionType) -> dict[str, Any]:
@@ -58,18 +67,19 @@ class Surroundings:
         self.cached: list[CodeType] = []
         self._model = model
         self._seen: dict[int, object] = {}
-        self._changeable: list[tuple[str, Callable[[], Iterable[object]], list[object]]] = []
+        self._changeable: list[tuple[str, Callable[[], Iterable[object]]]] = []
         self._visit("the model", model)
+        self._before = [[*contents()] for _, contents in self._changeable]
 
     def changed(self) -> str | None:
-        for name, contents, before in self._changeable:
+        for (name, contents), before in zip(self._changeable, self._before, strict=True):
             now = [*contents()]
             if len(now) != len(before) or not all(map(operator.is_, now, before, strict=True)):
                 return name
         return None
 
     def _keep(self, name: str, contents: Callable[[], Iterable[object]]) -> None:
-        self._changeable.append((name, contents, [*contents()]))
+        self._changeable.append((name, contents))
 
     def _visit(self, name: str, value: Any) -> None:
         if id(value) in self._seen and not isinstance(value, Iterator):
@@ -95,10 +105,12 @@ class Surroundings:
             parts = [value.func]
         elif isinstance(value, ModuleType):
             if is_users(value.__name__):
-                for each in list(vars(value)):
-                    with contextlib.suppress(ImportError):  # this resolves a lazy import
-                        getattr(value, each)
-                self._namespace(value)
+                self._keep("a global variable", lambda: _globals(value))
+                parts = [
+                    x
+                    for x in _globals(value)
+                    if isinstance(x, FunctionType) and "marking" in vars(x)
+                ]
         elif isinstance(value, type):
             if is_users(value.__module__):
                 parts = *value.__bases__, sys.modules[value.__module__]
@@ -124,7 +136,7 @@ class Surroundings:
             self._visit(name, part)
 
     def _function(self, function: FunctionType) -> list[object]:
-        module = function.__globals__.get("__name__")
+        module = function.__globals__.get("__name__", "")
         if not is_users(module):
             return [getattr(function, "__wrapped__", None)]
         self.functions.append(function)
@@ -135,15 +147,28 @@ class Surroundings:
         self._keep(f"an attribute of {function.__name__}", vars(function).values)
         for name, value in closed_over.items():
             self._visit(name, value)
+        self._follow(sys.modules[module], set(_names(function.__code__)), set())
         when = getattr(vars(function).get("marking"), "when", None)
-        return [when, function.__defaults__, function.__kwdefaults__, sys.modules[module or ""]]
+        return [
+            when,
+            function.__defaults__,
+            function.__kwdefaults__,
+        ]
+
+    def _follow(self, module: ModuleType, names: set[str], followed: set[ModuleType]) -> None:
+        """Only the globals that a function names: a test's module may import a whole program."""
+        self._visit(module.__name__, module)
+        for name in sorted(names & vars(module).keys()):
+            with contextlib.suppress(ImportError):
+                value = getattr(module, name)  # this resolves a lazy import
+                if not isinstance(value, ModuleType):
+                    self._visit(name, value)
+                elif is_users(value.__name__) and value not in followed:
+                    self._follow(value, names, followed | {value})
 
     def _namespace(self, home: object) -> None:
         label = getattr(home, "__name__", None) or type(home).__name__
-        if isinstance(home, ModuleType):
-            self._keep("a global variable", lambda: _globals(home))
-        else:
-            self._keep(f"an attribute of {label}", lambda: _attributes(home).values())
+        self._keep(f"an attribute of {label}", lambda: _attributes(home).values())
         for name, value in _attributes(home).items():
             self._visit(name, value)
 

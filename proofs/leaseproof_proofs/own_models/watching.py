@@ -29,7 +29,13 @@ from leaseproof_proofs.own_models.surroundings import Surroundings
 _STATEMENTS = (
     *(ast.FunctionDef, ast.Return, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.TypeAlias),
     *(ast.For, ast.While, ast.If, ast.Match, ast.Break, ast.Continue, ast.Pass, ast.Expr),
-    *(ast.Try, ast.Raise, ast.Assert, ast.Nonlocal, ast.Delete, ast.Import, ast.ImportFrom),
+    *(
+        ast.Try,
+        ast.Raise,
+        ast.Assert,
+        ast.Nonlocal,
+        ast.Delete,
+    ),
 )
 _PURE_MODULES = {
     *("bisect", "builtins", "collections", "dataclasses", "decimal", "enum", "fractions"),
@@ -113,6 +119,8 @@ class Watcher:
                 return f"{name} holds a {kind}, but only fields can hold state; use fields"
             case ast.Attribute(attr="__class__" | "__dict__" as name):
                 return f"{name} cannot be traced; use isinstance(), or name the field"
+            case ast.Import() | ast.ImportFrom():
+                return "an import in a step cannot be traced; move it to the top of the file"
             case ast.Global():
                 return "only fields can hold state; make this variable a field"
             case ast.Try(finalbody=[_, *_]):
