@@ -31,6 +31,32 @@ def autoscaler(most):
     return {"kind": "HorizontalPodAutoscaler", "spec": spec}
 
 
+def with_pod(resource, name, **fields):
+    resource["metadata"] = {"name": name, "namespace": "own"}
+    resource["spec"]["template"]["spec"] |= fields
+    return resource
+
+
+def mounting(content):
+    resource = with_pod(
+        workload(OPERATOR), "op", volumes=[{"name": "v", "configMap": {"name": "c"}}]
+    )
+    resource["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = [{"name": "v"}]
+    return [resource, {"kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"op.ini": content}}]
+
+
+def granted(verb, namespace="own", manager_account="manager"):
+    role = {"kind": "Role", "name": "r"}
+    subject = {"kind": "ServiceAccount", "name": "op", "namespace": namespace}
+    rules = [{"resources": ["leases"], "verbs": [verb]}]
+    return [
+        with_pod(workload(MANAGER), "manager", serviceAccountName=manager_account),
+        with_pod(workload(OPERATOR), "op", serviceAccountName="op"),
+        {"kind": "Role", "metadata": {"name": "r"}, "rules": rules},
+        {"kind": "RoleBinding", "roleRef": role, "subjects": [subject]},
+    ]
+
+
 @pytest.fixture
 def imported(tmp_path):
     def write(*documents):
@@ -56,6 +82,25 @@ OUTCOMES = {
         [workload(MANAGER), workload(OPERATOR, env=[{"name": "LEADER_ELECTION", "value": "1"}])],
         UNKNOWN,
     ),
+    **{
+        f"beside {flag}": ([workload(MANAGER), workload(OPERATOR, flag)], code)
+        for flag, code in {
+            "--election-id=x": UNKNOWN,
+            "--disable-leader-election": UNKNOWN,
+            "--controller.leader-elect": UNKNOWN,
+            "--election-timeout=1000": SAFE,
+        }.items()
+    },
+    "beside a variable that names its candidate": (
+        [workload(MANAGER), workload(OPERATOR, env=[{"name": "LEADER_ELECTION_IDENTITY"}])],
+        UNKNOWN,
+    ),
+    "beside a mounted switch": ([workload(MANAGER), *mounting("leader_election = on")], UNKNOWN),
+    "beside a mounted comment": ([workload(MANAGER), *mounting("# leader_election = on")], SAFE),
+    "beside a writer of Leases": (granted("update"), UNKNOWN),
+    "beside a reader of Leases": (granted("get"), SAFE),
+    "beside a namesake of a writer": (granted("update", namespace="other"), SAFE),
+    "beside a pod that shares its account": (granted("update", manager_account="op"), SAFE),
     "a namesake of Flux": ([workload("ghcr.io/fluxcd/other:1", "--leader-elect")], UNKNOWN),
     "a release that no unseen file undoes": ([workload(SCHEDULER, "--config=/x")], VIOLATED),
     "a variable that may replace flags": ([workload(MANAGER, *timings(9, 8, 4), "$(X)")], UNKNOWN),

@@ -18,7 +18,8 @@ _REFERENCE = re.compile(r"\$\$|\$\((\w+)\)")
 _SHELL_REFERENCE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 _RUNS_A_SCRIPT = re.compile(r"-[a-z]*c[a-z]{0,3}")
 _WORTH_SPLITTING = re.compile(
-    r"leader|renew.?deadline|lease.?duration|scheduler|controller-manager|--config", re.IGNORECASE
+    r"leader|election|renew.?deadline|lease.?duration|scheduler|controller-manager|--config",
+    re.IGNORECASE,
 )
 # Variables can refer to each other, so without limits a few lines could fill the memory.
 _LONGEST_VALUE, _MOST_REFERENCES = 1000, 100

@@ -14,7 +14,7 @@ from leaseproof_proofs.importing.found import (
     duration,
     guessed,
 )
-from leaseproof_proofs.importing.kubernetes import programs, stated, unread
+from leaseproof_proofs.importing.kubernetes import programs, signs, stated, unread
 from leaseproof_proofs.importing.kubernetes.command_line import CommandLine, command_line
 from leaseproof_proofs.importing.kubernetes.programs import UNKNOWN, Program
 from leaseproof_proofs.importing.kubernetes.resources import Block, Container, Place, Resources
@@ -104,6 +104,7 @@ def _electors(parsed: Sequence[object]) -> Iterator[_Elector]:
     resources = Resources(parsed)
     variables: set[Place] = set()
     used: list[Block] = []
+    electing: list[Container] = []
     for container in resources.containers:
         with _blaming(container.name):
             line = command_line(container, resources)
@@ -111,9 +112,12 @@ def _electors(parsed: Sequence[object]) -> Iterator[_Elector]:
             program = programs.of_container(container, line.words)
             blocks = _configuration(container, line, program, resources)
             used += blocks or ()
-            yield from _of_container(
-                container, line, program, blocks, resources.replicas(container)
-            )
+            for elector in _of_container(container, line, program, blocks, resources):
+                electing.append(container)
+                yield elector
+    for container in signs.unexplained_lease_writers(resources, electing):
+        doubts = {"only its right to write Leases says that it elects": [ENABLED]}
+        yield _Elector(container.name, UNKNOWN, {}, doubts)
     for block in resources.blocks:
         if not any(block is each for each in used):
             with _blaming(block.name):
@@ -141,19 +145,20 @@ def _of_container(
     line: CommandLine,
     program: Program,
     blocks: list[Block] | None,
-    replicas: int | None,
+    resources: Resources,
 ) -> Iterator[_Elector]:
     # A sidecar on each node works for that node alone.
     is_per_node = any(flag == "--node-deployment" for flag, _, _ in line.flags())
     needs_election = program not in (UNKNOWN, programs.LIKE_CSI) and not is_per_node
     switch = stated.from_variables(line)
-    if not (stated.is_about_election(line) or blocks or switch or needs_election):
+    is_stated = stated.is_about_election(line) or blocks or switch
+    if not (is_stated or needs_election or signs.mentions_election(container, line, resources)):
         unread.require_none_in_container(line, elects=False)
         return
     if any(word.startswith(("{{", "{%")) for word in line.words):
         raise UnimportableError(f"an argument is an unrendered template; {documents.RENDER}")
     gates = stated.from_feature_gates(line, has_release_gate=program.has_release_gate)
-    version = programs.minor_version(container, program)
+    version, replicas = programs.minor_version(container, program), resources.replicas(container)
     for block in blocks or (None,):
         known = programs.of_block(block) if block and program is UNKNOWN else program
         settings = stated.from_flags(line, (stated.from_block(block) if block else {}) | gates)

@@ -68,6 +68,8 @@ class Resources:
         self.blocks: list[Block] = []
         self.embedded: dict[Place, list[object]] = {}
         """The documents of each file in a ConfigMap that has a block."""
+        self.roles: list[Table] = []
+        self.role_bindings: list[Table] = []
         self._config_maps: dict[str, list[Table]] = {}
         self._scaled_to: dict[str, list[object]] = {}
         for resource, node in _walk(parsed):
@@ -77,6 +79,10 @@ class Resources:
                 self.containers += [Container(resource, node, x) for x in tables(node.get(kind))]
             name = name_of(resource) or text(resource.get("kind"))[:_LONGEST_NAME]
             self.blocks += [Block(name or _BLOCKS[0], keys, resource) for keys in _blocks(node)]
+            if node.get("kind") in ("Role", "ClusterRole"):
+                self.roles.append(node)
+            if "roleRef" in node:
+                self.role_bindings.append(node)
             if node.get("kind") == "ConfigMap":
                 self._config_maps.setdefault(name_of(node), []).append(node)
                 for file, name, inner in _embedded(node):
@@ -95,19 +101,24 @@ class Resources:
 
     def config_map(self, name: object, user: Container) -> Table | None:
         """The one of that name that the container would get, if the file leaves no doubt."""
-        own = _namespace(user.resource)
+        own = namespace_of(user.resource)
         named = self._config_maps.get(text(name)[:_LONGEST_NAME], [])
-        near = [each for each in named if not own or _namespace(each) in (own, "")]
+        near = [each for each in named if not own or namespace_of(each) in (own, "")]
         return near[0] if len(near) == 1 else None
+
+    def mounted(self, user: Container) -> Iterator[tuple[Table, Table, Table]]:
+        """Each mount of a ConfigMap that is here: the mount, its volume's source, the ConfigMap."""
+        volumes = {text(each.get("name")): each for each in tables(user.pod.get("volumes"))}
+        for mount in tables(user.spec.get("volumeMounts")):
+            source = table(volumes.get(text(mount.get("name")), {}).get("configMap"))
+            if config_map := self.config_map(source.get("name"), user):
+                yield mount, source, config_map
 
     def blocks_at(self, path: str, user: Container) -> list[Block] | None:
         """Those in the file that the container sees at `path`. None if that file is not here."""
-        volumes = {text(each.get("name")): each for each in tables(user.pod.get("volumes"))}
-        for mount in tables(user.spec.get("volumeMounts")):
+        for mount, source, config_map in self.mounted(user):
             wanted, at = PurePosixPath("/", path), PurePosixPath("/", text(mount.get("mountPath")))
-            source = table(volumes.get(text(mount.get("name")), {}).get("configMap"))
-            config_map = self.config_map(source.get("name"), user)
-            if config_map and wanted.is_relative_to(at):
+            if wanted.is_relative_to(at):
                 file = str(text(mount.get("subPath")) / wanted.relative_to(at))
                 keys = {
                     text(x.get("path")): text(x.get("key")) for x in tables(source.get("items"))
@@ -118,7 +129,7 @@ class Resources:
         return None
 
 
-def _namespace(resource: Table) -> str:
+def namespace_of(resource: Table) -> str:
     return text(table(resource.get("metadata")).get("namespace"))
 
 
