@@ -139,6 +139,21 @@ def test_every_output_says_what_to_look_up(imported, words):
     assert "ReleaseOnCancel" in out
 
 
+@pytest.mark.parametrize(
+    "holder",
+    [
+        {"kind": "ConfigMap", "data": {"patroni.yml": "bootstrap:\n  dcs:\n    loop_wait: 10\n"}},
+        {"kind": "postgresql", "spec": {"patroni": {"ttl": 30, "loop_wait": 10}}},
+    ],
+)
+def test_patroni_inside_a_resource_is_not_passed_over(tmp_path, holder):
+    manifest = tmp_path / "manifest.yaml"
+    manifest.write_text(yaml.safe_dump_all([workload(MANAGER), holder]))
+    code, _, error = cli("import", manifest)
+    assert code == NOTHING_TO_CHECK
+    assert "Patroni's settings inside another document" in error
+
+
 def test_a_guess_leaves_alone_the_verdicts_that_it_cannot_change(imported):
     file = imported(workload(OPERATOR, *timings(60, 30, 5)))
     verdicts = {name: each["verdict"] for name, each in cli_json("check", file)[2].items()}

@@ -1,5 +1,6 @@
 """`patroni.yml` and the output of `patronictl show-config`, read as Patroni 4.1.6 reads them."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from leaseproof_proofs.importing.found import (
     duration,
     guessed,
 )
+from leaseproof_proofs.importing.kubernetes.resources import NEVER_READ
 
 Block = Mapping[Any, Any]
 
@@ -45,6 +47,7 @@ _DYNAMIC = (
     "master_stop_timeout",
 )
 _LOCAL_POSTGRESQL = ("data_dir", "listen", "connect_address", "authentication")
+_LOOP_WAIT = re.compile(r"""^[^#\n]*?\bloop_wait["']? *:""", re.MULTILINE)
 _DEFAULT = "Patroni's default"
 _STARTING_VALUES = (
     Setting("pause", "500ms", "how late Patroni can be at each step, with its queries"),
@@ -67,9 +70,23 @@ def find(documents: Sequence[object]) -> Import:
         raise UnimportableError("it has several outputs of show-config; import a cluster at a time")
     found = [_cluster(each, shown[0] if shown else None) for each in members]
     found = found or [_cluster(None, each) for each in shown]
+    if not found and _has_loop_wait(list(documents)):
+        raise UnimportableError(
+            "it has Patroni's settings inside another document, such as a ConfigMap or Helm "
+            f"values, where they are not read; leave that document out, or {_BOTH}"
+        )
     names_its_store = members and all("etcd3" in each for each in members)
     warnings = [line for each in members for line in _ignored(each)]
     return Import(found, warnings=warnings + [_NO_STORE] * bool(found and not names_its_store))
+
+
+def _has_loop_wait(node: object) -> bool:
+    if isinstance(node, dict):
+        is_read = node.get("kind") not in NEVER_READ
+        return is_read and ("loop_wait" in node or any(map(_has_loop_wait, node.values())))
+    if isinstance(node, list):
+        return any(map(_has_loop_wait, node))
+    return isinstance(node, str) and bool(_LOOP_WAIT.search(node))
 
 
 def _members_and_shown(documents: Sequence[object]) -> tuple[list[Block], list[Block]]:
