@@ -217,12 +217,14 @@ class Hold:
         self._tenure.check()  # the caller may have been paused since the grant
         self._lease = Lease(self._tenure, self._lost, self._store)
         self._cancels = CancelCount(task) if task else None
+        self._leftovers.waits.record()
         if trail := self._tenure.trail:
             trail.start()
         return self._lease
 
     def _leave(self, error: BaseException | None, may_release: bool = True) -> Future[None]:
         self._lost.set()
+        self._leftovers.waits.end()
         was_cancelled = self._cancels is not None and self._cancels.end() > 0
         tenure, leftovers = self._tenure, self._leftovers
         if tenure.trail:
@@ -237,6 +239,7 @@ class Hold:
     def _abandon(self) -> None:
         """Leaving was interrupted. Renewal must not outlive the block, so the lease expires."""
         self._lost.set()
+        self._leftovers.waits.end()
         if self._tenure.trail:
             self._tenure.trail.stop()
         if not self._tenure.has_ended:

@@ -1,7 +1,8 @@
 """Work that may outlive the block that held its lease. The release waits for it.
 
-Python does not say which threads work for a block, so two kinds of evidence stand in:
+Python does not say which threads work for a block, so three kinds of evidence stand in:
 
+- A thread or a pool's job that the block has waited for works for it.
 - A thread that has looked at the lease works for it, until the job that looked has returned.
 - A block that was cut short may have been waiting for any thread that is busy, or for a task that
   has looked at the lease.
@@ -12,10 +13,12 @@ The main thread never counts: it is busy for as long as the program runs.
 import asyncio
 import sys
 import threading
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 from leaseproof.interrupts import THREAD_PACKAGES, package_of
+from leaseproof.waits import Waits
 
 _WAITS_FOR_A_JOB = ("_worker", "worker", "wait")
 
@@ -26,6 +29,7 @@ class Leftovers:
     def __init__(self, task: asyncio.Task[object] | None) -> None:
         self._thread = threading.get_ident()
         self._task = task
+        self.waits = Waits()
         self._jobs: dict[int, FrameType | None] = {}
         self._tasks: set[asyncio.Task[object]] = set()
 
@@ -45,6 +49,8 @@ class Leftovers:
         self._thread = threading.get_ident()
 
     def are_running(self) -> bool:
+        if self.waits.any_still_runs():
+            return True
         if not (self._jobs or self.was_cut_short):
             return False
         if self.was_cut_short and not all(task.done() for task in self._tasks.copy()):
@@ -70,7 +76,7 @@ class CancelCount:
 
     def __init__(self, task: asyncio.Task[object]) -> None:
         self._task: Any = task
-        self._cancel = task.cancel
+        self._cancel: Callable[[object], bool] = task.cancel
         task.cancel = self  # type: ignore[method-assign]
 
     def __call__(self, msg: object = None) -> bool:
@@ -82,6 +88,12 @@ class CancelCount:
             del self._task.cancel
             if self._task.cancel != self._cancel:  # that of an outer hold
                 self._task.cancel = self._cancel
+        else:  # a hold that began later is still open
+            later = self._task.cancel
+            while isinstance(later, CancelCount):
+                if later._cancel is self:
+                    later._cancel = self._cancel
+                later = later._cancel
         return self._count
 
 

@@ -24,7 +24,6 @@ from leaseproof.trail import HoldTrail
 
 Submit = Callable[[Request[Any]], Future[Any]]
 
-_LONGEST_RELEASE_WAIT_MS = 5000
 _FIRST_WARNING_MS, _NEXT_WARNING_MS = 1000, 60_000
 _LONGEST_WAIT_FOR_LEFTOVERS_MS = 30
 
@@ -120,7 +119,8 @@ class Tenure(Beating):
         if not releases:
             resolve(ended)
             return
-        timeout_ms = min(self._beat.timing.attempt_timeout_ms, _LONGEST_RELEASE_WAIT_MS)
+        timing = self._beat.timing
+        timeout_ms = min(timing.attempt_timeout_ms, timing.lease_duration_ms)
         # After a failed acquire the store is not answering, and the caller's time is up.
         failed = self.acquired.done() and self.acquired.exception()
         alarm, now = self._host.alarm(partial(resolve, ended)), self._now()

@@ -1,6 +1,7 @@
 """However a block ends, its work is told to stop, and no rival starts before it has."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import dataclasses
 import gc
@@ -161,6 +162,132 @@ def test_the_release_waits_for_an_awaited_thread(store, work, pool, way_out, awa
         work.holds_up_the_release(store, *leases)
 
     asyncio.run(main())
+
+
+def catching_timeouts(wait):
+    def give_up(work, pool):
+        with contextlib.suppress(TimeoutError):
+            wait(pool.submit(work))
+
+    return give_up
+
+
+def join_briefly(work, pool):
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join(0.001)
+
+
+GIVES_UP = {
+    "result": catching_timeouts(lambda job: job.result(0.001)),
+    "exception": catching_timeouts(lambda job: job.exception(0.001)),
+    "wait": catching_timeouts(lambda job: concurrent.futures.wait(iter([job]), 0.001)),
+    "as_completed": catching_timeouts(lambda job: next(concurrent.futures.as_completed([job], 0))),
+    "join": join_briefly,
+}
+
+
+@pytest.mark.parametrize("how", GIVES_UP)
+def test_the_release_waits_for_a_thread_that_the_block_gave_up_on(store, work, pool, how):
+    with store.hold("job", TIMING) as lease, store.hold("inner", TIMING):
+        GIVES_UP[how](work, pool)
+    work.holds_up_the_release(store, lease)
+
+
+def test_a_wait_outside_the_block_holds_up_nothing(store, work, pool):
+    GIVES_UP["result"](work, pool)
+    with store.hold("job", TIMING):
+        pool.submit(int).result()
+    assert not is_held(store)
+
+
+async def stop_waiting(child):
+    await asyncio.wait([child], timeout=0.001)
+
+
+async def cancel_the_child(child):
+    child.cancel()
+    await asyncio.wait([child])
+
+
+async def fail_beside(child):
+    async def sibling():
+        raise ZeroDivisionError
+
+    await asyncio.gather(child, sibling())
+
+
+@pytest.mark.parametrize("awaits", AWAITS)
+@pytest.mark.parametrize("give_up", [stop_waiting, cancel_the_child, fail_beside])
+def test_the_release_waits_for_the_thread_of_a_child_task(store, work, pool, give_up, awaits):
+    async def child():
+        await AWAITS[awaits](work, pool)
+
+    async def main():
+        with contextlib.suppress(ZeroDivisionError):
+            async with store.hold("job", TIMING) as lease:
+                task = asyncio.create_task(child())
+                await work.has_begun()
+                await give_up(task)
+        work.holds_up_the_release(store, lease)
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("shell", ["function", "coroutine", "shared loop"])
+def test_a_tick_keeps_its_lease_for_a_thread_that_it_gave_up_on(tmp_path, store, pool, shell):
+    began, seen = threading.Event(), []
+
+    def job(stop):
+        began.set()
+        seen.append(stop.wait(5))
+        time.sleep(0.05)
+        seen.append(store.read("loop:a").lease_id is not None)
+
+    def function(root, loop_id, signal):
+        concurrent.futures.wait([pool.submit(job, signal)], 0.001)
+
+    async def coroutine(root, loop_id, signal):
+        thread = asyncio.wrap_future(pool.submit(job, signal))
+        assert began.wait(20)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(thread, 0.001)
+
+    leaseproof.add_loop(tmp_path, "a")
+    options = {"store": store, "run_tick_fn": function if shell == "function" else coroutine}
+    if shell == "shared loop":
+        summary = asyncio.run(leaseproof.run_supervisor_beat_async(tmp_path, **options))
+    else:
+        summary = leaseproof.run_supervisor_beat(tmp_path, **options)
+    assert seen == [True, True]
+    assert list(summary.ticked) == ["a"]
+    assert store.read("loop:a").lease_id is None
+
+
+def test_a_task_can_be_cancelled_after_many_holds_hand_over_hand(store):
+    async def main():
+        behind = contextlib.ExitStack()
+        for step in range(1500):
+            ahead = contextlib.ExitStack()
+            ahead.enter_context(store.hold(f"job-{step % 2}", TIMING))
+            behind.close()
+            behind = ahead
+        with behind:
+            asyncio.current_task().cancel()
+            await asyncio.sleep(0)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(main())
+
+
+@pytest.mark.parametrize(("attempt_ms", "wait_ms"), [(20_000, 20_000), (float("inf"), 600_000)])
+def test_a_release_has_the_timeout_of_every_other_request(attempt_ms, wait_ms, store, monkeypatch):
+    sent, submit = [], store.submit
+    monkeypatch.setattr(store, "submit", lambda request: sent.append(request) or submit(request))
+    timing = leaseproof.resolve_heartbeat_timing(600_000, attempt_timeout_ms=attempt_ms)
+    with store.hold("job", timing):
+        pass
+    assert [each.timeout_ms for each in sent if isinstance(each, Release)] == [wait_ms]
 
 
 def test_a_plain_with_sees_the_cancellations_of_its_task(store, work):

@@ -19,6 +19,9 @@ from leaseproof.supervisor.ticks import RunTick, StopSignal, Tick
 from leaseproof.supervisor.timing import SupervisorTiming
 from leaseproof.supervisor.trail import ShiftTrail
 from leaseproof.timers import log
+from leaseproof.waits import Waits
+
+_LOOK_AGAIN_MS = 10
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class ShiftWorker:
         self._lock = threading.Lock()
         self._alarm = host.alarm(self._on_time)
         self._job = Job(setup.caller, self._tick)
+        self._waits = Waits()
         self._trail: ShiftTrail | None = None
 
     def begin(self) -> None:
@@ -92,7 +96,20 @@ class ShiftWorker:
         self._token = 0 if error else reply.result()
         self._step(lambda now: self.shift.on_reply(now, error))
 
-    def _on_tick_end(self, ended: Future[object]) -> None:
+    def _on_tick_return(self, ended: Future[object]) -> None:
+        self._waits.end()
+        timing = self._setup.timing
+        margin_ms = timing.lease_ms - timing.tick_timeout_ms
+        self._end_tick(ended, self._setup.caller.host.now_ms() + margin_ms)
+
+    def _end_tick(self, ended: Future[object], stopped_by_ms: float) -> None:
+        """A thread that the tick gave up waiting for is told to stop, and has time for that."""
+        host = self._setup.caller.host
+        lingers = self._waits.any_still_runs() and not self._may_linger()
+        if lingers and host.now_ms() < stopped_by_ms:
+            self.signal.set()
+            host.schedule(lambda: self._end_tick(ended, stopped_by_ms), _LOOK_AGAIN_MS)
+            return
         if self._trail:
             self._trail.stop()
         self._step(lambda now: self.shift.on_tick_end(now, self._ran, ended.exception()))
@@ -120,7 +137,7 @@ class ShiftWorker:
     def _perform(self, effect: Effect) -> None:
         match effect:
             case Effect.START_TICK:
-                self._job.ended.add_done_callback(self._on_tick_end)
+                self._job.ended.add_done_callback(self._on_tick_return)
                 try:
                     self._job.start()
                 except RuntimeError as error:
@@ -196,6 +213,7 @@ class ShiftWorker:
             setup.timing.kill_after_ms,
             self._trail.stop if self._trail else None,
         )
+        self._waits.record()
         return tick.run(setup.run_tick_fn)
 
     def _stamping_release(self) -> Release:
