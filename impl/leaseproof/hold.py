@@ -17,7 +17,7 @@ from leaseproof.errors import ExecutionAuthorityLostError, HeartbeatAuthorityLos
 from leaseproof.futures import call_surely, mailbox_of, running_loop
 from leaseproof.interrupts import may_have_ended_a_wait
 from leaseproof.lease import Lease, LossSignal
-from leaseproof.leftovers import CancelCount, Leftovers
+from leaseproof.leftovers import ASKING, CancelCount, Leftovers
 from leaseproof.stores.requests import valid_name
 from leaseproof.tenure import Submit, Tenure
 from leaseproof.timing import ResolvedHeartbeatTiming, whole_ms
@@ -118,7 +118,11 @@ class Hold:
         task = asyncio.current_task() if running_loop() else None
         tenure = self._prepare(threading.current_thread().is_alive, task)
         try:
-            self._host.drive(tenure.begin)
+            try:
+                ASKING[threading.get_ident()] = self._leftovers.lease
+                self._host.drive(tenure.begin)
+            finally:
+                ASKING.pop(threading.get_ident(), None)
             return self._admit(task)
         except BaseException:
             self._host.wait(tenure.end())
@@ -185,7 +189,7 @@ class Hold:
         if self._entered:
             raise RuntimeError("a hold can be entered only once; call store.hold() again")
         self._entered = True
-        self._leftovers = Leftovers(task)
+        self._leftovers = Leftovers(task, (id(self._store), self._name))
         lost = self._lost = LossSignal(self._leftovers)
         statement = self.statement if self.statement and self.statement() else None
         self._is_in_a_statement = statement is not None

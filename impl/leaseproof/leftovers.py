@@ -1,13 +1,16 @@
 """Work that may outlive the block that held its lease. The release waits for it.
 
-Python does not say which threads work for a block, so three kinds of evidence stand in:
+Python does not say which threads work for a block, so evidence stands in:
 
 - A thread or a pool's job that the block has waited for works for it.
 - A thread that has looked at the lease works for it, until the job that looked has returned.
 - A block that was cut short may have been waiting for any thread that is busy, or for a task that
   has looked at the lease.
+- A block that was entered and left on behalf of other code, as by a web framework, hides that
+  code's waits. Any job whose waiter was cancelled may be its own.
 
-The main thread never counts: it is busy for as long as the program runs.
+The main thread never counts: it is busy for as long as the program runs. Nor does a thread that is
+waiting for the same lease.
 """
 
 import asyncio
@@ -18,15 +21,19 @@ from types import FrameType
 from typing import Any
 
 from leaseproof.interrupts import THREAD_PACKAGES, package_of
-from leaseproof.waits import Waits
+from leaseproof.waits import ABANDONED, Waits
 
 _WAITS_FOR_A_JOB = ("_worker", "worker", "wait")
 
+ASKING: dict[int, object] = {}
+"""The lease that each thread is waiting for."""
+
 
 class Leftovers:
-    was_cut_short = False
+    was_cut_short = _was_handed_over = False
 
-    def __init__(self, task: asyncio.Task[object] | None) -> None:
+    def __init__(self, task: asyncio.Task[object] | None, lease: object) -> None:
+        self.lease = lease
         self._thread = threading.get_ident()
         self._task = task
         self.waits = Waits()
@@ -46,12 +53,16 @@ class Leftovers:
     def note_end(self, was_cut_short: bool) -> None:
         """The caller is leaving the block, so it is no leftover."""
         self.was_cut_short = was_cut_short
+        self._was_handed_over = not self.waits.saw_this_context()
         self._thread = threading.get_ident()
 
     def are_running(self) -> bool:
-        if self.waits.any_still_runs():
+        rivals = [thread for thread, lease in ASKING.copy().items() if lease == self.lease]
+        if self.waits.any_still_runs(but=rivals):
             return True
-        if not (self._jobs or self.was_cut_short):
+        if self._was_handed_over and ABANDONED.any_still_runs():
+            return True
+        if not (self._jobs or self.was_cut_short or self._was_handed_over):
             return False
         if self.was_cut_short and not all(task.done() for task in self._tasks.copy()):
             return True
@@ -60,6 +71,10 @@ class Leftovers:
             ident = thread.ident or 0
             if ident == self._thread or ident not in frames or not _runs_users_code(thread):
                 continue
+            if ident in rivals:
+                continue
+            if self._was_handed_over and _is_abandoned_by_anyio(frames[ident]):
+                return True
             if self.was_cut_short:
                 if _is_busy(frames[ident]):
                     return True
@@ -108,6 +123,16 @@ def _job(innermost: FrameType) -> FrameType | None:
     while caller := stack[-1].f_back:
         stack.append(caller)
     return next((each for each in reversed(stack) if package_of(each) not in THREAD_PACKAGES), None)
+
+
+def _is_abandoned_by_anyio(innermost: FrameType) -> bool:
+    """`ABANDONED` does not see its jobs. Each answers a future, which some task should await."""
+    job = _job(innermost)
+    worker = job.f_back if job else innermost
+    if worker is None or package_of(worker) != "anyio":
+        return False
+    future = worker.f_locals.get("future")
+    return isinstance(future, asyncio.Future) and not getattr(future, "_asyncio_awaited_by", None)
 
 
 def _is_busy(innermost: FrameType) -> bool:

@@ -6,8 +6,10 @@ few functions below are watched, and all other code runs at full speed.
 
 import asyncio
 import concurrent.futures._base
+import os
 import sys
 import weakref
+from collections.abc import Container
 from concurrent.futures import Future
 from contextvars import ContextVar
 from threading import Thread
@@ -43,20 +45,30 @@ class Waits:
     def end(self) -> None:
         self._is_recording = False
 
-    def any_still_runs(self) -> bool:
+    def any_still_runs(self, but: Container[int | None] = ()) -> bool:
         return any(
-            work.is_alive() if isinstance(work, Thread) else not work.done()
+            work.is_alive() and work.ident not in but
+            if isinstance(work, Thread)
+            else not work.done()
             for reference in self._awaited.copy()
             if (work := reference())
         )
+
+    def saw_this_context(self) -> bool:
+        return self in _RECORDING.get()
 
     def _add(self, work: object) -> None:
         if self._is_recording and isinstance(work, Future | Thread):
             self._awaited.add(weakref.ref(work, self._awaited.discard))
 
 
+ABANDONED = Waits()
+"""Every job of this process that somebody has tried to cancel."""
+ABANDONED._is_recording = True
+
+
 def _on_wait(code: CodeType, _: int) -> None:
-    for waits in _RECORDING.get():
+    for waits in (ABANDONED,) if code is Future.cancel.__code__ else _RECORDING.get():
         argument = sys._getframe(1).f_locals.get(code.co_varnames[0])
         for work in argument if isinstance(argument, set | list | tuple) else (argument,):
             waits._add(work)
@@ -70,8 +82,10 @@ def _watch() -> None:
         return
     monitoring.use_tool_id(tool, "leaseproof")
     monitoring.register_callback(tool, monitoring.events.PY_START, _on_wait)
-    for function in _WAITS_FOR_ITS_FIRST_ARGUMENT:
+    for function in (*_WAITS_FOR_ITS_FIRST_ARGUMENT, Future.cancel):
         monitoring.set_local_events(tool, function.__code__, monitoring.events.PY_START)
 
 
 _watch()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=ABANDONED._awaited.clear)

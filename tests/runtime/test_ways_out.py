@@ -194,6 +194,39 @@ def test_the_release_waits_for_a_thread_that_the_block_gave_up_on(store, work, p
     work.holds_up_the_release(store, lease)
 
 
+def through_anyio(work, pool):
+    return pytest.importorskip("anyio.to_thread").run_sync(work, abandon_on_cancel=True)
+
+
+@pytest.mark.parametrize("awaits", [*AWAITS.values(), through_anyio], ids=[*AWAITS, "anyio"])
+def test_a_block_that_a_pool_enters_and_leaves_waits_for_its_thread(store, work, pool, awaits):
+    async def main():
+        hold = store.hold("job", TIMING)
+        lease = await asyncio.to_thread(hold.__enter__)
+        thread = asyncio.ensure_future(awaits(work, pool))
+        await work.has_begun()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(thread, 0.001)
+        await asyncio.to_thread(hold.__exit__, None, None, None)
+        work.holds_up_the_release(store, lease)
+
+    asyncio.run(main())
+
+
+def test_a_rival_does_not_hold_up_the_release_that_it_waits_for(store):
+    def rival():
+        with store.hold("job", TIMING, wait_ms=20_000) as lease:
+            tokens.append(lease.token)
+
+    tokens, thread = [], threading.Thread(target=rival)
+    with contextlib.suppress(TimeoutError), store.hold("job", TIMING):
+        thread.start()
+        thread.join(0.05)
+        raise TimeoutError
+    thread.join()
+    assert tokens == [2]
+
+
 def test_a_wait_outside_the_block_holds_up_nothing(store, work, pool):
     GIVES_UP["result"](work, pool)
     with store.hold("job", TIMING):

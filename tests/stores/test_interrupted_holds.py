@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import leaseproof
+import leaseproof.turn_lock.lock  # `typing` drops an exception that lands in a first import
 from leaseproof import ExecutionAuthorityLostError
 from support import eventually
 
