@@ -22,7 +22,7 @@ _MODELS = {
 def _heartbeat(owners: int) -> tuple[Model, str]:
     """30/10/5 s with 250 ms of latency. Drift would need ticks of 1 ms, so there is none."""
     from leaseproof_model.protocols.assumptions import Assumptions
-    from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
+    from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
 
     assume = Assumptions(1000, 2000, Fraction(0), store_latency=250, store_outage=5000)
     claim = HeartbeatDesign(assume, 30_000, 10_000, 5000, 1000, 2500, "sent").claims()[0]

@@ -14,14 +14,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from leaseproof.timing_file.schema import OTHER_SYSTEMS, TimingFile
+from leaseproof.timing.file.schema import OTHER_SYSTEMS, TimingFile
 from leaseproof_model import Claim, Model
-from leaseproof_model.protocols.data_loss import Lapse
-from leaseproof_model.protocols.data_loss_claims import DataLossDesign
-from leaseproof_proofs.designs import claim_of, every_claim, heartbeat_design
+from leaseproof_model.protocols.data_loss.claims import DataLossDesign
+from leaseproof_model.protocols.data_loss.model import Lapse
 from leaseproof_proofs.export.tla import to_tla
 from leaseproof_proofs.flaws import known_flaws
 from leaseproof_proofs.search.explore import search
+from leaseproof_proofs.sources.designs import claim_of, every_claim, heartbeat_design
 from measure import ROOT
 from tlc import run_tlc
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import jsonschema
 
-from leaseproof.timing_file.schema import TimingFile
-from leaseproof_proofs.cli import main
-from leaseproof_proofs.designs import designs
+from leaseproof.timing.file.schema import TimingFile
+from leaseproof_proofs.cli.main import main
+from leaseproof_proofs.sources.designs import designs
 
 ROOT = Path(__file__).parent.parent
 

@@ -1,9 +1,7 @@
 """Fenced leases, a loop supervisor and a turn lock, for threads and asyncio."""
 
 # Each name loads on first use, so that a check never waits for asyncio.
-lazy from .beating import HeartbeatTelemetry
-lazy from .clock import now_ms
-lazy from .errors import (
+lazy from leaseproof.errors import (
     ExecutionAuthorityLostError,
     ExecutionOwnershipError,
     HeartbeatAuthorityLossInfo,
@@ -15,16 +13,16 @@ lazy from .errors import (
     UnsafeStoreError,
     classify_heartbeat_renewal_error,
 )
-lazy from .events import Observer, log_events, observe
-lazy from .heartbeat import ExecutionHeartbeat, ExecutionHeartbeatDeps
-lazy from .hold import Hold
-lazy from .lease import Lease
-lazy from .safety import UnsafeTimingError
-lazy from .stores.base import LeaseStore
-lazy from .stores.connect import connect
-lazy from .stores.requests import LeaseStatus
-lazy from .supervisor.attendance import Loop, LoopAttendance
-lazy from .supervisor.beats import (
+lazy from leaseproof.events.observers import Observer, log_events, observe
+lazy from leaseproof.lease.execution_heartbeat import ExecutionHeartbeat, ExecutionHeartbeatDeps
+lazy from leaseproof.lease.hold import Hold
+lazy from leaseproof.lease.lease import Lease
+lazy from leaseproof.lease.shell import HeartbeatTelemetry
+lazy from leaseproof.stores.base import LeaseStore
+lazy from leaseproof.stores.connect import connect
+lazy from leaseproof.stores.requests import LeaseStatus
+lazy from leaseproof.supervisor.attendance import Loop, LoopAttendance
+lazy from leaseproof.supervisor.beats import (
     LoopError,
     LoopSupervisorOptions,
     SupervisorBeatSummary,
@@ -33,7 +31,7 @@ lazy from .supervisor.beats import (
     run_supervisor_beat,
     run_supervisor_beat_async,
 )
-lazy from .supervisor.registry import (
+lazy from leaseproof.supervisor.registry import (
     LoopRegistryError,
     UnreadableLoop,
     add_loop,
@@ -42,44 +40,50 @@ lazy from .supervisor.registry import (
     remove_loop,
     update_loop,
 )
-lazy from .supervisor.stamps import (
+lazy from leaseproof.supervisor.stamps import (
     ExecutorHeartbeat,
     loop_attendance,
     loop_executor_heartbeat_path,
     read_executor_heartbeat,
     stamp_executor_heartbeat,
 )
-lazy from .supervisor.timing import (
+lazy from leaseproof.system.clock import now_ms
+lazy from leaseproof.system.timers import (
+    HeartbeatScheduler,
+    HeartbeatTimer,
+    default_heartbeat_scheduler,
+)
+lazy from leaseproof.timing.file import load_supervisor_timing, load_timing, load_turn_lock_timing
+lazy from leaseproof.timing.file.problems import TimingFileError
+lazy from leaseproof.timing.heartbeat import (
+    HeartbeatTimingInput,
+    ResolvedHeartbeatTiming,
+    resolve_heartbeat_timing,
+)
+lazy from leaseproof.timing.safety import UnsafeTimingError
+lazy from leaseproof.timing.supervisor import (
     DEFAULT_SUPERVISOR_INTERVAL_MS,
     DEFAULT_SUPERVISOR_LEASE_MS,
     DEFAULT_UNATTENDED_TICKS,
     TICK_TIMEOUT_FRACTION,
 )
-lazy from .timers import HeartbeatScheduler, HeartbeatTimer, default_heartbeat_scheduler
-lazy from .timing import (
-    HeartbeatTimingInput,
-    ResolvedHeartbeatTiming,
-    resolve_heartbeat_timing,
+lazy from leaseproof.timing.turn_lock import (
+    DEFAULT_STALE_TURN_LOCK_GRACE_MS,
+    DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS,
+    DEFAULT_TURN_LOCK_TTL_MS,
+    TurnLockTiming,
 )
-lazy from .timing_file import load_supervisor_timing, load_timing, load_turn_lock_timing
-lazy from .timing_file.problems import TimingFileError
-lazy from .turn_lock.lock import Turn, TurnLock
-lazy from .turn_lock.policy import (
+lazy from leaseproof.turn_lock.lock import Turn, TurnLock
+lazy from leaseproof.turn_lock.policy import (
     StaleTurnLockSandboxProbeResult,
     StaleTurnLockSessionProbeResult,
 )
-lazy from .turn_lock.reconcile import (
+lazy from leaseproof.turn_lock.reconcile import (
     ReconcileStaleTurnLockOptions,
     ReconcileStaleTurnLockResult,
     ReleaseFence,
     reconcile_stale_turn_lock,
     reconcile_stale_turn_lock_async,
-)
-lazy from .turn_lock.timing import (
-    DEFAULT_STALE_TURN_LOCK_GRACE_MS,
-    DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS,
-    DEFAULT_TURN_LOCK_TTL_MS,
-    TurnLockTiming,
 )
 
 __all__ = [

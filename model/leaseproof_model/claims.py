@@ -8,8 +8,8 @@ from enum import Enum
 from typing import Any, NamedTuple, Protocol
 
 from leaseproof_model.language import Model
+from leaseproof_model.semantics.terms import Symbol
 from leaseproof_model.spans import Span
-from leaseproof_model.terms import Symbol
 
 
 class Term(NamedTuple):

@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from leaseproof_model.language import Model, ModelError, require
-from leaseproof_model.terms import Quotient, Symbol
+from leaseproof_model.semantics.terms import Quotient, Symbol
 
 
 class Span(NamedTuple):

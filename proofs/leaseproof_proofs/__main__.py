@@ -1,5 +1,5 @@
 import sys
 
-from leaseproof_proofs.cli import entry_point
+from leaseproof_proofs.cli.main import entry_point
 
 sys.exit(entry_point())

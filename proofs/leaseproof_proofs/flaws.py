@@ -4,9 +4,9 @@ import tomllib
 from dataclasses import dataclass, field
 from typing import Any
 
-from leaseproof.timing_file.schema import TimingFile
+from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model import Claim
-from leaseproof_proofs.designs import Design, designs, packaged
+from leaseproof_proofs.sources.designs import Design, designs, packaged
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,16 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from leaseproof.timing_file.explanations import inconsistencies
-from leaseproof.timing_file.schema import TimingFile
+from leaseproof.timing.file.explanations import inconsistencies
+from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model import Claim
-from leaseproof_model.concrete import Concrete, State
-from leaseproof_proofs.commands.output import BadInputError
-from leaseproof_proofs.designs import Design, design_of
-from leaseproof_proofs.source import Source
+from leaseproof_model.semantics.concrete import Concrete, State
+from leaseproof_proofs.cli.output import BadInputError
+from leaseproof_proofs.sources.designs import Design, design_of
+from leaseproof_proofs.sources.timing_file import Source
 from leaseproof_proofs.trace import Event, Instant, Trace
 from leaseproof_proofs.tuning.settings import as_written
-from leaseproof_proofs.verify import Finding
+from leaseproof_proofs.verify.judging import Finding
 
 FORMAT_VERSION = 1
 _LARGEST_FILE = 16 * 1024 * 1024

@@ -5,16 +5,16 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 
 from leaseproof import LeaseStore
-from leaseproof_proofs.checker import Checker
 from leaseproof_proofs.conformance.replay import departure
 from leaseproof_proofs.conformance.run import Effort
 from leaseproof_proofs.conformance.store_suite.clients import clients_of
 from leaseproof_proofs.conformance.store_suite.machine import CLIENTS
 from leaseproof_proofs.conformance.store_suite.run import check_store
-from leaseproof_proofs.designs import design_of
 from leaseproof_proofs.reports.findings import finding_text
 from leaseproof_proofs.saved_traces import Counterexample
-from leaseproof_proofs.source import every_source
+from leaseproof_proofs.sources.designs import design_of
+from leaseproof_proofs.sources.timing_file import every_source
+from leaseproof_proofs.verify.checker import Checker
 
 
 def assert_safe(

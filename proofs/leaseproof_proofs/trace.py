@@ -7,8 +7,8 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from leaseproof_model import Record
-from leaseproof_model.concrete import State, Step
-from leaseproof_model.layout import Call, Layout
+from leaseproof_model.semantics.concrete import State, Step
+from leaseproof_model.semantics.layout import Call, Layout
 
 Instant = int | Fraction
 """Milliseconds from the start; a fraction only where no whole number fits the guards."""

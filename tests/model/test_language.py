@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leaseproof_model import Clock, Model, ModelError, Token, action, drifting, invariant, require
-from leaseproof_model.concrete import Concrete
+from leaseproof_model.semantics.concrete import Concrete
 from leaseproof_proofs.search.explore import search
 
 

@@ -5,8 +5,7 @@ from concurrent.futures import Future
 from typing import Any, Self
 
 from leaseproof.errors import StoreError
-from leaseproof.hold import Hold
-from leaseproof.host import Host, ThisProcess
+from leaseproof.lease.hold import Hold
 from leaseproof.stores.requests import (
     Acquire,
     LeaseStatus,
@@ -18,7 +17,8 @@ from leaseproof.stores.requests import (
     Transact,
     Write,
 )
-from leaseproof.timing import ResolvedHeartbeatTiming
+from leaseproof.system.host import Host, ThisProcess
+from leaseproof.timing.heartbeat import ResolvedHeartbeatTiming
 
 
 class LeaseStore(ABC):

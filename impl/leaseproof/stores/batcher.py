@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any, ClassVar, NamedTuple
 
-from leaseproof.clock import now_ms
 from leaseproof.errors import StoreError
-from leaseproof.futures import Reply
 from leaseproof.stores.requests import MAX_VALUE_BYTES, Acquire, Renew, Request, Transact, Write
 from leaseproof.stores.threads import may_be_interrupted, start_thread
-from leaseproof.timers import TIMERS
+from leaseproof.system.clock import now_ms
+from leaseproof.system.futures import Reply
+from leaseproof.system.timers import TIMERS
 
 _LARGEST_BATCH = 1000
 _LINGER_S = 1.0

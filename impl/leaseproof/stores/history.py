@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from leaseproof.clock import wall_ms
 from leaseproof.errors import LeaseHeldError, LeaseInDoubtError
 from leaseproof.stores import ledger
 from leaseproof.stores.requests import Acquire, Release, Renew, Request
 from leaseproof.stores.witness import Fact, Witness
+from leaseproof.system.clock import wall_ms
 
 # An addition to format 1, which a client that does not know of it can ignore.
 _SCHEMA = (

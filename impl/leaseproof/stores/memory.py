@@ -5,12 +5,12 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from leaseproof.clock import now_ms
 from leaseproof.errors import StoreError
-from leaseproof.futures import Reply
 from leaseproof.stores import ledger
 from leaseproof.stores.base import LeaseStore, answer
 from leaseproof.stores.requests import LeaseStatus, Request
+from leaseproof.system.clock import now_ms
+from leaseproof.system.futures import Reply
 
 
 class MemoryStore(LeaseStore):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from leaseproof.passwords import refuse_password
-from leaseproof.timing import whole_ms
+from leaseproof.timing.heartbeat import whole_ms
 
 REVOKED = "(revoked)"
 """The lease id that stands in for a holder whose lease was revoked."""

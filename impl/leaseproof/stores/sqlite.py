@@ -18,7 +18,6 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from leaseproof.clock import now_ms
 from leaseproof.errors import ExecutionOwnershipError, StoreError
 from leaseproof.stores import ledger
 from leaseproof.stores.base import LeaseStore, answer
@@ -35,6 +34,7 @@ from leaseproof.stores.requests import (
     Write,
 )
 from leaseproof.stores.threads import beyond_signals
+from leaseproof.system.clock import now_ms
 
 FORMAT_VERSION = 1
 _COMMITS_PER_CHECKPOINT = 500

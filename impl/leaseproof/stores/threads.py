@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from leaseproof.futures import Reply
+from leaseproof.system.futures import Reply
 
 _OTHER_SIGNALS = tuple(int(each) for each in signal.valid_signals() - {signal.SIGINT})
 

@@ -14,7 +14,7 @@ import zlib
 from enum import IntEnum
 from pathlib import Path
 
-from leaseproof.clock import now_ms
+from leaseproof.system.clock import now_ms
 
 if sys.platform == "linux":
     import fcntl

@@ -10,11 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, Unpack
 
-from leaseproof.caller import Caller, check_keywords, complete, this_task
-from leaseproof.clock import wall_ms
 from leaseproof.errors import StoreError, describe
-from leaseproof.futures import resolve, uncancellable
-from leaseproof.host import ThisProcess
 from leaseproof.passwords import refuse_password
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import valid_text
@@ -23,9 +19,13 @@ from leaseproof.supervisor.registry import list_loops
 from leaseproof.supervisor.root import Root, open_store
 from leaseproof.supervisor.shift import Shift
 from leaseproof.supervisor.ticks import RunTick
-from leaseproof.supervisor.timing import SupervisorTimingInput, resolve_supervisor_timing
 from leaseproof.supervisor.worker import Setup, ShiftWorker
-from leaseproof.timers import log
+from leaseproof.system.caller import Caller, check_keywords, complete, this_task
+from leaseproof.system.clock import wall_ms
+from leaseproof.system.futures import resolve, uncancellable
+from leaseproof.system.host import ThisProcess
+from leaseproof.system.timers import log
+from leaseproof.timing.supervisor import SupervisorTimingInput, resolve_supervisor_timing
 
 _SIGNAL_POLL_MS = 50
 _DOUBT_POLL_MS = 250

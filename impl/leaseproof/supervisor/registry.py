@@ -25,7 +25,7 @@ from leaseproof.supervisor.root import (
     sync_folders,
 )
 from leaseproof.supervisor.stamps import loop_executor_heartbeat_path
-from leaseproof.timing import whole_ms
+from leaseproof.timing.heartbeat import whole_ms
 
 FORMAT_VERSION = 1
 _FILE = "loop.json"

@@ -10,7 +10,7 @@ from enum import Enum, auto
 from typing import Literal
 
 from leaseproof.errors import LeaseHeldError, LeaseInDoubtError, describe
-from leaseproof.supervisor.timing import SupervisorTiming
+from leaseproof.timing.supervisor import SupervisorTiming
 
 _RENEWALS_A_MARGIN = 3
 

@@ -12,7 +12,6 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from leaseproof.clock import wall_ms
 from leaseproof.errors import ExecutionOwnershipError
 from leaseproof.passwords import redacted
 from leaseproof.stores.base import LeaseStore
@@ -27,8 +26,9 @@ from leaseproof.supervisor.root import (
     read_text,
     replace_text,
 )
-from leaseproof.supervisor.timing import DEFAULT_TICK_PERIOD_MS, DEFAULT_UNATTENDED_TICKS
-from leaseproof.timing import epoch_ms
+from leaseproof.system.clock import wall_ms
+from leaseproof.timing.heartbeat import epoch_ms
+from leaseproof.timing.supervisor import DEFAULT_TICK_PERIOD_MS, DEFAULT_UNATTENDED_TICKS
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MS = timedelta(milliseconds=1)

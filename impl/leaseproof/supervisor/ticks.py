@@ -15,7 +15,7 @@ from types import ModuleType
 
 from leaseproof.supervisor.attendance import Loop
 from leaseproof.supervisor.root import Root
-lazy from leaseproof.guardian import Guarded
+lazy from leaseproof.system.guardian import Guarded
 
 RunTick = Callable[..., object]
 """`f(root, loop_id, ...)`, sync or async. It gets those of `execute`, `signal`, `fencing_token`

@@ -5,21 +5,21 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
-from leaseproof import events
-from leaseproof.caller import Caller, Job
 from leaseproof.errors import MayLingerError
+from leaseproof.events import observers as events
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import Acquire, Release, Renew, Request, Write, new_lease_id
 from leaseproof.supervisor.attendance import Loop, is_eligible
+from leaseproof.supervisor.recorder import ShiftTrail
 from leaseproof.supervisor.registry import read_loop
 from leaseproof.supervisor.root import Root, lease_name
 from leaseproof.supervisor.shift import Effect, Effects, Phase, Shift
 from leaseproof.supervisor.stamps import ExecutorHeartbeat, write_stamp
 from leaseproof.supervisor.ticks import RunTick, StopSignal, Tick
-from leaseproof.supervisor.timing import SupervisorTiming
-from leaseproof.supervisor.trail import ShiftTrail
-from leaseproof.timers import log
-from leaseproof.waits import Waits
+from leaseproof.system.caller import Caller, Job
+from leaseproof.system.timers import log
+from leaseproof.system.waits import Waits
+from leaseproof.timing.supervisor import SupervisorTiming
 
 _LOOK_AGAIN_MS = 10
 

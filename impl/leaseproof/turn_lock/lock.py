@@ -9,15 +9,16 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Unpack
 
-from leaseproof.caller import Caller, check_keywords, complete, this_task
-from leaseproof.clock import wall_ms
 from leaseproof.errors import LeaseHeldError, LeaseInDoubtError
-from leaseproof.futures import resolve, uncancellable
-from leaseproof.hold import Hold, way_out
-from leaseproof.lease import Lease
+from leaseproof.lease.hold import Hold, way_out
+from leaseproof.lease.lease import Lease
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import Acquire, Break, Read, Renew, Request, valid_name
-from leaseproof.timing import ResolvedHeartbeatTiming, resolve_heartbeat_timing
+from leaseproof.system.caller import Caller, check_keywords, complete, this_task
+from leaseproof.system.clock import wall_ms
+from leaseproof.system.futures import resolve, uncancellable
+from leaseproof.timing.heartbeat import ResolvedHeartbeatTiming, resolve_heartbeat_timing
+from leaseproof.timing.turn_lock import TurnLockTiming
 from leaseproof.turn_lock.reconcile import (
     ProbeOptions,
     ReconcileStaleTurnLockOptions,
@@ -26,7 +27,6 @@ from leaseproof.turn_lock.reconcile import (
     check_probes,
     reconcile,
 )
-from leaseproof.turn_lock.timing import TurnLockTiming
 
 _DEFAULT_TIMING = TurnLockTiming()
 _DOUBT_POLL_MS = 250

@@ -6,23 +6,23 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict, Unpack
 
-from leaseproof.caller import Caller, Job, check_keywords, complete, this_task
-from leaseproof.clock import wall_ms
-from leaseproof.futures import resolve, running_loop, uncancellable
-from leaseproof.host import ThisProcess
-from leaseproof.timers import HeartbeatTimer, log
-from leaseproof.timing import epoch_ms, whole_ms
+from leaseproof.system.caller import Caller, Job, check_keywords, complete, this_task
+from leaseproof.system.clock import wall_ms
+from leaseproof.system.futures import resolve, running_loop, uncancellable
+from leaseproof.system.host import ThisProcess
+from leaseproof.system.timers import HeartbeatTimer, log
+from leaseproof.timing.heartbeat import epoch_ms, whole_ms
+from leaseproof.timing.turn_lock import (
+    DEFAULT_PROBE_TIMEOUT_MS,
+    DEFAULT_STALE_TURN_LOCK_GRACE_MS,
+    DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS,
+)
 from leaseproof.turn_lock import policy
 from leaseproof.turn_lock.mistakes import check_probe, is_mistake
 from leaseproof.turn_lock.policy import (
     Diagnostics,
     StaleTurnLockSandboxProbeResult,
     StaleTurnLockSessionProbeResult,
-)
-from leaseproof.turn_lock.timing import (
-    DEFAULT_PROBE_TIMEOUT_MS,
-    DEFAULT_STALE_TURN_LOCK_GRACE_MS,
-    DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS,
 )
 
 _LONGEST_AGE_MS = 10 * 365 * 86_400_000

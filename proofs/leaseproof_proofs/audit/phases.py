@@ -5,9 +5,9 @@ import math
 from typing import NamedTuple
 
 from leaseproof_model import ANY_TIME
-from leaseproof_model.concrete import Concrete, State
-from leaseproof_model.protocols.heartbeat import Bounds, Heartbeat, Hold, Network
+from leaseproof_model.protocols.heartbeat.model import Bounds, Heartbeat, Hold, Network
 from leaseproof_model.protocols.lease import Call
+from leaseproof_model.semantics.concrete import Concrete, State
 from leaseproof_proofs.audit import schema
 
 

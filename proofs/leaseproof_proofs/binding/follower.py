@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from leaseproof_model import ModelError, tracing
-from leaseproof_model.concrete import Concrete, State
-from leaseproof_model.layout import Call, Layout
+from leaseproof_model import ModelError
+from leaseproof_model.semantics import tracing
+from leaseproof_model.semantics.concrete import Concrete, State
+from leaseproof_model.semantics.layout import Call, Layout
 
 Candidates = dict[State, frozenset[str]]
 """For each state, the spontaneous actions on the way to it that are not yet certain."""

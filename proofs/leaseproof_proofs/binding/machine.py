@@ -16,13 +16,13 @@ from hypothesis.stateful import (
 )
 
 from leaseproof_model import Model
-from leaseproof_model.concrete import Concrete
-from leaseproof_model.layout import Call
+from leaseproof_model.semantics.concrete import Concrete
+from leaseproof_model.semantics.layout import Call
 from leaseproof_proofs.binding.calling import Caller, no_dropped_coroutines
 from leaseproof_proofs.binding.declaration import Binding
 from leaseproof_proofs.binding.follower import timings_by_clock
 from leaseproof_proofs.binding.run import MismatchError, Run
-from leaseproof_proofs.own_models.vetting import vet
+from leaseproof_proofs.sources.models.vetting import vet
 
 
 @dataclass

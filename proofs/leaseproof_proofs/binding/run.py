@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 from leaseproof_model import ModelError, Record
 from leaseproof_model.claims import seconds
-from leaseproof_model.concrete import Concrete, State
-from leaseproof_model.layout import Call, Layout
+from leaseproof_model.semantics.concrete import Concrete, State
+from leaseproof_model.semantics.layout import Call, Layout
 from leaseproof_proofs.binding.calling import Caller, NotRunError
 from leaseproof_proofs.binding.declaration import Action, Binding
 from leaseproof_proofs.binding.follower import Candidates, Follower

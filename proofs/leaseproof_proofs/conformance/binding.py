@@ -12,9 +12,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from leaseproof.stores.requests import Write
-from leaseproof_model.concrete import Concrete, State
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.lease import Lease
+from leaseproof_model.semantics.concrete import Concrete, State
 from leaseproof_proofs.conformance.process import Process, VirtualClock
 from leaseproof_proofs.conformance.world import MismatchError, World
 from leaseproof_proofs.trace import Event

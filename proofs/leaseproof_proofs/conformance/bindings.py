@@ -11,13 +11,13 @@ from typing import Any
 from leaseproof import LeaseStore
 from leaseproof.stores.sqlite import SqliteStore
 from leaseproof_model import Model
-from leaseproof_model.protocols.guarded_turn_lock import GuardedTurnLock
-from leaseproof_model.protocols.heartbeat import Heartbeat
-from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
-from leaseproof_model.protocols.plain_turn_lock import PlainTurnLock
-from leaseproof_model.protocols.supervisor import Supervisor
-from leaseproof_model.protocols.supervisor_claims import SupervisorDesign
-from leaseproof_model.protocols.turn_lock_claims import TurnLockDesign
+from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
+from leaseproof_model.protocols.heartbeat.model import Heartbeat
+from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
+from leaseproof_model.protocols.supervisor.model import Supervisor
+from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
+from leaseproof_model.protocols.turn_lock.guarded import GuardedTurnLock
+from leaseproof_model.protocols.turn_lock.plain import PlainTurnLock
 from leaseproof_proofs.conformance.binding import Binding
 from leaseproof_proofs.conformance.heartbeat_binding import HeartbeatBinding
 from leaseproof_proofs.conformance.supervisor_binding import SupervisorBinding
@@ -25,7 +25,7 @@ from leaseproof_proofs.conformance.turn_lock_binding import (
     GuardedTurnLockBinding,
     PlainTurnLockBinding,
 )
-from leaseproof_proofs.designs import Design
+from leaseproof_proofs.sources.designs import Design
 
 
 class Scratch:

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
-from leaseproof.beat import Attempt, Beat
+from leaseproof.lease.heartbeat import Attempt, Beat
+from leaseproof.lease.owner import Tenure
 from leaseproof.stores import ledger
 from leaseproof.stores.requests import Acquire, Break, Release
 from leaseproof.stores.sqlite import SqliteStore
 from leaseproof.supervisor import stamps
 from leaseproof.supervisor.shift import Effect, Phase, Shift
-from leaseproof.tenure import Tenure
 from leaseproof.turn_lock import policy
 
 

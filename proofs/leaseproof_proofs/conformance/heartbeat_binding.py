@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from leaseproof.stores.requests import Acquire, Release, Write
-from leaseproof_model.protocols.heartbeat import Heartbeat, Hold, Network, Work
-from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
+from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
+from leaseproof_model.protocols.heartbeat.model import Heartbeat, Hold, Network, Work
 from leaseproof_model.protocols.lease import GONE, Call
 from leaseproof_proofs.conformance.binding import Binding, clock_rates
 from leaseproof_proofs.conformance.process import Message
 from leaseproof_proofs.conformance.rig import Holder, MakeHold, OwnerView, Rig, plain_holds
 from leaseproof_proofs.conformance.workers import Shell
 from leaseproof_proofs.conformance.world import OpenStore
-from leaseproof_proofs.designs import runtime_timing
+from leaseproof_proofs.sources.designs import runtime_timing
 from leaseproof_proofs.trace import Event
 
 _MOST_FOLDED_RETRIES = 2000

@@ -10,16 +10,16 @@ from typing import ClassVar, NamedTuple
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
-from leaseproof_model.layout import Layout
 from leaseproof_model.protocols.assumptions import Assumptions
-from leaseproof_model.protocols.heartbeat import Heartbeat, Network
-from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
+from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
+from leaseproof_model.protocols.heartbeat.model import Heartbeat, Network
+from leaseproof_model.semantics.layout import Layout
 from leaseproof_proofs.conformance.bindings import Scratch
 from leaseproof_proofs.conformance.lockstep import Lockstep
 from leaseproof_proofs.conformance.process import Message
 from leaseproof_proofs.conformance.rig import Rig, plain_holds
 from leaseproof_proofs.conformance.workers import Shell
-from leaseproof_proofs.designs import example_file, heartbeat_design, runtime_timing
+from leaseproof_proofs.sources.designs import example_file, heartbeat_design, runtime_timing
 
 Move = Callable[[], None]
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from leaseproof import ExecutionAuthorityLostError, LeaseStatus, ResolvedHeartbeatTiming
 from leaseproof.stores.requests import Acquire, Release, Renew, Write
-from leaseproof_model.concrete import Concrete, State, Step
-from leaseproof_model.layout import Call as Method
-from leaseproof_model.protocols.heartbeat import Heartbeat, Hold, Network, Work
+from leaseproof_model.protocols.heartbeat.model import Heartbeat, Hold, Network, Work
 from leaseproof_model.protocols.lease import GONE
+from leaseproof_model.semantics.concrete import Concrete, State, Step
+from leaseproof_model.semantics.layout import Call as Method
 from leaseproof_proofs.conformance.process import Message
 from leaseproof_proofs.conformance.rig import Holder, OwnerView, Rig
 from leaseproof_proofs.conformance.workers import Shell

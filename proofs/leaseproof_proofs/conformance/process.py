@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from leaseproof import HeartbeatTimer, LeaseStore
-from leaseproof.leftovers import Leftovers
 from leaseproof.stores.requests import Request
-from leaseproof.timers import Alarm, ScheduledAlarm
+from leaseproof.system.leftovers import Leftovers
+from leaseproof.system.timers import Alarm, ScheduledAlarm
 from leaseproof_proofs.conformance.baton import Baton
 
 

@@ -7,14 +7,14 @@ from concurrent.futures import Future
 from typing import Any
 
 from leaseproof import LeaseStatus, ReconcileStaleTurnLockResult, ReleaseFence, TurnLock
-from leaseproof.caller import Caller, complete
 from leaseproof.stores.requests import Break
+from leaseproof.system.caller import Caller, complete
 from leaseproof.turn_lock.reconcile import ProbeOptions, ReconcileStaleTurnLockOptions, reconcile
-from leaseproof_model.protocols.turn_lock_claims import TurnLockDesign
-from leaseproof_model.protocols.turn_policy import Reconciler, Step, TurnPolicy
+from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
+from leaseproof_model.protocols.turn_lock.model import Reconciler, Step, TurnPolicy
 from leaseproof_proofs.conformance.binding import Binding
 from leaseproof_proofs.conformance.process import Process, VirtualClock
-from leaseproof_proofs.designs import runtime_turn_lock_timing
+from leaseproof_proofs.sources.designs import runtime_turn_lock_timing
 from leaseproof_proofs.trace import Event
 
 _SILENCE = object()

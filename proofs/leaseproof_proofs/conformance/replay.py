@@ -5,9 +5,9 @@ import contextlib
 from leaseproof_model import Claim
 from leaseproof_proofs.conformance.bindings import scratch
 from leaseproof_proofs.conformance.world import MismatchError
-from leaseproof_proofs.designs import Design, has_runtime
+from leaseproof_proofs.sources.designs import Design, has_runtime
 from leaseproof_proofs.trace import Trace
-from leaseproof_proofs.verify import NO_RUNTIME
+from leaseproof_proofs.verify.judging import NO_RUNTIME
 
 
 def replays(design: Design, claim: Claim, owners: int, trace: Trace) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import leaseproof
 from leaseproof import ResolvedHeartbeatTiming
 from leaseproof.stores.requests import Acquire, Release
-from leaseproof_model.protocols.heartbeat import Hold, Owner, Work
+from leaseproof_model.protocols.heartbeat.model import Hold, Owner, Work
 from leaseproof_model.protocols.lease import Call
 from leaseproof_proofs.conformance.process import Message, Process, Timer
 from leaseproof_proofs.conformance.workers import (

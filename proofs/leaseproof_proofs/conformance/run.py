@@ -12,7 +12,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
 from leaseproof_model import Model
-from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
+from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
 from leaseproof_proofs.conformance.binding import Binding
 from leaseproof_proofs.conformance.bindings import Scratch, scratch
 from leaseproof_proofs.conformance.contracts import CONTRACTS, Contract

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from leaseproof_model import Model
 from leaseproof_model.protocols.assumptions import Assumptions
-from leaseproof_model.protocols.guarded_turn_lock import GuardedTurnLock
-from leaseproof_model.protocols.heartbeat import Network
-from leaseproof_model.protocols.heartbeat_claims import HeartbeatDesign
-from leaseproof_model.protocols.supervisor_claims import SupervisorDesign
-from leaseproof_model.protocols.turn_lock_claims import TurnLockDesign
-from leaseproof_proofs.designs import Design
+from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
+from leaseproof_model.protocols.heartbeat.model import Network
+from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
+from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
+from leaseproof_model.protocols.turn_lock.guarded import GuardedTurnLock
+from leaseproof_proofs.sources.designs import Design
 
 # Too slow to stop, so that owners overlap and the code that runs then is reached too.
 _ASSUME = Assumptions(

@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from leaseproof import Loop, SupervisorBeatSummary, loop_attendance, read_executor_heartbeat
-from leaseproof.caller import Caller, complete
 from leaseproof.stores.requests import Acquire, Release, Renew, Write
 from leaseproof.supervisor.beats import LoopSupervisorOptions, Supervisor
 from leaseproof.supervisor.root import lease_name, loop_folder
-from leaseproof_model.protocols import supervisor
+from leaseproof.system.caller import Caller, complete
 from leaseproof_model.protocols.lease import GONE, Call
-from leaseproof_model.protocols.supervisor import Phase
-from leaseproof_model.protocols.supervisor_claims import SupervisorDesign
+from leaseproof_model.protocols.supervisor import model as supervisor
+from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
+from leaseproof_model.protocols.supervisor.model import Phase
 from leaseproof_proofs.conformance.binding import Binding, clock_rates
 from leaseproof_proofs.conformance.process import Message, Process
 from leaseproof_proofs.conformance.rig import progress_of
 from leaseproof_proofs.conformance.world import OpenStore, World
-from leaseproof_proofs.designs import runtime_supervisor_timing
+from leaseproof_proofs.sources.designs import runtime_supervisor_timing
 from leaseproof_proofs.trace import Event
 
 _OTHER = "other"

@@ -6,17 +6,17 @@ from typing import Any
 
 from leaseproof import TurnLock
 from leaseproof.stores.requests import Release
-from leaseproof_model.protocols.guarded_turn_lock import GuardedTurnLock
-from leaseproof_model.protocols.plain_turn_lock import PlainTurnLock
-from leaseproof_model.protocols.turn_lock_claims import TurnLockDesign
-from leaseproof_model.protocols.turn_policy import Stage
+from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
+from leaseproof_model.protocols.turn_lock.guarded import GuardedTurnLock
+from leaseproof_model.protocols.turn_lock.model import Stage
+from leaseproof_model.protocols.turn_lock.plain import PlainTurnLock
 from leaseproof_proofs.conformance.binding import Binding, clock_rates
 from leaseproof_proofs.conformance.heartbeat_binding import HeartbeatBinding
 from leaseproof_proofs.conformance.reconcilers import Reconcilers
 from leaseproof_proofs.conformance.rig import Holder, MakeHold, Rig
 from leaseproof_proofs.conformance.workers import Shell
 from leaseproof_proofs.conformance.world import OpenStore
-from leaseproof_proofs.designs import runtime_turn_lock_timing
+from leaseproof_proofs.sources.designs import runtime_turn_lock_timing
 from leaseproof_proofs.trace import Event
 
 _MOST_RENEWALS = 100_000

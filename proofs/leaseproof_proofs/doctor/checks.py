@@ -10,8 +10,8 @@ import psutil
 from leaseproof import LeaseStore, UnsafeStoreError
 from leaseproof.stores.remote.store import RemoteStore
 from leaseproof.stores.sqlite import SqliteStore
-from leaseproof.supervisor.timing import resolve_supervisor_timing
-from leaseproof.timing_file.schema import TimingFile
+from leaseproof.timing.file.schema import TimingFile
+from leaseproof.timing.supervisor import resolve_supervisor_timing
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.doctor.measure import Samples
 

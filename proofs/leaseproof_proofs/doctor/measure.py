@@ -11,7 +11,7 @@ from leaseproof import LeaseStore, StoreError, now_ms
 from leaseproof.stores.remote.connect import open_remote
 from leaseproof.stores.remote.store import RemoteStore
 from leaseproof.stores.requests import new_lease_id
-from leaseproof.timers import TIMERS, log
+from leaseproof.system.timers import TIMERS, log
 
 _TIMER_MS = 5
 _REST_S = 0.01

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 
 from leaseproof_model import Record
-from leaseproof_model.layout import Layout
-from leaseproof_model.terms import ABOVE, BELOW, EQUAL, Linear
+from leaseproof_model.semantics.layout import Layout
+from leaseproof_model.semantics.terms import ABOVE, BELOW, EQUAL, Linear
 from leaseproof_proofs.export.clocks import Use
 from leaseproof_proofs.export.junctions import AND, Branch
 from leaseproof_proofs.export.vocabulary import Parameters, Vocabulary

@@ -6,7 +6,7 @@ The search has a finer analysis. This one is separate, so that TLC does not inhe
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from leaseproof_model.layout import Layout
+from leaseproof_model.semantics.layout import Layout
 from leaseproof_proofs.export.ticks import Ticked
 from leaseproof_proofs.search.constraints import Move, clock_source
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from leaseproof_proofs.commands.output import BadInputError, printable
+from leaseproof_proofs.cli.output import BadInputError, printable
 
 MARK = "Written by `leaseproof export`, which replaces any file that starts with this line."
 

@@ -3,9 +3,9 @@
 from leaseproof_model import Claim, Model
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.export.smtlib import Script, to_smtlib
-from leaseproof_proofs.own_models.design import OwnModel
 from leaseproof_proofs.smt.cutoff import cut_off
-from leaseproof_proofs.verify import theorem_covers
+from leaseproof_proofs.sources.models.design import OwnModel
+from leaseproof_proofs.verify.judging import theorem_covers
 
 Proofs = dict[str, list[Script]]
 

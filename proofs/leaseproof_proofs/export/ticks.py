@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Iterator
 
-from leaseproof_model import Model, ModelError, tracing
-from leaseproof_model.layout import Call, Layout
-from leaseproof_model.tracing import Guard
+from leaseproof_model import Model, ModelError
+from leaseproof_model.semantics import tracing
+from leaseproof_model.semantics.layout import Call, Layout
+from leaseproof_model.semantics.tracing import Guard
 from leaseproof_proofs.search.constraints import ClockTest, Move, Updates, moves
 
 Cases = dict[Call, list[Move]]

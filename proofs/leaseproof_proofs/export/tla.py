@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from leaseproof_model import Model, ModelError
-from leaseproof_model.layout import Call
+from leaseproof_model.semantics.layout import Call
 from leaseproof_proofs.export.branches import BranchWriter, Variables
 from leaseproof_proofs.export.clocks import can_miss, clock_uses
 from leaseproof_proofs.export.folder import MARK

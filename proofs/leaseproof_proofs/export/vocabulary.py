@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from enum import Enum
 
 from leaseproof_model import Record
-from leaseproof_model.layout import Layout
+from leaseproof_model.semantics.layout import Layout
 
 Parameters = Mapping[Record, str]
 """The members that go by a parameter's name in the definition that is being written."""

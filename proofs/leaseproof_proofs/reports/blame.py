@@ -2,10 +2,10 @@
 
 import re
 
-from leaseproof.timing_file.schema import SECTIONS, TimingFile
+from leaseproof.timing.file.schema import SECTIONS, TimingFile
 from leaseproof_proofs.reports.findings import formula
 from leaseproof_proofs.tuning.settings import sections_behind
-from leaseproof_proofs.verify import Finding
+from leaseproof_proofs.verify.judging import Finding
 
 
 def settings_named_in(finding: Finding, file: TimingFile) -> list[str]:

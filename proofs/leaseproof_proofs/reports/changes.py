@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from leaseproof_model.claims import seconds
-from leaseproof_proofs.commands.output import Entry, Status
+from leaseproof_proofs.cli.output import Entry, Status
 from leaseproof_proofs.reports.blame import settings_named_in
 from leaseproof_proofs.reports.findings import finding_json, finding_text
 from leaseproof_proofs.reports.limits import limit_json, span
 from leaseproof_proofs.reports.notes import time_label
-from leaseproof_proofs.source import Source
+from leaseproof_proofs.sources.timing_file import Source
 from leaseproof_proofs.tuning.diff import Change, Diff, PropertyChange
 from leaseproof_proofs.tuning.settings import (
     as_toml,
@@ -19,7 +19,7 @@ from leaseproof_proofs.tuning.settings import (
     margin_ms,
     sections_behind,
 )
-from leaseproof_proofs.verify import Finding
+from leaseproof_proofs.verify.judging import Finding
 
 _WEAKENED = "this makes the check easier to pass, and makes nothing safer"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from leaseproof_proofs.commands.output import Entry, Output, printable
+from leaseproof_proofs.cli.output import Entry, Output, printable
 lazy from leaseproof_proofs.reports.rendering import render
 
 _JUNIT_TAGS = {"failed": "failure", "unknown": "error"}

@@ -9,8 +9,8 @@ import networkx as nx
 import numpy as np
 
 from leaseproof_model import Model
-from leaseproof_model.layout import Layout
-from leaseproof_model.tracing import Guard, Rule
+from leaseproof_model.semantics.layout import Layout
+from leaseproof_model.semantics.tracing import Guard, Rule
 from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.search.explore import encode
 from leaseproof_proofs.search.graph import ZoneGraph

@@ -8,10 +8,10 @@ from dataclasses import asdict
 
 from leaseproof_model import Claim, Inequality, Term
 from leaseproof_model.claims import seconds
-from leaseproof_proofs.commands.output import Status
+from leaseproof_proofs.cli.output import Status
 from leaseproof_proofs.reports.timeline import step_json, timeline
 from leaseproof_proofs.smt.outcomes import Proof
-from leaseproof_proofs.verify import NO_RUNTIME, Finding, flaws_of, overall, theorem_covers
+from leaseproof_proofs.verify.judging import NO_RUNTIME, Finding, flaws_of, overall, theorem_covers
 
 _WIDTH = 100
 STATUSES: dict[str, Status] = {"violated": "failed", "unknown": "unknown"}

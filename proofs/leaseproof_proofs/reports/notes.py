@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from leaseproof.timing_file.schema import TimingFile
+from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model import seconds
-from leaseproof_proofs.designs import figures
-from leaseproof_proofs.protocols import protocol_of
 from leaseproof_proofs.reports.findings import wrapped
+from leaseproof_proofs.sources.designs import figures
+from leaseproof_proofs.sources.sections import protocol_of
 
 
 def time_label(name: str) -> str:

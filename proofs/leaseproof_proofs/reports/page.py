@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
-from leaseproof.timing_file.schema import Assume, TimingFile
+from leaseproof.timing.file.schema import Assume, TimingFile
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.commands.check import Checked
-from leaseproof_proofs.designs import designs, figures
-from leaseproof_proofs.protocols import protocol_of
+from leaseproof_proofs.cli.check import Checked
 from leaseproof_proofs.reports import findings, regions, swimlanes
 from leaseproof_proofs.reports.diagrams import Diagram, diagrams
 from leaseproof_proofs.reports.rendering import render
 from leaseproof_proofs.reports.timeline import step_text, timeline
+from leaseproof_proofs.sources.designs import designs, figures
+from leaseproof_proofs.sources.sections import protocol_of
 from leaseproof_proofs.tuning.settings import as_written, values
-from leaseproof_proofs.verify import Finding, overall
+from leaseproof_proofs.verify.judging import Finding, overall
 
 MARK = "<!-- leaseproof report -->"
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from leaseproof.timing_file.schema import TimingFile
+from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model.claims import seconds
-from leaseproof_proofs.protocols import protocol_of
+from leaseproof_proofs.sources.sections import protocol_of
 from leaseproof_proofs.tuning.ranges import claims_with, meets_conditions
 from leaseproof_proofs.tuning.settings import changed, finite, is_exclusion, values
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from leaseproof_model import Model
 from leaseproof_model.claims import seconds
-from leaseproof_model.concrete import Concrete
+from leaseproof_model.semantics.concrete import Concrete
 from leaseproof_proofs.trace import Trace
 
 LEFT, RIGHT, LANE = 100, 860, 46

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from leaseproof_model.layout import Layout
-from leaseproof_model.tracing import Limit
+from leaseproof_model.semantics.layout import Layout
+from leaseproof_model.semantics.tracing import Limit
 from leaseproof_proofs.search.constraints import Move, clock_source
 
 # Fields past this many combinations are ignored, which costs zones and never soundness.

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from leaseproof_model import ModelError
-from leaseproof_model.layout import Layout
-from leaseproof_model.terms import ABOVE, BELOW, EQUAL, Atom, Linear
-from leaseproof_model.tracing import Guard
+from leaseproof_model.semantics.layout import Layout
+from leaseproof_model.semantics.terms import ABOVE, BELOW, EQUAL, Atom, Linear
+from leaseproof_model.semantics.tracing import Guard
 
 Updates = Mapping[int, int | Linear]
 

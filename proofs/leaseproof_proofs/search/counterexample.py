@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from leaseproof_model.concrete import Concrete, State
-from leaseproof_model.layout import Call, Layout
+from leaseproof_model.semantics.concrete import Concrete, State
+from leaseproof_model.semantics.layout import Call, Layout
 from leaseproof_proofs.search.constraints import Move, clock_source
 from leaseproof_proofs.search.tables import Encoding
 from leaseproof_proofs.trace import Event, Instant, Trace

@@ -7,8 +7,8 @@ counter behave alike for ever, and the search gives them one rank.
 
 from collections.abc import Sequence
 
-from leaseproof_model.layout import Layout
-from leaseproof_model.terms import Linear
+from leaseproof_model.semantics.layout import Layout
+from leaseproof_model.semantics.terms import Linear
 from leaseproof_proofs.search.constraints import Move, token_source
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from leaseproof_model import Model, ModelError, tracing
-from leaseproof_model.layout import Layout
-from leaseproof_model.tracing import Rule
+from leaseproof_model import Model, ModelError
+from leaseproof_model.semantics import tracing
+from leaseproof_model.semantics.layout import Layout
+from leaseproof_model.semantics.tracing import Rule
 from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.search.frame import HALT, WATCH
 from leaseproof_proofs.search.graph import ZoneGraph

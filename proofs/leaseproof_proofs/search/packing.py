@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaseproof_model import ModelError
-from leaseproof_model.layout import Layout
+from leaseproof_model.semantics.layout import Layout
 
 Ints = NDArray[np.int64]
 Tests = tuple[tuple[int, frozenset[int]], ...]

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from leaseproof_model import Record
-from leaseproof_model.terms import Linear
-from leaseproof_model.tracing import Rule
+from leaseproof_model.semantics.terms import Linear
+from leaseproof_model.semantics.tracing import Rule
 from leaseproof_proofs.search.packing import Tests
 from leaseproof_proofs.search.tables import Encoding
 

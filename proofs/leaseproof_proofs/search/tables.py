@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaseproof_model import ModelError
-from leaseproof_model.layout import Call, Layout
-from leaseproof_model.terms import Linear
-from leaseproof_model.tracing import Guard, Limit, Rule
+from leaseproof_model.semantics.layout import Call, Layout
+from leaseproof_model.semantics.terms import Linear
+from leaseproof_model.semantics.tracing import Guard, Limit, Rule
 from leaseproof_proofs.search.clock_bounds import ClockBounds, clock_bounds
 from leaseproof_proofs.search.constraints import ClockTest, Move, clock_source, moves, token_source
 from leaseproof_proofs.search.counters import counters

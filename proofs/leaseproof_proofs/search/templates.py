@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from leaseproof_model import Model, tracing
-from leaseproof_model.layout import Call, Layout
-from leaseproof_model.terms import Atom, Linear, Symbol, sign
-from leaseproof_model.tracing import Guard, Limit, Rule
+from leaseproof_model import Model
+from leaseproof_model.semantics import tracing
+from leaseproof_model.semantics.layout import Call, Layout
+from leaseproof_model.semantics.terms import Atom, Linear, Symbol, sign
+from leaseproof_model.semantics.tracing import Guard, Limit, Rule
 
 Flat = tuple[list[Rule], list[Limit]]
 Flatten = Callable[[Layout], Flat]

@@ -8,7 +8,7 @@ again with gaps that are exact up to a width, which stands for any wider gap too
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from leaseproof_model.terms import Linear, sign
+from leaseproof_model.semantics.terms import Linear, sign
 from leaseproof_proofs.search.constraints import token_source
 from leaseproof_proofs.search.tables import Encoding
 

@@ -13,8 +13,8 @@ import networkx as nx
 import numpy as np
 
 from leaseproof_model import Model, Record
-from leaseproof_model.concrete import Concrete
-from leaseproof_model.tracing import Rule
+from leaseproof_model.semantics.concrete import Concrete
+from leaseproof_model.semantics.tracing import Rule
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.search.counterexample import UnconfirmedError, earliest_run, latest_run
 from leaseproof_proofs.search.explore import encode

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from leaseproof.guardian import Guarded
+from leaseproof.system.guardian import Guarded
 
 _RECORD_PID_AND_RUN = 'echo $$ >"$1"; log=$2; shift 2; exec "$@" >>"$log" 2>&1'
 _POLL_S = 0.002

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 from leaseproof_model import Model, ModelError, Record
-from leaseproof_model.layout import Call, Layout, Slot, methods
-from leaseproof_model.terms import Linear
-from leaseproof_model.tracing import Guard
+from leaseproof_model.semantics.layout import Call, Layout, Slot, methods
+from leaseproof_model.semantics.terms import Linear
+from leaseproof_model.semantics.tracing import Guard
 
 _WHY = "a proof for any number of owners needs"
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from leaseproof_model import Inequality, Model, Premises, tracing
-from leaseproof_model.layout import Call, Layout
-from leaseproof_model.terms import BELOW, EQUAL, Atom, Linear, linear
-from leaseproof_model.tracing import Guard, Rule
+from leaseproof_model import Inequality, Model, Premises
+from leaseproof_model.semantics import tracing
+from leaseproof_model.semantics.layout import Call, Layout
+from leaseproof_model.semantics.terms import BELOW, EQUAL, Atom, Linear, linear
+from leaseproof_model.semantics.tracing import Guard, Rule
 from leaseproof_proofs.smt.cutoff import cut_off, one_of_each, require_local
 from leaseproof_proofs.smt.smtlib import Values, Writer, every, implies, negation, quoted, some
 

@@ -6,7 +6,7 @@ from enum import Enum
 import z3
 
 from leaseproof_model import Model, Premises
-from leaseproof_model.layout import Slot
+from leaseproof_model.semantics.layout import Slot
 from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.smt.obligations import Group, Obligations
 from leaseproof_proofs.smt.outcomes import Outcome, Proof, Status

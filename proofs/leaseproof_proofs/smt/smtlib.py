@@ -5,9 +5,9 @@ A finite field is an integer index into its domain, a token an integer, and cloc
 
 from collections.abc import Iterable, Mapping
 
-from leaseproof_model.layout import Layout
-from leaseproof_model.terms import ABOVE, BELOW, EQUAL, Atom, Linear
-from leaseproof_model.tracing import Guard, Limit
+from leaseproof_model.semantics.layout import Layout
+from leaseproof_model.semantics.terms import ABOVE, BELOW, EQUAL, Atom, Linear
+from leaseproof_model.semantics.tracing import Guard, Limit
 
 Values = Mapping[int, str | int]
 """What stands for some slots: a term, or a known index. The others stand for themselves."""

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from leaseproof.timing_file.reader import read_timing_file
+from leaseproof.timing.file.reader import read_timing_file
 from leaseproof_proofs.audit import BadLogError, audit
-from leaseproof_proofs.designs import heartbeat_design
+from leaseproof_proofs.sources.designs import heartbeat_design
 from leaseproof_proofs.torture.judge import Findings
 
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from leaseproof.timing_file.schema import TimingFile
+from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model.claims import seconds
-from leaseproof_proofs.background import in_background
-from leaseproof_proofs.checker import Checker
-from leaseproof_proofs.designs import claim_of, design_of, designs
-from leaseproof_proofs.protocol import Mix
+from leaseproof_proofs.sources.designs import claim_of, design_of, designs
+from leaseproof_proofs.sources.sections.protocol import Mix
 from leaseproof_proofs.tuning.limits import Limit, section_limits, worst_times
 from leaseproof_proofs.tuning.rollout import in_the_world_of, mixes
 from leaseproof_proofs.tuning.settings import changed, is_exclusion, margin_ms, values
-from leaseproof_proofs.verify import Finding
+from leaseproof_proofs.verify.background import in_background
+from leaseproof_proofs.verify.checker import Checker
+from leaseproof_proofs.verify.judging import Finding
 
 _WORST_FIRST = ("violated", "holds", "proved")
 

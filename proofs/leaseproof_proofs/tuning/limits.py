@@ -14,13 +14,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
-from leaseproof.timing_file.quantities import LONGEST_MS
-from leaseproof.timing_file.schema import TimingFile
+from leaseproof.timing.file.quantities import LONGEST_MS
+from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model import Claim
-from leaseproof_proofs.background import in_background
-from leaseproof_proofs.checker import Checker
-from leaseproof_proofs.designs import design_of, figures
-from leaseproof_proofs.protocols import protocol_of
+from leaseproof_proofs.sources.designs import design_of, figures
+from leaseproof_proofs.sources.sections import protocol_of
 from leaseproof_proofs.tuning.ranges import Line, Range, claims_with, meets_conditions
 from leaseproof_proofs.tuning.settings import (
     DRIFT,
@@ -30,7 +28,9 @@ from leaseproof_proofs.tuning.settings import (
     chosen_durations,
     values,
 )
-from leaseproof_proofs.verify import DisagreementError, flaws_of
+from leaseproof_proofs.verify.background import in_background
+from leaseproof_proofs.verify.checker import Checker
+from leaseproof_proofs.verify.judging import DisagreementError, flaws_of
 
 Unit = Literal["ms", "ppm", "ticks"]
 

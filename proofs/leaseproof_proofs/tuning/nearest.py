@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from leaseproof.timing_file.schema import TimingFile
-from leaseproof_proofs.protocol import Changes, Margins
-from leaseproof_proofs.protocols import protocol_of
+from leaseproof.timing.file.schema import TimingFile
+from leaseproof_proofs.sources.sections import protocol_of
+from leaseproof_proofs.sources.sections.protocol import Changes, Margins
 from leaseproof_proofs.tuning.ranges import Line, claims_with, meets_conditions
 from leaseproof_proofs.tuning.settings import changed, chosen_durations
 

@@ -3,10 +3,10 @@
 import bisect
 from collections.abc import Callable
 
-from leaseproof.timing_file.schema import TimingFile
+from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model import seconds
 from leaseproof_model.protocols.patroni.claims import PatroniDesign
-from leaseproof_proofs.protocol import Changes, Margins
+from leaseproof_proofs.sources.sections.protocol import Changes, Margins
 from leaseproof_proofs.tuning.ranges import meets_conditions
 from leaseproof_proofs.tuning.settings import changed, margin_ms
 from leaseproof_proofs.tuning.suggest import ConflictError

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import z3
 
-from leaseproof.timing import InvalidTimingError
-from leaseproof.timing_file.quantities import LONGEST_MS
-from leaseproof.timing_file.schema import TimingFile
+from leaseproof.timing.file.quantities import LONGEST_MS
+from leaseproof.timing.file.schema import TimingFile
+from leaseproof.timing.heartbeat import InvalidTimingError
 from leaseproof_model import Claim
-from leaseproof_proofs.designs import design_of
-from leaseproof_proofs.protocol import Margins
 from leaseproof_proofs.smt.smtlib import every, negation
+from leaseproof_proofs.sources.designs import design_of
+from leaseproof_proofs.sources.sections.protocol import Margins
 from leaseproof_proofs.tuning.settings import changed, values
 from leaseproof_proofs.tuning.tracked import Tracked
 

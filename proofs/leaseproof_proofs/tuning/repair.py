@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from leaseproof.timing_file.schema import TimingFile
-from leaseproof_proofs.checker import Checker
-from leaseproof_proofs.designs import designs
-from leaseproof_proofs.protocol import Changes
-from leaseproof_proofs.protocols import protocol_of
+from leaseproof.timing.file.schema import TimingFile
+from leaseproof_proofs.sources.designs import designs
+from leaseproof_proofs.sources.sections import protocol_of
+from leaseproof_proofs.sources.sections.protocol import Changes
 from leaseproof_proofs.tuning.nearest import meets_all, one_setting
 from leaseproof_proofs.tuning.ranges import UndecidedError
 from leaseproof_proofs.tuning.settings import (
@@ -17,7 +16,8 @@ from leaseproof_proofs.tuning.settings import (
     with_consequences,
 )
 from leaseproof_proofs.tuning.suggest import ConflictError, suggest
-from leaseproof_proofs.verify import Finding, overall
+from leaseproof_proofs.verify.checker import Checker
+from leaseproof_proofs.verify.judging import Finding, overall
 
 
 def smallest_repair(

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
-from leaseproof.timing_file.schema import TimingFile
-from leaseproof_proofs.protocol import Mix
-from leaseproof_proofs.protocols import protocol_of
+from leaseproof.timing.file.schema import TimingFile
+from leaseproof_proofs.sources.sections import protocol_of
+from leaseproof_proofs.sources.sections.protocol import Mix
 from leaseproof_proofs.tuning.settings import changed, values
 
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any
 
-from leaseproof.timing_file.schema import SECTIONS, TimingFile
+from leaseproof.timing.file.schema import SECTIONS, TimingFile
 from leaseproof_model import Claim
-from leaseproof_proofs.protocols import protocol_of
+from leaseproof_proofs.sources.sections import protocol_of
 from leaseproof_proofs.tuning.spelling import duration_text, rate_text
 
 DRIFT, TICKS = "assume.clock_drift", "supervisor.unattended_ticks"

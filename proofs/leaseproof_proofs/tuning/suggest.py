@@ -4,13 +4,13 @@ import bisect
 import math
 from collections.abc import Callable, Sequence
 
-from leaseproof.timing_file.quantities import LONGEST_MS
-from leaseproof.timing_file.schema import TimingFile
+from leaseproof.timing.file.quantities import LONGEST_MS
+from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model import Inequality
 from leaseproof_model.claims import seconds
-from leaseproof_proofs.designs import design_of, designs
-from leaseproof_proofs.protocol import Changes, Margins
-from leaseproof_proofs.protocols import protocol_of
+from leaseproof_proofs.sources.designs import design_of, designs
+from leaseproof_proofs.sources.sections import protocol_of
+from leaseproof_proofs.sources.sections.protocol import Changes, Margins
 from leaseproof_proofs.tuning.limits import worst_times
 from leaseproof_proofs.tuning.nearest import meets_all, one_setting
 from leaseproof_proofs.tuning.ranges import claims_with, meets_conditions

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
-lazy from leaseproof.timing_file.quantities import BadValueError, duration_ms
+lazy from leaseproof.timing.file.quantities import BadValueError, duration_ms
 
 DEFAULT_MAX_LEASE_MS = 120_000  # the supervisor's default lease
 _URL = re.compile(

@@ -15,7 +15,6 @@ import http.client
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from leaseproof.clock import now_ms, wall_ms
 from leaseproof.errors import StoreError
 from leaseproof.stores.remote import etcd_clock
 from leaseproof.stores.remote.address import Address
@@ -32,6 +31,7 @@ from leaseproof.stores.remote.server import (
     Swap,
     Swapped,
 )
+from leaseproof.system.clock import now_ms, wall_ms
 
 _NO_LEASE = "0"
 _MOST_OPERATIONS = 120

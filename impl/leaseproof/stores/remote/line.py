@@ -32,8 +32,8 @@ from leaseproof.stores.requests import (
     Request,
 )
 from leaseproof.stores.threads import is_main_thread
-from leaseproof.timers import log
-from leaseproof.timing import MAX_MS
+from leaseproof.system.timers import log
+from leaseproof.timing.heartbeat import MAX_MS
 
 _MOST_TRIES = 8
 _IDLE_MS = 20

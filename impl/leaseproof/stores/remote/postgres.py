@@ -27,7 +27,7 @@ from leaseproof.stores.remote.server import (
     replicas_remark,
 )
 from leaseproof.stores.remote.store import RemoteStore
-from leaseproof.timers import TIMERS, log
+from leaseproof.system.timers import TIMERS, log
 
 _SCHEMA = resources.files(__package__).joinpath("postgres.sql").read_text()
 _REVISION = 2

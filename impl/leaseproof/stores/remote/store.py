@@ -7,9 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, cast
 
-from leaseproof.clock import now_ms
 from leaseproof.errors import StoreError
-from leaseproof.host import ThisProcess
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.batcher import Batcher
 from leaseproof.stores.remote.address import Address
@@ -17,6 +15,8 @@ from leaseproof.stores.remote.server import Remark, Server
 from leaseproof.stores.remote.session import Call, Session
 from leaseproof.stores.requests import LeaseStatus, Request, Transact
 from leaseproof.stores.threads import beyond_signals
+from leaseproof.system.clock import now_ms
+from leaseproof.system.host import ThisProcess
 
 Clock = Callable[[], float]
 

@@ -11,8 +11,8 @@ from leaseproof import (
     resolve_heartbeat_timing,
 )
 from leaseproof import HeartbeatAuthorityLossReason as Reason
-from leaseproof.futures import uncancellable
-from leaseproof.timing import Pace
+from leaseproof.system.futures import uncancellable
+from leaseproof.timing.heartbeat import Pace
 from leaseproof_proofs.conformance.contracts.trial import Trial
 from leaseproof_proofs.conformance.process import Process
 

@@ -5,9 +5,9 @@ import threading
 from concurrent.futures import Future
 
 from leaseproof import LeaseHeldError, LoopSupervisorOptions, StoreError, SupervisorBeatSummary
-from leaseproof.caller import Caller, complete
 from leaseproof.stores.requests import Release
 from leaseproof.supervisor.beats import Supervisor
+from leaseproof.system.caller import Caller, complete
 from leaseproof_proofs.conformance.contracts.trial import Trial
 from leaseproof_proofs.conformance.process import Message, Process
 from leaseproof_proofs.conformance.supervisor_binding import register

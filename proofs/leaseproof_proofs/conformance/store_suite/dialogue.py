@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple
 
 from leaseproof import ExecutionOwnershipError, LeaseStore, StoreError
-from leaseproof.clock import now_ms
 from leaseproof.stores.requests import (
     Acquire,
     Break,
@@ -18,6 +17,7 @@ from leaseproof.stores.requests import (
     Revoke,
     Write,
 )
+from leaseproof.system.clock import now_ms
 from leaseproof_model.protocols.store import Party
 from leaseproof_proofs.conformance.store_suite.oracle import (
     LEASE_IDS,

@@ -27,9 +27,9 @@ from leaseproof.stores.requests import (
     Write,
 )
 from leaseproof_model import Span, drifting
-from leaseproof_model.concrete import Concrete, State
 from leaseproof_model.protocols.lease import GONE
 from leaseproof_model.protocols.store import Spans, Store
+from leaseproof_model.semantics.concrete import Concrete, State
 
 LEASE_IDS = ["a", "b", "c"]
 _DRIFT = Fraction(1, 1000)  # between the store's clock and ours; NTP slews by half of that

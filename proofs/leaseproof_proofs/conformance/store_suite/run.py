@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Sequence
 
 from leaseproof import LeaseStore, StoreError
-from leaseproof.clock import now_ms
+from leaseproof.system.clock import now_ms
 from leaseproof_model.protocols.store import Reply
 from leaseproof_proofs.conformance.bindings import scratch
 from leaseproof_proofs.conformance.run import Effort, Suite, hypothesis_home, noting_mismatch

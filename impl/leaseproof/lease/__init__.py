@@ -1,0 +1,1 @@
+"""A hold: its acquisition, its heartbeat, and the shells for threads and asyncio."""

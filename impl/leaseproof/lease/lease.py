@@ -1,0 +1,153 @@
+"""A held lease as the work sees it, and the signal that tells the work to stop."""
+
+import asyncio
+import contextlib
+import contextvars
+import functools
+import math
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+from leaseproof.errors import (
+    ExecutionAuthorityLostError,
+    HeartbeatAuthorityLossInfo,
+    HeartbeatAuthorityLossReason,
+)
+from leaseproof.lease.owner import Tenure
+from leaseproof.lease.shell import HeartbeatTelemetry
+from leaseproof.stores.requests import Request, Write
+from leaseproof.system.leftovers import Leftovers
+
+if TYPE_CHECKING:
+    from leaseproof.stores.base import LeaseStore
+
+
+class LossSignal(threading.Event):
+    """Tells the work to stop. In a forked child it is set from the start.
+
+    It has no lock, which an exception from a signal handler could leave taken.
+    """
+
+    def __init__(self, leftovers: Leftovers) -> None:
+        self._leftovers = leftovers
+        self._pid = os.getpid()
+        self._flag = False
+        self._waiters: set[SimpleQueue[None]] = set()
+
+    def is_set(self) -> bool:
+        if self._flag or os.getpid() != self._pid:
+            return True
+        self._leftovers.note_caller()
+        return self._flag
+
+    def set(self) -> None:
+        self._flag = True
+        for waiter in self._waiters.copy():
+            waiter.put(None)
+
+    def clear(self) -> None:
+        raise RuntimeError("work that has been told to stop cannot go on; take a new hold")
+
+    def wait(self, timeout: float | None = None) -> bool:
+        waiter: SimpleQueue[None] = SimpleQueue()
+        try:
+            self._waiters.add(waiter)
+            if not self.is_set():
+                with contextlib.suppress(Empty):
+                    waiter.get(timeout=timeout and max(0, timeout))
+        finally:
+            self._waiters.discard(waiter)
+        return self.is_set()
+
+
+class Lease:
+    """A held lease, as the work sees it."""
+
+    _loss_was_raised = False
+
+    def __init__(self, heartbeat: Tenure, lost: LossSignal, store: LeaseStore) -> None:
+        self._heartbeat = heartbeat
+        self.lost: threading.Event = lost
+        """Set when the work must stop, and once the block has ended."""
+        self._store = store
+        self.name = heartbeat.mission_id
+        self.token = heartbeat.fencing_token
+        """The fencing token: higher than that of every earlier grant of this name."""
+
+    def remaining_ms(self) -> int:
+        """How long the work may go on if no further renewal is confirmed."""
+        return 0 if self.lost.is_set() else math.floor(self._heartbeat.remaining_ms())
+
+    def check(self) -> None:
+        """Raise `ExecutionAuthorityLostError` once the work must stop."""
+        must_stop = self.lost.is_set()
+        self._check_ownership()
+        if must_stop:
+            reason = HeartbeatAuthorityLossReason.EXECUTION_AUTHORITY_LOST
+            message = "the work was cancelled"
+            raise ExecutionAuthorityLostError(
+                HeartbeatAuthorityLossInfo(reason, message, self._store.host.now_ms())
+            )
+
+    def write(self, value: str) -> None:
+        """Store a value beside the lease. The store refuses it unless this token is current."""
+        self._store.host.drive(lambda: self._send(Write(self.name, self.token, value)))
+
+    async def write_async(self, value: str) -> None:
+        await asyncio.wrap_future(self._send(Write(self.name, self.token, value)))
+
+    def guard(self, connection: Any) -> None:
+        """Fence the transaction that is open on your own PostgreSQL or SQLite connection."""
+        self._check_ownership()
+        self._store.guard(connection, self.name, self.token)
+
+    async def guard_async(self, connection: Any) -> None:
+        self._check_ownership()
+        await self._store.guard_async(connection, self.name, self.token)
+
+    def transact(self, operations: Any) -> Any:
+        """Make your own Redis or etcd writes in one step, unless this token is stale."""
+        request = self._store.transaction(self.name, self.token, operations)
+        return self._store.host.drive(lambda: self._send(request))
+
+    async def transact_async(self, operations: Any) -> Any:
+        request = self._store.transaction(self.name, self.token, operations)
+        return await asyncio.wrap_future(self._send(request))
+
+    async def to_thread[**P, T](
+        self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """`asyncio.to_thread`, but a cancellation sets `lost` and waits for the thread."""
+        call = functools.partial(contextvars.copy_context().run, function, *args, **kwargs)
+        thread = asyncio.get_running_loop().run_in_executor(None, call)
+        try:
+            return await asyncio.shield(thread)
+        except asyncio.CancelledError:
+            self.lost.set()
+            while not thread.done():
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.wait([thread])
+            raise
+
+    def telemetry(self) -> HeartbeatTelemetry:
+        return self._heartbeat.telemetry()
+
+    def _check_ownership(self) -> None:
+        """Work that is stopping after a cancellation may still save its progress."""
+        try:
+            self._heartbeat.check()
+        except ExecutionAuthorityLostError:
+            self._loss_was_raised = True
+            raise
+
+    def _send[T](self, write: Request[T]) -> Future[T]:
+        self._check_ownership()
+        timing = self._heartbeat._beat.timing
+        write.timeout_ms = min(timing.attempt_timeout_ms, timing.lease_duration_ms)
+        if trail := self._heartbeat.trail:
+            return trail.write(lambda: self._store.submit(write))
+        return self._store.submit(write)

@@ -1,0 +1,261 @@
+"""One hold from its first request to its release, driven by timers and replies alone.
+
+Nothing here blocks: `hold.py` waits on the two futures, from a thread or from a task.
+"""
+
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+from leaseproof.errors import HeartbeatAuthorityLossInfo, LeaseInDoubtError
+from leaseproof.events import observers as events
+from leaseproof.lease.acquisition import Bid, BidEffect, Won
+from leaseproof.lease.heartbeat import Attempt, Beat, Effect
+from leaseproof.lease.recorder import HoldTrail
+from leaseproof.lease.shell import Beating
+from leaseproof.stores.requests import Acquire, Release, Renew, Request, new_lease_id
+from leaseproof.system.futures import resolve, uncancellable
+from leaseproof.system.host import Host
+from leaseproof.system.timers import Alarm, log
+from leaseproof.timing.heartbeat import ResolvedHeartbeatTiming
+
+Submit = Callable[[Request[Any]], Future[Any]]
+
+_FIRST_WARNING_MS, _NEXT_WARNING_MS = 1000, 60_000
+_LONGEST_WAIT_FOR_LEFTOVERS_MS = 30
+
+
+class Tenure(Beating):
+    _has_said_why = False
+    _warns_at_ms = math.inf
+    has_ended = saw_work_end = False
+
+    def __init__(
+        self,
+        *,
+        host: Host,
+        submit: Submit,
+        name: str,
+        timing: ResolvedHeartbeatTiming,
+        wait_ms: float,
+        max_hold_ms: int | None,
+        work_is_alive: Callable[[], bool],
+        on_loss: Callable[[HeartbeatAuthorityLossInfo], None],
+    ) -> None:
+        beat = Beat(timing, new_lease_id(), 0)
+        deadline, wake = host.alarm(self.poll), host.alarm(self._on_time, True)
+        super().__init__(name, beat, host.now_ms, deadline, wake)
+        self._host = host
+        self._submit = submit
+        self._usable_ms = timing.lease_duration_ms - timing.renewal_safety_margin_ms
+        self._max_hold_ms = max_hold_ms or math.inf
+        self._work_is_alive = work_is_alive
+        self._on_loss = on_loss
+        self._bid = Bid(name, timing, self._now(), wait_ms)
+        self._awaited: tuple[Attempt, Future[Any]] | None = None
+        self.acquired: Future[None] = uncancellable()
+        if events.are_wanted():
+            self.trail = HoldTrail(self._now, name, beat.lease_id, timing)
+
+    def begin(self) -> Future[None]:
+        self._bid_step(self._bid.on_time)
+        return self.acquired
+
+    def end(self, release: bool = True) -> Future[None]:
+        """Stop asking or renewing, and release. Call it once, after the work has stopped."""
+        ended: Future[None] = uncancellable()
+        if os.getpid() != self._pid:  # a forked child: the lease is still its parent's
+            resolve(ended)
+        else:
+            self._stop_asking()
+            self._let_go(ended, release)
+        return ended
+
+    def end_after(self, work_runs: Callable[[], bool]) -> Future[None]:
+        """Stop renewing, and release once the work has stopped or has had its time to stop.
+
+        The future waits only briefly for the work, so that the caller's own timeout holds.
+        """
+        if os.getpid() != self._pid:
+            return self.end()
+        ended: Future[None] = uncancellable()
+        self.give_up("the block has ended")
+        self._stop_asking()
+        told_ms = self._now()
+        stopped_by_ms = told_ms + self._beat.timing.time_to_stop_ms
+
+        def look() -> None:
+            now = self._now()
+            if now >= stopped_by_ms or not work_runs():
+                alarm.clear()
+                self._let_go(ended, release=True)
+                return
+            waited_ms = now - told_ms
+            alarm.set(min(now + max(1, waited_ms / 2), stopped_by_ms), now)
+            if waited_ms >= _LONGEST_WAIT_FOR_LEFTOVERS_MS:
+                resolve(ended)
+
+        alarm = self._host.alarm(look)
+        alarm.set(told_ms + 1, told_ms)
+        return ended
+
+    def _stop_asking(self) -> None:
+        with self._lock:
+            self._bid.stop()
+            self._beat.stop()
+            self._deadline_alarm.clear()
+            self._wake_alarm.clear()
+            self.has_ended = True
+        if self._awaited:
+            self._withdraw(self._beat)
+
+    def _let_go(self, ended: Future[None], release: bool) -> None:
+        releases = release and self._bid.unanswered
+        if self.trail:
+            self.trail.emit("release" if releases else "leave")
+        if not releases:
+            resolve(ended)
+            return
+        timing = self._beat.timing
+        timeout_ms = min(timing.attempt_timeout_ms, timing.lease_duration_ms)
+        # After a failed acquire the store is not answering, and the caller's time is up.
+        failed = self.acquired.done() and self.acquired.exception()
+        alarm, now = self._host.alarm(partial(resolve, ended)), self._now()
+        alarm.set(now if failed else now + timeout_ms, now)
+        request = Release(self._mission_id, self._beat.lease_id, timeout_ms=timeout_ms)
+        self._submit(request).add_done_callback(partial(self._on_released, ended, alarm))
+
+    def _on_released(self, ended: Future[None], alarm: Alarm, reply: Future[bool]) -> None:
+        alarm.clear()
+        if self.trail:
+            self.trail.released(reply)
+        resolve(ended)
+        if error := reply.exception():
+            log.warning("could not release %r, so it will expire: %s", self._mission_id, error)
+
+    def _on_time(self) -> None:
+        if self._beat.active:
+            self.poll()
+        else:
+            self._bid_step(self._bid.on_time)
+
+    def _bid_step(self, decide: Callable[..., BidEffect], *arguments: object) -> None:
+        try:
+            self._decide_bid(decide, *arguments)
+        except BaseException:
+            self._resume_bid()
+            raise
+
+    def _resume_bid(self) -> None:
+        """A signal handler broke into a step, perhaps on a thread that is not this hold's."""
+        with self._lock:
+            if self._beat.active or self._beat.loss:
+                self._resume()
+                resolve(self.acquired)
+            elif not (self._beat.ended or self.acquired.done()):
+                now = self._now()
+                self._bid.ask_again(now)
+                self._wake_alarm.set(now + 1, now)
+
+    def _decide_bid(self, decide: Callable[..., BidEffect], *arguments: object) -> None:
+        # Submitting under the lock keeps every acquire ahead of the release that undoes it.
+        with self._lock:
+            bid, beat, now = self._bid, self._beat, self._now()
+            if beat.active or beat.ended:
+                return
+            effect = decide(now, *arguments)
+            if self.trail:
+                self.trail.bid_stepped(now, bid, effect)
+            if self._awaited:
+                self._withdraw(bid)
+            if isinstance(effect, Won):
+                self._step(self._start_beat, effect)
+                resolve(self.acquired)
+                return
+            self._wake_alarm.set(bid.wake_ms, now)
+            if isinstance(effect, Attempt):
+                lease_ms = beat.timing.lease_duration_ms
+                request = Acquire(
+                    self._mission_id,
+                    beat.lease_id,
+                    lease_ms,
+                    timeout_ms=min(bid.wake_ms - now, lease_ms),
+                    usable_ms=self._usable_ms,
+                )
+                self._send(effect, request, self._on_acquired)
+            elif effect:
+                self.acquired.set_exception(effect)
+            trouble, warns_at_ms = bid.trouble, self._warns_at_ms
+            if trouble is None or now >= warns_at_ms:
+                self._warns_at_ms = now + _NEXT_WARNING_MS if trouble else math.inf
+            elif warns_at_ms == math.inf:
+                self._warns_at_ms = now + _FIRST_WARNING_MS
+        if trouble and now >= warns_at_ms:
+            log.warning("still waiting for %r: %s", self._mission_id, trouble)
+
+    def _on_acquired(self, attempt: Attempt, reply: Future[int]) -> None:
+        if reply.cancelled():
+            return
+        if error := reply.exception():
+            if isinstance(error, LeaseInDoubtError) and not self._has_said_why:
+                self._has_said_why = True
+                log.warning("waiting, since %s", error)
+            self._bid_step(self._bid.on_error, attempt, error)
+        else:
+            self._bid_step(self._bid.on_granted, attempt, reply.result())
+
+    def _start_beat(self, now: float, won: Won) -> Effect:
+        beat = self._beat
+        beat.fencing_token = won.token
+        beat.start(now, won.sent_ms + beat.timing.lease_duration_ms, self._max_hold_ms)
+        return beat.on_time(now)  # after a slow grant, the first renewal is already due
+
+    def _perform(self, effect: Effect) -> None:
+        if isinstance(effect, HeartbeatAuthorityLossInfo):
+            self._on_loss(effect)
+        if self._awaited:
+            self._withdraw(self._beat)
+        if not isinstance(effect, Attempt):
+            return
+        if not self._work_is_alive():
+            if self.trail:
+                self.trail.stop()
+            self.saw_work_end = True
+            self.give_up("the block that took the lease can no longer be left")
+            return
+        beat = self._beat
+        lease_ms = beat.timing.lease_duration_ms
+        request = Renew(
+            self._mission_id,
+            beat.lease_id,
+            beat.fencing_token,
+            lease_ms,
+            timeout_ms=min(beat.timing.attempt_timeout_ms, lease_ms),
+            usable_ms=self._usable_ms,
+        )
+        self._send(effect, request, self._on_renewed)
+
+    def _on_renewed(self, attempt: Attempt, reply: Future[None]) -> None:
+        if reply.cancelled():
+            return
+        if error := reply.exception():
+            self._step(self._beat.on_error, attempt, error)
+        else:
+            self._step(self._beat.on_renewed, attempt, math.inf)
+
+    def _send(
+        self, attempt: Attempt, request: Request[Any], settle: Callable[[Attempt, Any], None]
+    ) -> None:
+        reply = self._submit(request)
+        self._awaited = attempt, reply
+        reply.add_done_callback(partial(settle, attempt))
+
+    def _withdraw(self, core: Bid | Beat) -> None:
+        """A request that is still queued need not be sent."""
+        awaited = self._awaited
+        if awaited and awaited[0] is not core.attempt:
+            self._awaited = None
+            awaited[1].cancel()

@@ -1,0 +1,1 @@
+"""What the runtime needs from its process: a clock, timers, futures and signal safety."""

@@ -1,0 +1,1 @@
+"""Timings, the rules that make them valid, and the file that states them."""

@@ -1,0 +1,82 @@
+"""Says what is wrong with a timing file's keys and values, and how to repair it."""
+
+import difflib
+import json
+from collections.abc import Iterator
+
+from pydantic_core import ErrorDetails
+
+from leaseproof.timing.file.problems import Problem
+from leaseproof.timing.file.quantities import BadValueError
+from leaseproof.timing.file.schema import OTHER_SYSTEMS, SECTIONS, TimingFile
+from leaseproof.timing.heartbeat import InvalidTimingError
+
+
+def explain(error: ErrorDetails) -> Problem:
+    place = [part for part in error["loc"] if isinstance(part, str)]
+    key = ".".join(part if part.isprintable() else repr(part) for part in place)
+    context = error.get("ctx", {})
+    if isinstance(cause := context.get("error"), BadValueError):
+        return Problem(key, cause.problem, cause.repair)
+    match error["type"]:
+        case "extra_forbidden":
+            return _unknown(key, place, isinstance(error["input"], dict))
+        case "missing":
+            return Problem(key, "it is missing", _line_to_add(*place))
+        case "literal_error":
+            return Problem(
+                key, f"{error['input']!r:.80} is not known", f"use {context['expected']}"
+            )
+        case "tuple_type":
+            return Problem(key, "this must be a list", f'write {place[-1]} = ["..."]')
+    return Problem(key, "this must be a section", f"write [{key or 'tool.leaseproof'}] above keys")
+
+
+def _unknown(key: str, place: list[str], is_section: bool) -> Problem:
+    if len(place) == 1 and is_section:
+        close = difflib.get_close_matches(place[0], [*SECTIONS, "profiles"], n=1)
+        known = ", ".join(f"[{section}]" for section in SECTIONS)
+        repair = f"did you mean [{close[0]}]?" if close else f"remove it; the sections are {known}"
+        return Problem(key, "unknown section", repair)
+    homes: dict[str, str] = {}
+    # Of the sections that share a key, this one is meant, or else the first.
+    for section in sorted(SECTIONS, key=lambda section: section != place[0]):
+        homes |= {name: section for name in SECTIONS[section].model_fields if name not in homes}
+    for name in difflib.get_close_matches(place[-1], homes, n=1):
+        if name == place[-1]:
+            return Problem(key, "unknown key here", f"move it under [{homes[name]}]")
+        return Problem(key, "unknown key", f"did you mean {name}, under [{homes[name]}]?")
+    here = [name for name, section in homes.items() if section == place[0]]
+    return Problem(key, "unknown key", f"remove it; the keys are {', '.join(here or homes)}")
+
+
+def _line_to_add(section: str, key: str) -> str:
+    field = SECTIONS[section].model_fields[key]
+    example = json.dumps((field.examples or [""])[0])
+    return f"under [{section}], add your own value for: {key} = {example}  # {field.description}"
+
+
+def inconsistencies(file: TimingFile) -> Iterator[Problem]:
+    protocols = file.protocols()
+    if not protocols:
+        *others, last = (f"[{name}]" for name in ("supervisor", "turn_lock", *OTHER_SYSTEMS))
+        repair = f'add [heartbeat] with lease = "30s", {", ".join(others)} or {last}'
+        yield Problem("heartbeat", "there is nothing to check", repair)
+    needers = {key: name for name, each in protocols.items() for key in each.assumptions_needed()}
+    for key, name in needers.items():
+        if getattr(file.assume, key) is None:
+            problem = f"[{name}] needs this assumption, and it has no default"
+            yield Problem(f"assume.{key}", problem, _line_to_add("assume", key))
+    for name, section in protocols.items():
+        try:
+            section.timing()
+        except InvalidTimingError as error:
+            yield Problem(f"{name}.{error.setting}", error.problem, error.repair)
+    if file.turn_lock and file.turn_lock.guard == "heartbeat" and not file.heartbeat:
+        repair = 'add [heartbeat] with lease = "30s", or set guard = "none" for a lock of your own'
+        yield Problem("turn_lock.guard", "the heartbeat guard needs a [heartbeat] section", repair)
+    for key, name in (("takeover", "heartbeat"), ("recovery", "turn_lock")):
+        checked = any(key in section.requirements for section in protocols.values())
+        if getattr(file.require, key) is not None and not checked:
+            problem = f"without [{name}], this requirement would go unchecked"
+            yield Problem(f"require.{key}", problem, f"add [{name}], or remove it")

@@ -1,0 +1,1 @@
+"""A heartbeat on a store that can lose its data."""

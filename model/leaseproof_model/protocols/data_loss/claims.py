@@ -1,0 +1,128 @@
+"""The two claims about a heartbeat on a store that loses its data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+
+from leaseproof_model import (
+    Claim,
+    Inequality,
+    Premises,
+    Span,
+    Term,
+    Theorem,
+    drifting,
+    symbols,
+    well_formed,
+)
+from leaseproof_model.protocols.data_loss.model import DataLoss, Defence, Lapse
+from leaseproof_model.protocols.heartbeat.claims import PROGRESS_LEMMAS, UNTIMED, HeartbeatDesign
+from leaseproof_model.protocols.heartbeat.model import Bounds
+from leaseproof_model.protocols.lease import HOSTILE
+
+CARRY_SHARE = Fraction(9, 10)
+"""Of a lease: how old a holder's last confirmed request may be when it sends a carry. Nor
+may it be as old as lease - margin."""
+
+ASSUMED = [
+    "the store notices each loss before it serves another request, and no epoch's id repeats",
+    "one server at a time accepts requests",
+    "an epoch's floor is above every earlier token",
+    "every client has the same max_lease",
+    "only a hold's own client releases it",
+    HOSTILE,
+]
+_DEFENCE_LEMMAS = [
+    "doubt_has_no_holder",
+    "carry_has_the_last_token",
+    "recent_lease_is_held_or_awaited",
+    "one_lease_is_recent",
+]
+
+
+@dataclass(frozen=True)
+class DataLossDesign:
+    heartbeat: HeartbeatDesign
+    max_lease: int | None = None
+    """By default the lease itself, which is the least that a store allows."""
+    lapses: frozenset[Lapse] = frozenset()
+
+    def defence(self) -> Defence:
+        assume, lease = self.heartbeat.assume, self.heartbeat.lease
+        share = min(CARRY_SHARE * lease, Fraction(lease - self.heartbeat.margin))
+        whole = drifting(share.numerator, assume.clock_drift)
+        carry = Span(whole.earliest // share.denominator, -(-whole.latest // share.denominator))
+        return Defence(assume.on_store_clock(self.max_lease or lease), carry)
+
+    def claims(self) -> list[Claim]:
+        return [self._exclusion(), self._fencing()]
+
+    def _model(self, b: Bounds, d: Defence, *, writes: bool = False) -> Callable[[int], DataLoss]:
+        return lambda owners: DataLoss(
+            owners, b, d, pace=self.heartbeat.pace, lapses=self.lapses, writes=writes
+        )
+
+    def _exclusion(self) -> Claim:
+        def premises(b: Bounds, d: Defence) -> Premises:
+            own, defended = self.heartbeat.exclusion_premises(b), _premises(b, d)
+            return Premises([*own.conditions, *defended.conditions], [*own.facts, *defended.facts])
+
+        here = self.heartbeat.bounds(), self.defence()
+        symbolic = symbols("", here[0]), symbols("", here[1])
+        stated = self.heartbeat.assume.stated("pause", "stop", "clock_drift", "store_clock_step")
+        working = ["worker_was_accepted", "reply_was_accepted", "work_is_watched"]
+        return Claim(
+            id="store.no-two-live-owners",
+            statement="two owners never work at once, through any number of wipes and rollbacks",
+            model=self._model(*here),
+            invariant="no_two_live_owners",
+            witnesses=["work_outlives_the_data", "worker_carries_its_lease", "wait_is_over"],
+            progress_lemmas=PROGRESS_LEMMAS,
+            assumptions=[*stated, *ASSUMED],
+            conditions=premises(*here).conditions,
+            theorem=Theorem(
+                model=self._model(*symbolic),
+                lemmas=[*_DEFENCE_LEMMAS, *working, *PROGRESS_LEMMAS],
+                premises=premises(*symbolic),
+                premises_here=premises(*here),
+                expected=not self.lapses,
+            ),
+        )
+
+    def _fencing(self) -> Claim:
+        expiry, defence = self.heartbeat.bounds().expiry, self.defence()
+        here = UNTIMED._replace(expiry=expiry), defence
+        symbolic = UNTIMED._replace(expiry=symbols("expiry", expiry)), symbols("", defence)
+        stated = self.heartbeat.assume.stated("clock_drift", "store_clock_step")
+        return Claim(
+            id="store.no-stale-write",
+            statement="tokens only grow, and a fenced write from a superseded owner is refused, "
+            "through any number of wipes and rollbacks",
+            model=self._model(*here, writes=True),
+            invariant="no_stale_write",
+            witnesses=["stale_write_meets_new_holder", "stale_write_meets_a_carry", "wait_is_over"],
+            assumptions=["no bound on any pause or delay", *stated, *ASSUMED],
+            conditions=_premises(*here).conditions,
+            theorem=Theorem(
+                model=self._model(*symbolic, writes=True),
+                lemmas=[*_DEFENCE_LEMMAS, "counter_is_the_highest_token"],
+                premises=_premises(*symbolic),
+                premises_here=_premises(*here),
+                expected=not self.lapses,
+            ),
+        )
+
+
+def _premises(b: Bounds, d: Defence) -> Premises:
+    expiry = Term("lease - store_clock_step on a fast clock", b.expiry.earliest)
+    wait = Term("max_lease - store_clock_step on a fast clock", d.wait.earliest)
+    carry = Term(
+        f"min({float(CARRY_SHARE)} * lease, lease - margin) on a slow clock", d.carry.latest
+    )
+    return Premises(
+        [
+            Inequality([carry], [expiry], repair="raise margin, or steady the store's clock"),
+            Inequality([expiry], [wait], strict=False, repair="raise max_lease"),
+        ],
+        well_formed(expiry=b.expiry, wait=d.wait, carry=d.carry),
+    )

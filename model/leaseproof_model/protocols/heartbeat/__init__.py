@@ -1,0 +1,1 @@
+"""A lease that its owner renews."""

@@ -1,0 +1,270 @@
+"""The four claims about a heartbeat, each on the variant of the model that it assumes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from leaseproof_model import (
+    ANY_TIME,
+    Claim,
+    Inequality,
+    Premises,
+    Term,
+    Theorem,
+    remedies,
+    seconds,
+    symbols,
+    well_formed,
+)
+from leaseproof_model.protocols.assumptions import Assumptions, etcd_exception
+from leaseproof_model.protocols.heartbeat.model import Bounds, Flaw, Heartbeat, Network
+from leaseproof_model.protocols.lease import DURABLE, HOSTILE, STEADY
+
+UNTIMED = Bounds(
+    interval=ANY_TIME,
+    retry=ANY_TIME,
+    attempt=ANY_TIME,
+    give_up=ANY_TIME,
+    expiry=ANY_TIME,
+    pause=math.inf,
+    stop=math.inf,
+    latency=math.inf,
+    outage=math.inf,
+    skew=0,
+    takeover=math.inf,
+)
+_ONE_OWNER = "one owner among any number of rivals"
+PROGRESS_LEMMAS = ["requests_follow_confirmations"]
+EXCLUSION_LEMMAS = [
+    "worker_holds_the_lease",
+    "work_is_watched",
+    "fresh_reply_is_true",
+    *PROGRESS_LEMMAS,
+]
+FORGETS = {Flaw.STORE_FORGETS: "keep the lease and its token counter on durable storage"}
+EXCLUSION_REMEDIES = FORGETS | {
+    Flaw.NO_WATCHDOG: "give the deadline a timer of its own, which runs during a renewal too",
+    Flaw.RELEASE_BEFORE_STOP: "release only after the work has stopped",
+    Flaw.SILENT_RENEWER: "retry a failed renewal, and tell the work to stop at the deadline",
+}
+TAKEOVER_REMEDIES = {Flaw.ORPHAN_RENEWER: "end renewal when the work ends"}
+
+
+def facts_about(b: Bounds) -> list[Inequality]:
+    return well_formed(
+        interval=b.interval,
+        retry=b.retry,
+        attempt=b.attempt,
+        give_up=b.give_up,
+        expiry=b.expiry,
+        pause=b.pause,
+        stop=b.stop,
+        skew=b.skew,
+    )
+
+
+@dataclass(frozen=True)
+class HeartbeatDesign:
+    """The settings as the holder's own clock counts them, and the world that they run in."""
+
+    assume: Assumptions
+    lease: int
+    interval: int
+    margin: int
+    retry_interval: int
+    attempt_timeout: float
+    pace: str
+    flaws: frozenset[Flaw] = frozenset()
+    required_takeover: float = math.inf
+
+    left_out: ClassVar[str] = (
+        "Other leases (they share nothing), the bytes of a write, how often a waiting owner asks "
+        "again, and the length of a maximum hold (both can happen at any time)."
+    )
+
+    def bounds(self) -> Bounds:
+        assume = self.assume
+        expiry = assume.on_store_clock(self.lease)
+        return Bounds(
+            interval=assume.on_holder_clock(self.interval),
+            retry=assume.on_holder_clock(self.retry_interval),
+            attempt=assume.on_holder_clock(self.attempt_timeout),
+            give_up=assume.on_holder_clock(self.lease - self.margin),
+            expiry=expiry,
+            pause=assume.pause,
+            stop=assume.stop,
+            latency=assume.store_latency,
+            outage=assume.store_outage,
+            skew=assume.clock_skew,
+            takeover=min(assume.store_latency + expiry.latest, self.required_takeover),
+        )
+
+    def model(
+        self, bounds: Bounds, network: Network, **variant: bool
+    ) -> Callable[[int], Heartbeat]:
+        return lambda owners: Heartbeat(
+            owners, bounds, network, pace=self.pace, flaws=self.flaws, **variant
+        )
+
+    def claims(self) -> list[Claim]:
+        return [self._exclusion(), self._fencing(), self._no_false_loss(), self._takeover()]
+
+    def _exclusion(self) -> Claim:
+        bounds = self.bounds()
+        symbolic: Bounds = symbols("", bounds)
+        premises = self.exclusion_premises(bounds)
+        return Claim(
+            id="heartbeat.no-two-live-owners",
+            statement="two owners never work at once; one that is still stopping counts as working",
+            # No timeline should show a maximum hold or an early end. The theorem covers both.
+            model=self.model(bounds, Network.HOSTILE, fold_retries=True, max_hold=False),
+            invariant="no_two_live_owners",
+            witnesses=["rival_is_refused", "owner_is_stopping"],
+            progress_lemmas=PROGRESS_LEMMAS,
+            assumptions=[*self._stated("pause", "stop"), HOSTILE, DURABLE],
+            conditions=premises.conditions,
+            beyond_timing=remedies(self.flaws, EXCLUSION_REMEDIES),
+            theorem=Theorem(
+                model=self.model(symbolic, Network.HOSTILE, fold_retries=True, littered=True),
+                lemmas=EXCLUSION_LEMMAS,
+                premises=self.exclusion_premises(symbolic),
+                premises_here=premises,
+                expected=not self.flaws,
+            ),
+        )
+
+    def exclusion_premises(self, b: Bounds) -> Premises:
+        stopped = [
+            Term("lease - margin on a slow clock", b.give_up.latest),
+            Term("pause", b.pause),
+            Term("stop", b.stop),
+        ]
+        if Flaw.DEADLINE_FROM_REPLY in self.flaws:
+            stopped += [Term("attempt_timeout", b.attempt.latest), Term("pause", b.pause)]
+        if Flaw.LATE_ABORT in self.flaws:
+            stopped += [Term("attempt_timeout", b.attempt.latest), Term("pause", b.pause)]
+            stopped += [Term("interval", b.interval.latest)]
+        repair = "raise margin, or make the work stop sooner"
+        return Premises([self._before_expiry(b, stopped, repair)], facts_about(b))
+
+    def _before_expiry(self, b: Bounds, terms: list[Term], repair: str) -> Inequality:
+        if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
+            terms = [*terms, Term("clock_skew", b.skew)]
+        expiry = Term("lease - store_clock_step on a fast clock", b.expiry.earliest)
+        return Inequality(terms, [expiry], repair=repair)
+
+    def _fencing(self) -> Claim:
+        model = self.model(UNTIMED, Network.HOSTILE, writes=True, littered=not self.flaws)
+        return Claim(
+            id="heartbeat.no-stale-write",
+            statement="tokens only grow, and a fenced write from a superseded owner is refused",
+            model=model,
+            invariant="no_stale_write",
+            beyond_timing=remedies(self.flaws, FORGETS),
+            witnesses=["stale_write_meets_new_holder"],
+            assumptions=["no bound on any pause, delay or clock", HOSTILE, DURABLE],
+            theorem=Theorem(model, ["counter_is_the_highest_token"], expected=not self.flaws),
+        )
+
+    def _no_false_loss(self) -> Claim:
+        b = self.bounds()
+        round_trip = [Term("store_latency", b.latency), Term("pause", b.pause)]
+        pause = round_trip[1]
+        renewed = [Term("interval", b.interval.latest), pause]
+        if self.pace == "settled" or Flaw.DEADLINE_FROM_REPLY in self.flaws:
+            renewed = [*round_trip, *renewed]
+        elif b.latency > b.interval.latest:  # the next renewal waits for the reply
+            renewed = [*round_trip]
+        if b.outage:
+            # If even the quickest retry leaves after the outage, only one attempt can fail.
+            if self.flaws or b.retry.earliest <= b.latency + b.outage:
+                renewed += [Term("store_latency", b.latency), Term("store_outage", b.outage)]
+            renewed += self._time_to_next_attempt(b)
+        renewed += round_trip
+        repair = "lower interval or attempt_timeout, or raise lease"
+        # If every attempt can fail, the lease can be lost, and folding them invents nothing.
+        starves = b.latency + b.pause >= b.attempt.earliest or b.outage >= b.give_up.latest
+        # A loss is possible from its earliest moment on, so the latest one changes no answer.
+        # Without it an older lease covers a younger one, and a long outage stays cheap to search.
+        open_ended = b._replace(
+            give_up=b.give_up._replace(latest=math.inf), expiry=b.expiry._replace(latest=math.inf)
+        )
+        model = self.model(open_ended, Network.HEALTHY, fold_retries=starves, nameless_rivals=True)
+        retry = "time out and retry a renewal; this design rides out no outage"
+        no_outage = Inequality([Term("store_outage", b.outage)], [], False, retry, retry)
+        deadline = Term("lease - margin on a fast clock", b.give_up.earliest)
+        return Claim(
+            id="heartbeat.no-false-loss",
+            statement="a healthy owner keeps its lease through the latency, pauses and one outage",
+            model=lambda _: model(1),
+            scope=_ONE_OWNER,
+            progress_lemmas=PROGRESS_LEMMAS,
+            invariant="no_false_loss",
+            witnesses=["lease_is_renewed", *(["outage_hits_a_renewal"] if b.outage else [])],
+            assumptions=[
+                *self._stated("pause", "store_latency", "store_outage"),
+                "one pause covers a round trip, from reading the clock to acting on the reply",
+                "the store is otherwise healthy (a SQLite writer frozen in a commit is an outage)",
+                STEADY,
+            ],
+            conditions=[
+                Inequality(
+                    round_trip,
+                    [Term("attempt_timeout on a fast clock", b.attempt.earliest)],
+                    repair="raise attempt_timeout",
+                ),
+                Inequality(renewed, [deadline], repair=repair),
+                self._before_expiry(b, renewed[:-1], repair),
+                *[no_outage] * bool(self.flaws & {Flaw.NO_WATCHDOG, Flaw.SILENT_RENEWER}),
+            ],
+            close_call="nearly_lost",
+            beyond_timing=remedies(self.flaws, FORGETS),
+        )
+
+    def _time_to_next_attempt(self, b: Bounds) -> list[Term]:
+        """From sending an attempt that fails to sending the next, at worst."""
+        timeout = [Term("attempt_timeout", b.attempt.latest), Term("pause", b.pause)]
+        if self.flaws & {Flaw.LATE_ABORT, Flaw.SINGLE_ATTEMPT}:
+            return [*timeout, Term("interval", b.interval.latest), timeout[1]]
+        retry = [Term("retry_interval", b.retry.latest), timeout[1]]
+        if self.pace == "settled":
+            return timeout + retry
+        return retry if b.retry.latest > b.attempt.latest else timeout
+
+    def takeover_on_etcd(self) -> float:
+        return self.assume.store_latency + self.assume.on_etcd().on_store_clock(self.lease).latest
+
+    def _takeover(self) -> Claim:
+        b = self.bounds()
+        freed = [Term("store_latency", b.latency), self.assume.latest_end("lease", b.expiry)]
+        if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
+            freed += [Term("clock_skew", b.skew)]
+        bound = Term("the takeover bound", b.takeover)
+        model = self.model(b, Network.TIMELY, fold_retries=True, nameless_rivals=True)
+        return Claim(
+            id="heartbeat.takeover",
+            statement="once the work has ended or died, the lease is free within "
+            + seconds(b.takeover)
+            + etcd_exception(sum(term.ms for term in freed), self.takeover_on_etcd()),
+            model=lambda _: model(1),
+            scope=_ONE_OWNER,
+            progress_lemmas=PROGRESS_LEMMAS,
+            invariant="takeover",
+            witnesses=["work_died_in_a_living_process"],
+            assumptions=[
+                *self._stated("store_latency", "store_slack"),
+                "a request lands within that latency or never, so no SQLite writer freezes",
+                STEADY,
+            ],
+            conditions=[Inequality(freed, [bound], strict=False, repair="lower lease")],
+            close_call="deserted_too_long",
+            beyond_timing=remedies(self.flaws, TAKEOVER_REMEDIES),
+            vacuous=f"{self.assume.unbounded_delay()} is unbounded, so takeover has no bound"
+            if b.takeover == math.inf
+            else None,
+        )
+
+    def _stated(self, *names: str) -> list[str]:
+        skew = ["clock_skew"] if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws else []
+        return self.assume.stated(*names, "clock_drift", "store_clock_step", *skew)

@@ -1,0 +1,1 @@
+"""Loops that are ticked under a lease."""

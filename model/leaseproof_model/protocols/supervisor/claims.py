@@ -1,0 +1,254 @@
+"""The four claims about a supervisor, each on the variant of the model that it assumes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import ClassVar
+
+from leaseproof_model import (
+    ANY_TIME,
+    Claim,
+    Inequality,
+    Premises,
+    Span,
+    Term,
+    Theorem,
+    remedies,
+    seconds,
+    symbols,
+    well_formed,
+)
+from leaseproof_model.protocols.assumptions import Assumptions
+from leaseproof_model.protocols.lease import DURABLE, HOSTILE
+from leaseproof_model.protocols.supervisor.model import Bounds, Flaw, Supervisor
+
+_UNTIMED = Bounds(
+    interval=ANY_TIME,
+    tick=ANY_TIME,
+    patience=ANY_TIME,
+    expiry=ANY_TIME,
+    reserve=ANY_TIME,
+    fresh=ANY_TIME,
+    early=0,
+    pause=math.inf,
+    stop=math.inf,
+    latency=math.inf,
+    notice=math.inf,
+)
+_EXCLUSION_REMEDIES = {
+    Flaw.RELEASE_ON_TIMEOUT: "keep the lease until the tick has really ended",
+    Flaw.UNBOUNDED_TICK: "stop each tick at a timeout below the lease",
+    Flaw.RELEASE_TOCTOU: "compare and delete in one step of the store",
+    Flaw.DOUBLE_STEAL: "test and take an expired lease in one step of the store",
+    Flaw.EMPTY_FILE: "create the lease with its content in one step",
+}
+_FILES_PERIOD = "the loop has no period of its own"
+_FENCING_REMEDIES = {Flaw.TOKEN_RESET: "keep the token counter when the lease is released"}
+
+
+@dataclass(frozen=True)
+class SupervisorDesign:
+    """The settings as the supervisor's own clock counts them, and the world that they run in."""
+
+    assume: Assumptions
+    interval: int
+    lease: int
+    tick_timeout: int
+    tick_period: int
+    unattended_ticks: Fraction
+    loops: int
+    flaws: frozenset[Flaw] = frozenset()
+
+    left_out: ClassVar[str] = (
+        "Eligibility (a loop that is passed over is a tick that fails at once), draining (it only "
+        "ends ticks early), and other loops, except that they can make a beat last longer."
+    )
+
+    def bounds(self) -> Bounds:
+        assume = self.assume
+        window = self.tick_period * self.unattended_ticks
+        # A stamp that is further ahead than one period reads unattended at once.
+        ahead = min(assume.clock_skew, self.tick_period)
+        notice = assume.on_holder_clock(math.ceil(window) + ahead).latest
+        unguarded = assume.between_wall_clocks(math.ceil(window)).latest
+        beyond = assume.clock_skew - ahead
+        return Bounds(
+            interval=assume.on_holder_clock(self.interval),
+            tick=assume.on_holder_clock(self.tick_timeout),
+            patience=assume.on_holder_clock(self.lease),
+            expiry=assume.on_store_clock(self.lease),
+            reserve=assume.on_store_clock(min(self.interval, self.tick_period)),
+            fresh=Span(
+                assume.between_wall_clocks(math.floor(window)).earliest,
+                unguarded if Flaw.FUTURE_STAMP in self.flaws else notice,
+            ),
+            early=0
+            if Flaw.FUTURE_STAMP in self.flaws
+            else beyond
+            if beyond == math.inf
+            else assume.on_holder_clock(beyond).latest,
+            pause=assume.pause,
+            stop=assume.stop,
+            latency=assume.store_latency,
+            notice=notice,
+        )
+
+    def model(self, bounds: Bounds, **variant: bool) -> Callable[[int], Supervisor]:
+        return lambda owners: Supervisor(
+            owners, bounds, other_loops=self.loops > 1, flaws=self.flaws, **variant
+        )
+
+    def claims(self) -> list[Claim]:
+        return [self._exclusion(), self._fencing(), self._honesty(), self._no_false_alarm()]
+
+    def _exclusion(self) -> Claim:
+        bounds = self.bounds()
+        symbolic: Bounds = symbols("", bounds)
+        premises = self.exclusion_premises(bounds)
+        stated = self.assume.stated("pause", "stop", "clock_drift", "store_clock_step")
+        return Claim(
+            id="supervisor.no-double-tick",
+            statement="ticks of one loop never overlap; one that is still stopping counts",
+            model=self.model(bounds),
+            invariant="no_double_tick",
+            witnesses=["rival_is_refused", "tick_overruns"],
+            progress_lemmas=["reserved_loop_is_free"],
+            assumptions=[*stated, "a tick ends with its supervisor", HOSTILE, DURABLE],
+            conditions=premises.conditions,
+            beyond_timing=remedies(self.flaws, _EXCLUSION_REMEDIES),
+            theorem=Theorem(
+                model=self.model(symbolic),
+                lemmas=[
+                    "ticker_holds_the_lease",
+                    "stop_came_in_time",
+                    "only_requests_are_in_flight",
+                ],
+                premises=self.exclusion_premises(symbolic),
+                premises_here=premises,
+                expected=not self.flaws,
+            ),
+        )
+
+    def exclusion_premises(self, b: Bounds) -> Premises:
+        stopped = [
+            Term("tick_timeout on a slow clock", b.tick.latest),
+            Term("pause", b.pause),
+            Term("stop", b.stop),
+        ]
+        expiry = Term("lease - store_clock_step on a fast clock", b.expiry.earliest)
+        repair = "lower tick_timeout, raise lease, or make ticks stop sooner"
+        facts = well_formed(
+            tick=b.tick, expiry=b.expiry, reserve=b.reserve, pause=b.pause, stop=b.stop
+        )
+        return Premises([Inequality(stopped, [expiry], repair=repair)], facts)
+
+    def _fencing(self) -> Claim:
+        model = self.model(_UNTIMED, writes=True)
+        lemmas = ["counter_is_the_highest_token", "holder_has_the_last_token"]
+        return Claim(
+            id="supervisor.no-stale-write",
+            statement="tokens only grow, and a superseded tick can neither write nor stamp",
+            model=model,
+            invariant="no_stale_write",
+            witnesses=["stale_write_meets_new_holder", "stale_stamp_meets_new_holder"],
+            assumptions=["no bound on any pause, delay or clock", HOSTILE, DURABLE],
+            beyond_timing=remedies(self.flaws, _FENCING_REMEDIES),
+            theorem=Theorem(model, lemmas, expected=not self.flaws),
+        )
+
+    def _honesty(self) -> Claim:
+        b = self.bounds()
+        fresh = Term("how long a stamp can read attended", b.fresh.latest)
+        remedy = "read a stamp that is more than one period ahead as unattended"
+        assumptions = [
+            *self.assume.stated("clock_skew", "clock_drift"),
+            _FILES_PERIOD,
+            "a tick lasts until its supervisor has read the clock for its stamp",
+            HOSTILE,
+        ]
+        statement = f"a loop that nobody ticks reads unattended within {seconds(b.notice)}"
+        if self.assume.clock_skew > self.tick_period:
+            statement += (
+                "; but a stamp from more than a period ahead reads attended later, for as long"
+            )
+        return Claim(
+            id="supervisor.honest-attendance",
+            statement=statement,
+            model=self.model(b, stamps=True),
+            invariant="honest_attendance",
+            witnesses=["may_read_attended", "stamp_is_old"],
+            progress_lemmas=["reserved_loop_is_free"],
+            assumptions=assumptions,
+            conditions=[
+                Inequality(
+                    [fresh],
+                    [Term("the bound", b.notice)],
+                    strict=False,
+                    repair=remedy,
+                    otherwise=remedy,
+                )
+            ],
+        )
+
+    def _no_false_alarm(self) -> Claim:
+        b = self.bounds()
+        latency, pause = Term("store_latency", b.latency), Term("pause", b.pause)
+        tick = Term("tick_timeout", b.tick.latest)
+        gap = [tick] * (self.loops > 1) + [latency, pause, Term("interval", b.interval.latest)]
+        gap += [pause, latency, tick, latency]
+        fresh = Term("unattended_ticks * tick_period - clock_skew", b.fresh.earliest)
+        # If every beat can fail to stamp, one supervisor shows it, at a fraction of the cost.
+        starves = (
+            b.latency + b.pause >= b.tick.earliest or b.tick.latest + b.latency >= b.expiry.earliest
+        )
+        model = self.model(b, healthy=True, stamps=True)
+        unbounded = "bound it, or expect false alarms"
+        stated = ["pause", "store_latency", "clock_skew", "clock_drift", "store_clock_step"]
+        return Claim(
+            id="supervisor.no-false-alarm",
+            statement="once ticked, a loop never reads unattended",
+            model=(lambda _: model(1)) if starves else model,
+            scope="one supervisor" if starves else None,
+            invariant="no_false_alarm",
+            witnesses=["stamp_awaits_its_successor"],
+            progress_lemmas=["reserved_loop_is_free", "healthy_shifts_end_in_time"],
+            assumptions=[
+                *self.assume.stated(*stated),
+                "no supervisor crashes or stops, the store is healthy, and ticks succeed in time",
+                _FILES_PERIOD,
+                "on_beat returns within the interval",
+                "clock_skew includes a stamp's rounding to whole milliseconds",
+                "other loops can prolong a beat" if self.loops > 1 else "there is one loop",
+            ],
+            conditions=[
+                Inequality(
+                    gap,
+                    [fresh],
+                    strict=False,
+                    repair="raise tick_period or unattended_ticks, or lower interval or "
+                    "tick_timeout",
+                    otherwise=unbounded,
+                ),
+                Inequality(
+                    [latency, pause],
+                    [Term("tick_timeout on a fast clock", b.tick.earliest)],
+                    repair="raise tick_timeout",
+                    otherwise=unbounded,
+                ),
+                Inequality(
+                    [tick, latency],
+                    [Term("lease - store_clock_step on a fast clock", b.expiry.earliest)],
+                    repair="raise lease",
+                    otherwise=unbounded,
+                ),
+                Inequality(
+                    [Term("clock_skew", self.assume.clock_skew)],
+                    [Term("tick_period", self.tick_period)],
+                    strict=False,
+                    repair="raise tick_period, or bring the clocks closer",
+                    otherwise=unbounded,
+                ),
+            ],
+            close_call="stamp_is_old",
+        )

@@ -1,0 +1,1 @@
+"""A lock for one turn, and the policy that frees a stale one."""

@@ -1,0 +1,67 @@
+"""The reconciliation policy over a lock with a TTL and no renewal.
+
+A turn runs from the store's grant. Nothing tells it to stop, so whether its holder lives makes no
+difference, except that the release may never land.
+"""
+
+from leaseproof_model import Due, action, deadline, invariant, lemma, require
+from leaseproof_model.protocols.lease import GONE, Contender, Stragglers, owner_names
+from leaseproof_model.protocols.turn_lock.model import Options, Policy, Stage, TurnPolicy
+
+
+class Locker(Contender):
+    running: bool = False
+
+
+class PlainTurnLock(TurnPolicy):
+    timings = ("expiry", "policy")
+
+    def __init__(self, owners: int, reconcilers: int, policy: Policy, options: Options) -> None:
+        super().__init__(policy.ttl, orphans=False)
+        self.owners = Locker.named(owner_names(owners))
+        self.set_policy(reconcilers, policy, options)
+
+    def workers(self) -> list[str]:
+        return [repr(o) for o in self.owners if o.running]
+
+    @action
+    def lock(self, o: Locker) -> str:
+        require(not o.running and self.holder is None)
+        self._grant(o)
+        o.running = True
+        return f"locks the scope with token {self.token}, and starts a turn"
+
+    @action
+    def finish(self, o: Locker) -> str:
+        require(o.running)
+        o.running, self.stragglers = False, Stragglers.FROM_ANY_HOLD
+        if self.holder is o:
+            self.holder = GONE
+            self._end_turn()
+        return "ends its turn, or dies"
+
+    def expire(self) -> str:
+        super().expire()
+        return "the lock reaches its TTL"
+
+    @deadline("finish")
+    def turn_ends(self, o: Locker) -> Due:
+        return (self.lock_age, self.policy.longest_turn) if self.holder is o else None
+
+    @invariant
+    def no_two_turns(self, a: Locker, b: Locker) -> bool:
+        return not (a.running and b.running)
+
+    @lemma
+    def turn_holds_the_lock(self, o: Locker) -> bool:
+        return not o.running or self.holder is o
+
+    @lemma
+    def holder_is_running(self, o: Locker) -> bool:
+        if self.holder == GONE:
+            return self.stage is Stage.OVER
+        return self.holder is not o or (o.running and self.stage is not Stage.OVER)
+
+    @lemma
+    def lock_is_never_renewed(self) -> bool:
+        return self.holder is None or self.lease_age == self.lock_age

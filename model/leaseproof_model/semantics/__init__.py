@@ -1,0 +1,1 @@
+"""What a model means: traced to rules, or run as plain Python."""

@@ -1,0 +1,116 @@
+"""`leaseproof check`: a verdict on each property at the file's timings."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from leaseproof_proofs.cli.output import Entry, Output, write_file
+from leaseproof_proofs.reports.blame import settings_named_in
+from leaseproof_proofs.reports.findings import (
+    STATUSES,
+    finding_json,
+    finding_text,
+    headline,
+    tally,
+)
+from leaseproof_proofs.reports.notes import figures_json, notes_json, notes_text
+from leaseproof_proofs.sources.designs import designs
+from leaseproof_proofs.sources.timing_file import Source, every_source
+from leaseproof_proofs.tuning.settings import (
+    as_tables,
+    as_written,
+    guessed_sections,
+    sections_behind,
+)
+from leaseproof_proofs.verify.checker import Checker, checker_for
+from leaseproof_proofs.verify.judging import Finding, never_fired, overall
+lazy from leaseproof_proofs.saved_traces import saved
+lazy from leaseproof_proofs.tuning.repair import smallest_repair
+
+
+@dataclass(frozen=True)
+class Checked:
+    source: Source
+    findings: list[Finding]
+    repair: dict[str, object] | None
+
+    @property
+    def verdict(self) -> str:
+        return overall(finding.verdict for finding in self.findings)
+
+    def repair_text(self) -> list[str]:
+        if not self.repair:
+            return []
+        lines = as_tables(self.repair, self.source.table_for)
+        proviso = " if the guessed settings are right" * bool(guessed_sections(self.source.file))
+        return [
+            f"the smallest repair, itself checked safe{proviso}:",
+            *(f"    {x}" for x in lines if x),
+        ]
+
+    def text(self) -> list[str]:
+        lines = [line for each in self.findings for line in [*finding_text(each), ""]]
+        lines += notes_text(self.source.file)
+        if idle := never_fired(self.findings):
+            lines.append(f"actions that never fire at these timings: {', '.join(idle)}")
+        return [*lines, *self.repair_text(), f"{self.source.label}: {tally(self.findings)}"]
+
+    def entries(self) -> Iterator[Entry]:
+        source = self.source
+        for finding in self.findings:
+            status = STATUSES.get(finding.verdict, "passed")
+            detail = finding_text(finding) + self.repair_text() * (status == "failed")
+            named = settings_named_in(finding, source.file)
+            own = tuple(sections_behind(source.file, finding.section))
+            repaired = [setting for setting in self.repair or () if setting.startswith(own)]
+            suspects = [*repaired, *named, finding.section]
+            line = source.line_of(suspects)
+            yield Entry(
+                source.label, finding.claim.id, status, headline(finding), detail, source.path, line
+            )
+
+
+def check(source: Source, checker: Checker) -> Checked:
+    findings, repair = checker.verify(designs(source.file).values()), None
+    if any(finding.verdict == "violated" for finding in findings):
+        checker.announce("looking for a repair")
+        repair = smallest_repair(source.file, findings, checker)
+    return Checked(source, findings, repair)
+
+
+def beside_verdicts(sources: list[Source]) -> dict[str, object]:
+    return {
+        "figures": [x for each in sources for x in figures_json(each.file, each.profile)],
+        "notes": [x for each in sources for x in notes_json(each.file, each.profile)],
+    }
+
+
+def run(options: Namespace) -> Output:
+    sources = every_source(options.file, options.profile)
+    with checker_for(options) as checker:
+        results = [check(source, checker) for source in sources]
+    pairs = [(each.source, finding) for each in results for finding in each.findings]
+    verdict = overall(finding.verdict for _, finding in pairs)
+    text = [line for each in results for line in [*each.text(), ""]][:-1]
+    if len(results) > 1:
+        names = [repr(each.source.profile) for each in results if each.verdict == verdict]
+        share = f"{len(names)} of {len(results)} profiles"
+        text += ["", f"{sources[0].path}: {verdict} in {share} ({', '.join(names)})"]
+    violations = [pair for pair in pairs if pair[1].verdict == "violated"]
+    if options.save_trace and violations:
+        content = saved(violations).model_dump_json(indent=2) + "\n"
+        write_file(options.save_trace, content, replaces='"counterexamples"')
+    repairs = [
+        {"profile": each.source.profile, "setting": setting, "value": as_written(setting, value)}
+        for each in results
+        for setting, value in (each.repair or {}).items()
+    ]
+    return Output.of_verdict(
+        verdict,
+        text,
+        file=str(sources[0].path),
+        properties=[finding_json(finding, source.profile) for source, finding in pairs],
+        never_fired=never_fired([finding for _, finding in pairs]),
+        repair=repairs,
+        **beside_verdicts(sources),
+    )._replace(entries=lambda: [entry for each in results for entry in each.entries()])

@@ -1,0 +1,46 @@
+"""`leaseproof import`: another system's configuration as a timing file."""
+
+import contextlib
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from leaseproof_proofs.cli.output import BadInputError, Output, printable
+from leaseproof_proofs.sources.importing.documents import read
+from leaseproof_proofs.sources.importing.found import UnimportableError
+from leaseproof_proofs.sources.importing.importers import imported
+
+
+def run(options: Namespace) -> Output:
+    files: list[str] = options.files
+    source = ", ".join("standard input" if file == "-" else Path(file).name for file in files)
+    inputs = []
+    for file in files:
+        with _blaming(file):
+            inputs.append(read(file))
+    with _blaming(", ".join(files)):
+        lines, result = imported(source, inputs)
+    # Standard output is usually a file that nobody is watching.
+    for each in [*(f"skipped {each}" for each in result.skipped), *result.warnings]:
+        print(f"leaseproof import: {printable(each)}", file=sys.stderr)
+    programs = [
+        {
+            "name": each.name,
+            "section": each.section,
+            "settings": [setting._asdict() for setting in each.settings],
+            "notes": list(each.notes),
+        }
+        for each in result.found
+    ]
+    toml = "".join(f"{line}\n" for line in lines)
+    asides = {"skipped": list(result.skipped), "warnings": list(result.warnings)}
+    return Output(lines, {"toml": toml, "programs": programs, **asides})
+
+
+@contextlib.contextmanager
+def _blaming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except UnimportableError as error:
+        raise BadInputError(f"{printable(file)}: {printable(str(error))}") from None

@@ -1,0 +1,20 @@
+"""`leaseproof prepare`: sets up a store, and can declare it new."""
+
+from argparse import Namespace
+
+from leaseproof.stores.remote.store import RemoteStore
+from leaseproof_model.claims import seconds
+from leaseproof_proofs.cli.output import Output
+from leaseproof_proofs.cli.shared_store import open_shared
+
+
+def run(options: Namespace) -> Output:
+    with open_shared(options.store, create=True, lazy=True) as store:
+        if not isinstance(store, RemoteStore):
+            return Output(["ready"], {"max_lease_ms": None, "wait_ms": 0})
+        store.prepare(is_new=options.new)
+        longest_ms, wait_ms = store.limits()
+    text = f"ready for leases of up to {seconds(longest_ms)}"
+    if wait_ms:
+        text += f"; grants begin in {seconds(wait_ms)}, or at once with --new if it was never used"
+    return Output([text], {"max_lease_ms": longest_ms, "wait_ms": wait_ms})

@@ -1,0 +1,41 @@
+"""`leaseproof replay`: runs saved counterexamples on the real runtime, and makes tests of them."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from leaseproof.timing.file.reader import locate
+from leaseproof_proofs.cli.output import BadInputError, Output, write_file
+from leaseproof_proofs.conformance.replay import departure
+from leaseproof_proofs.reports.rendering import render
+from leaseproof_proofs.reports.timeline import timeline
+from leaseproof_proofs.saved_traces import Counterexample, load
+
+
+def run(options: Namespace) -> Output:
+    text, properties, shown = [], [], []
+    for saved in load(Path(options.trace)).counterexamples:
+        design, claim, trace = saved.rebuilt()
+        why = departure(design, claim, saved.owners, trace)
+        outcome = "the real runtime and SQLite store, on virtual time, show this violation"
+        if why:
+            outcome = f"the real runtime does not show it: {' '.join(why.splitlines()[-1].split())}"
+        else:
+            shown.append(saved)
+        text += [f"{claim.id}: {'not ' * bool(why)}replayed", *timeline(trace), f"  {outcome}", ""]
+        properties.append({"id": claim.id, "profile": saved.profile, "replayed": not why})
+    if options.pytest and shown:
+        _write_test(Path(options.pytest), locate(options.file), shown)
+        text.append(f"wrote {options.pytest}, which fails until the timing file is repaired")
+    # One run that goes well says nothing about the others, so it is never "safe".
+    verdict = "violated" if shown else "unknown"
+    text.append(f"{verdict}: {len(shown)} of {len(properties)} counterexamples replayed")
+    return Output.of_verdict(verdict, text, properties=properties)
+
+
+def _write_test(path: Path, timing_file: Path, shown: list[Counterexample]) -> None:
+    if not timing_file.is_file():
+        raise BadInputError(f"the test would check {timing_file}, which is not there; give --file")
+    relative = Path(os.path.relpath(timing_file.resolve(), path.resolve().parent)).as_posix()
+    cases = [saved.model_dump() for saved in shown]
+    write_file(path, render("regression_test.py.in", timing_file=relative, counterexamples=cases))

@@ -1,0 +1,38 @@
+"""The store that a command's `--store` names."""
+
+import contextlib
+from collections.abc import Iterator
+
+import leaseproof
+from leaseproof.stores.memory import MemoryStore
+from leaseproof.stores.requests import Read, valid_name
+from leaseproof_proofs.cli.output import BadInputError
+
+
+def open_shared(
+    url: str, lease: str | None = None, *, create: bool = False, lazy: bool = False
+) -> leaseproof.LeaseStore:
+    try:
+        if lease is not None:
+            valid_name(lease)
+        store = leaseproof.connect(url, create=create, lazy=lazy)
+    except ValueError as error:
+        raise BadInputError(str(error)) from None
+    if isinstance(store, MemoryStore):
+        raise BadInputError("memory:// is shared with no other process, so it would exclude nobody")
+    return store
+
+
+@contextlib.contextmanager
+def open_if_given(
+    url: str | None, timeout_ms: float, *, create: bool = False
+) -> Iterator[leaseproof.LeaseStore | None]:
+    if url == "":
+        raise BadInputError("give --store a URL, or set LEASEPROOF_STORE")
+    if url is None:
+        yield None
+        return
+    with open_shared(url, create=create, lazy=True) as store:
+        # A store that cannot be used is an error now, and a slow one gets the caller's timeout.
+        store.host.drive(lambda: store.submit(Read("loop:", timeout_ms=timeout_ms)))
+        yield store

@@ -1,0 +1,78 @@
+"""`leaseproof supervise`: ticks the registered loops until it is told to stop."""
+
+import json
+import logging
+import signal
+import sys
+from argparse import Namespace
+from dataclasses import asdict
+
+from leaseproof import (
+    SupervisorBeatSummary,
+    load_supervisor_timing,
+    run_loop_supervisor,
+)
+from leaseproof.supervisor.root import open_store
+from leaseproof.timing.supervisor import SupervisorTimingInput, resolve_supervisor_timing
+from leaseproof_proofs.cli.loops import require_root
+from leaseproof_proofs.cli.output import Output, printable
+from leaseproof_proofs.cli.shared_store import open_if_given
+from leaseproof_proofs.sources.designs import optional_file
+
+
+class _Drain:
+    """A flag, since a signal handler must take no lock."""
+
+    asked = False
+
+    def is_set(self) -> bool:
+        return self.asked
+
+    def on_signal(self, number: int, _: object) -> None:
+        self.asked = True
+        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+
+
+def run(options: Namespace) -> Output:
+    file, timing = optional_file(options.file, options.profile), SupervisorTimingInput()
+    if file and (file.supervisor or options.file):
+        timing = load_supervisor_timing(options.file, profile=options.profile)
+    # An unsafe timing is refused before anything is touched.
+    timeout_ms = resolve_supervisor_timing(timing).tick_timeout_ms
+    require_root(options.root)
+    if options.store is None:
+        open_store(options.root).close()  # a bad root is an error now, not in each beat
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    drain = _Drain()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, drain.on_signal)
+
+    def report(summary: SupervisorBeatSummary) -> None:
+        lines = _beat_text(summary)
+        if options.format == "json":
+            errors = [each._asdict() for each in summary.errored]
+            lines = [json.dumps(asdict(summary) | {"errored": errors})]
+        print(*lines, sep="\n", flush=True)
+
+    with open_if_given(options.store, timeout_ms, create=True) as store:
+        beats = run_loop_supervisor(
+            options.root,
+            **timing,
+            store=store,
+            signal=drain,
+            max=options.max,
+            holder=options.holder,
+            on_beat=report,
+        )
+    print(f"stopped after {beats} beat{'s' * (beats != 1)}", file=sys.stderr)
+    return Output([], None)
+
+
+def _beat_text(summary: SupervisorBeatSummary) -> list[str]:
+    if summary.frozen:
+        return ["beat: frozen by H2A_LOOP_AUTOTICK_OFF"]
+    counts = (
+        f"beat: {len(summary.ticked)} ticked, {len(summary.skipped_locked)} left to another "
+        f"supervisor, {len(summary.errored)} failed"
+    )
+    return [counts, *(f"  {printable(id)}: {printable(error)}" for id, error in summary.errored)]

@@ -1,0 +1,1 @@
+"""From a timing file, a Python model or a manifest to what is judged."""

@@ -1,0 +1,103 @@
+"""From the runtime's reading of a timing file to the model's, and back."""
+
+from importlib import resources
+from pathlib import Path
+
+from leaseproof import ResolvedHeartbeatTiming, TurnLockTiming, resolve_heartbeat_timing
+from leaseproof.timing.file.problems import NoTimingFileError
+from leaseproof.timing.file.reader import locate, read_timing_file
+from leaseproof.timing.file.schema import SECTIONS, TimingFile
+from leaseproof.timing.supervisor import SupervisorTimingInput
+from leaseproof_model import Claim
+from leaseproof_model import Design as Design
+from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
+from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
+from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
+from leaseproof_proofs.sources.sections import protocol_of
+from leaseproof_proofs.sources.sections.heartbeat import PROTOCOL as HEARTBEAT
+from leaseproof_proofs.sources.sections.protocol import Figure, SectionDesign
+
+
+def packaged(name: str) -> Path:
+    return Path(str(resources.files("leaseproof_proofs").joinpath(name)))
+
+
+def example_file() -> TimingFile:
+    """A safe file with every section, for what does not depend on the numbers."""
+    return read_timing_file(packaged("example.toml"))
+
+
+def optional_file(given: str | None, profile: str | None = None) -> TimingFile | None:
+    """None if no file is given and the current folder has none."""
+    try:
+        return read_timing_file(locate(given), profile)
+    except NoTimingFileError:
+        if given is None and profile is None:
+            return None
+        raise
+
+
+def designs(file: TimingFile) -> dict[str, SectionDesign]:
+    """By section."""
+    return {section: design_of(file, section) for section in file.protocols()}
+
+
+def design_of(file: TimingFile, section: str) -> SectionDesign:
+    return protocol_of(section).design(file)
+
+
+def claim_of(file: TimingFile, claim_id: str) -> Claim:
+    claims = design_of(file, claim_id.partition(".")[0]).claims()
+    return next(claim for claim in claims if claim.id == claim_id)
+
+
+def every_claim(file: TimingFile) -> list[Claim]:
+    """Those that `check` judges, and then those that only `prove` does."""
+    checked = [claim for design in designs(file).values() for claim in design.claims()]
+    return checked + [
+        c for name in file.protocols() for c in protocol_of(name).further_theorems(file)
+    ]
+
+
+def figures(file: TimingFile) -> list[Figure]:
+    return [each for section in file.protocols() for each in protocol_of(section).figures(file)]
+
+
+def has_runtime(design: Design, claim: Claim) -> bool:
+    section = claim.id.partition(".")[0]
+    is_section = section in SECTIONS and hasattr(design, "assume")
+    return is_section and protocol_of(section).has_runtime
+
+
+def heartbeat_design(file: TimingFile) -> HeartbeatDesign:
+    return HEARTBEAT.design(file)
+
+
+def runtime_timing(design: HeartbeatDesign) -> ResolvedHeartbeatTiming:
+    return resolve_heartbeat_timing(
+        design.lease,
+        design.interval,
+        design.margin,
+        retry_interval_ms=design.retry_interval,
+        attempt_timeout_ms=design.attempt_timeout,
+        pace="sent" if design.pace == "sent" else "settled",
+    )
+
+
+def runtime_supervisor_timing(design: SupervisorDesign) -> SupervisorTimingInput:
+    return {
+        "interval_ms": design.interval,
+        "lease_ms": design.lease,
+        "tick_timeout_ms": design.tick_timeout,
+        "tick_period_ms": design.tick_period,
+        "unattended_ticks": float(design.unattended_ticks),
+    }
+
+
+def runtime_turn_lock_timing(design: TurnLockDesign) -> TurnLockTiming:
+    return TurnLockTiming(
+        guard=runtime_timing(design.guard) if design.guard else None,
+        ttl_ms=design.ttl,
+        grace_ms=design.grace,
+        terminal_grace_ms=design.terminal_grace,
+    )

@@ -1,0 +1,234 @@
+"""Accepts a user's model only if the traced rules are known to say what its Python says.
+
+Every path runs once under a `Watcher`, which lets through only what the tracer reads rightly. Code
+with no effect is refused. Then the rules are compared with plain Python, on real values.
+"""
+
+import dataclasses
+import enum
+import inspect
+import random
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args
+
+from leaseproof.timing.file.quantities import LONGEST_MS
+from leaseproof_model import Model, ModelError
+from leaseproof_model.language import EmptyFamily, Role
+from leaseproof_model.semantics import tracing
+from leaseproof_model.semantics.layout import Call, Layout, methods
+from leaseproof_model.semantics.tracing import Guard
+from leaseproof_proofs.search.constraints import Updates, moves
+from leaseproof_proofs.sources.models.design import OwnModel
+from leaseproof_proofs.sources.models.effects import require_all_code_used, require_marks_collected
+from leaseproof_proofs.sources.models.replay import Paths, replay, sought_answer
+from leaseproof_proofs.sources.models.surroundings import Surroundings
+from leaseproof_proofs.sources.models.symbolic import Symbolic, is_true, quotients, symbolic
+from leaseproof_proofs.sources.models.watching import Watcher
+
+_OTHER_SETTINGS, _TRIES = 2, 40
+_OTHER_COUNT = 3
+
+
+def vet(subject: OwnModel | Symbolic | Model) -> None:
+    """Raises `ModelError` or `MistakeError`, unless every reading of `subject` can be trusted.
+
+    A model's file is read at its settings, and at the others that its theorem covers. A model with
+    symbols is read at several of their values. A lone instance is read as it is.
+    """
+    match subject:
+        case OwnModel():
+            _vet_file(subject)
+        case Symbolic():
+            _vet_symbolic(subject.kind, subject.values, subject.free)
+        case Model():
+            layout, watcher, traced = _read(subject)
+            watcher.require_no_idle_call()
+            replay(layout, traced, subject, {})
+
+
+def _vet_file(own: OwnModel) -> None:
+    layout, watcher, traced = _read(own.build(), searched=True)
+    with watcher.watching(steps=False):
+        Layout(own.build())
+    watcher.require_no_idle_call()
+    require_all_code_used(watcher.sources, layout, watcher.ran)
+    _require_both_outcomes(layout, traced)
+    replay(layout, traced, own.build(), {})
+    if own.free:
+        _vet_symbolic(own.kind, own.values, own.free)
+    if count := own.counted:
+        size = max(own.fewest_members, _OTHER_COUNT)
+        _vet_symbolic(
+            own.kind, {**own.values, count: size + (size == own.values[count])}, own.free, 1
+        )
+
+
+def _vet_symbolic(
+    kind: type[Model], values: Mapping[str, Any], free: list[str], others: int = _OTHER_SETTINGS
+) -> None:
+    built = symbolic(kind, values, free)
+    layout, watcher, traced = _read(built.model)
+    with watcher.watching(steps=False):
+        symbolic(kind, values, free)
+    for point in _points(built, others):
+        settings = {**values, **dict(zip(free, point.values(), strict=True))}
+        replay(layout, traced, kind(**settings), point)
+
+
+def _points(built: Symbolic, others: int) -> Iterator[dict[str, int]]:
+    """The durations that are set, and then others at which `__init__` goes the same way."""
+    here, pick = {name: ms for name, (ms, _) in built.here.items()}, random.Random(0)
+    yield here
+    for attempt in range(_TRIES if here else 0):
+        scale = (1000, 2)[attempt % 2]
+        point = {
+            name: min(pick.randint(1, scale * ms + 1), LONGEST_MS) for name, ms in here.items()
+        }
+        if others and all(is_true(x, {k: (v, v) for k, v in point.items()}) for x in built.path):
+            others -= 1
+            yield point
+
+
+def _read(model: Model, *, searched: bool = False) -> tuple[Layout, Watcher, dict[Call, Paths]]:
+    layout = Layout(model)
+    surroundings = Surroundings(model)
+    watcher = Watcher(surroundings, layout)
+    require_marks_collected(watcher.sources, layout, surroundings.functions)
+    if searched:
+        _require_families(layout, surroundings)
+        _require_claims(layout)
+    _require_members(layout)
+
+    def traced(call: Call) -> Paths:
+        def require_no_change() -> None:
+            if name := surroundings.changed():
+                raise ModelError(f"{call.name} changes {name}, but only fields can hold state")
+
+        def run() -> object:
+            changes = watcher.changes
+            try:
+                return call.run()
+            finally:
+                if watcher.changes != changes:  # the next path might undo it
+                    require_no_change()
+
+        try:
+            paths = _paths(layout, dataclasses.replace(call, run=run))
+            require_no_change()
+            _require_no_divided_field(layout, call, paths)
+            if searched and call.marking.role not in ("lemma", "deadline", "condition"):
+                _require_searchable(layout, call, paths)
+        except ModelError as error:
+            error.owner, error.name = type(model), call.name
+            raise
+        return paths
+
+    with watcher.watching(steps=True):
+        calls = (call for role in get_args(Role) for call in layout.calls(role))
+        return layout, watcher, {call: traced(call) for call in calls}
+
+
+def _paths(layout: Layout, call: Call) -> Paths:
+    if call.marking.role == "action":
+        return [(rule.guard, rule.updates) for rule in tracing.rules(layout, call)]
+    if call.marking.role == "deadline":
+        return [(x.guard, (x.slot, x.bound)) for x in tracing.limits(layout, call)]
+    return [(guard, {}) for guard in tracing.cases(layout, call, sought_answer(call))]
+
+
+def _require_no_divided_field(layout: Layout, call: Call, paths: Paths) -> None:
+    """A quotient is taken for a timing, which never changes."""
+    sums = [atom.difference for guard, _ in paths for atom in guard.atoms]
+    sums += [due[1] for _, due in paths if call.marking.role == "deadline"]
+    for quotient in (each for value in sums for each in quotients(value)):
+        for name in layout.slot_numbers.keys() & dict(quotient.dividend.terms).keys():
+            raise ModelError(f"{call.name} divides {name}; multiply the other side")
+
+
+def _require_searchable(layout: Layout, call: Call, paths: Paths) -> None:
+    def check(guard: Guard, updates: Updates) -> None:
+        list(moves(layout, guard, updates))
+
+    try:
+        for guard, updates in paths:
+            check(guard, updates)
+    except ModelError:
+        previous = tracing.ON_USE.set(check)
+        try:
+            _paths(layout, call)  # again, to fail at the very line
+        finally:
+            tracing.ON_USE.reset(previous)
+        raise
+
+
+def _require_claims(layout: Layout) -> None:
+    kind = type(layout.model)
+    marked = {name: marking for name, marking, _ in methods(kind)}
+    roles = {marking.role for marking in marked.values()}
+    for role in ("invariant", "action"):
+        if role not in roles:
+            raise ModelError(f"{kind.__name__} has no @{role}, so there is nothing to check", kind)
+    for name, marking in marked.items():
+        if marking.role in ("invariant", "witness"):
+            layout.named(name)
+        if marking.role == "deadline" and not marking.met_by:
+            raise ModelError(f"{name} must name the actions that meet it", kind, name)
+        for other in marking.met_by:
+            if other not in marked or marked[other].role != "action":
+                raise ModelError(f"{name} is met by {other!r}, which is not an @action", kind, name)
+
+
+def _require_both_outcomes(layout: Layout, traced: Mapping[Call, Paths]) -> None:
+    """An action that no state allows, or an invariant that none breaks, says nothing."""
+    kind = type(layout.model)
+    problems = {"action": "can happen in no state", "invariant": "is true of any values at all"}
+    with_paths = {call.name for call, paths in traced.items() if paths}
+    for name, role in {call.name: call.marking.role for call in traced}.items():
+        if role in problems and name not in with_paths and _reads_only_fields(layout, name):
+            problem = (
+                f"{name} {problems[role]}, so it has no effect; look at its `and`, `or`, `not`"
+            )
+            raise ModelError(problem, kind, name)
+
+
+def _reads_only_fields(layout: Layout, name: str) -> bool:
+    """Otherwise a setting or a constant may have switched the method off."""
+    method = inspect.unwrap(getattr(type(layout.model), name))
+    fields = {slot.name.rpartition(".")[2] for slot in layout.slots}
+    states = {x.name for slot in layout.slots for x in slot.domain if isinstance(x, enum.Enum)}
+    names = set(method.__code__.co_names)
+    classes = {each for each in names if isinstance(method.__globals__.get(each), type)}
+    is_closed = not method.__closure__ and names <= fields | states | classes | {"require"}
+    return is_closed and not names.isdisjoint(fields)
+
+
+def _require_families(layout: Layout, surroundings: Surroundings) -> None:
+    members = set(map(id, layout.members))
+    for name, member in surroundings.members:
+        if id(member) not in members:
+            problem = (
+                f"{name} must be a tuple of members, as Record.named([...]) gives, and __init__ "
+                "must store it in an attribute of the model"
+            )
+            raise ModelError(problem, type(layout.model), "__init__")
+
+
+def _require_members(layout: Layout) -> None:
+    """A method with too few members to run on is silently absent, unless a family is left empty."""
+    model, kind = layout.model, type(layout.model)
+    left_empty = [each.kind for each in vars(model).values() if isinstance(each, EmptyFamily)]
+    bound = {call.name for role in get_args(Role) for call in layout.calls(role)}
+    for name, marking, wanted in methods(kind):
+        if name in bound or (marking.when and not marking.when(model)):
+            continue
+        missing = [x for x in wanted if not any(isinstance(each, x) for each in layout.members)]
+        for each in missing:
+            if not any(issubclass(empty, each) for empty in left_empty):
+                repair = f"in __init__, set an attribute to {each.__name__}.named([...])"
+                raise ModelError(f"{name} needs a {each.__name__}; {repair}", kind, name)
+        if not missing and marking.role in ("action", "deadline"):
+            problem = (
+                f"{name} would never run: it takes {len(wanted)} distinct members, and there are "
+                "too few; add members, or take fewer parameters"
+            )
+            raise ModelError(problem, kind, name)

@@ -1,0 +1,1 @@
+"""From claims to findings, by search and by proof."""

@@ -1,0 +1,37 @@
+import functools
+import tomllib
+
+from leaseproof.timing.file.schema import OTHER_SYSTEMS, TimingFile
+from leaseproof_proofs.sources.designs import every_claim, packaged
+from leaseproof_proofs.verify.judging import theorem_key
+
+# Settings under which a claim rests on another theorem.
+VARIANTS = {
+    "no guard": {"turn_lock": {"guard": "none", "terminal_grace": "4m", "grace": "25m"}},
+    "sure probes": {
+        "assume": {"probes_can_fail": False, "turn_outlives_holder": True},
+        "turn_lock": {"guard": "none", "terminal_grace": "4m"},
+    },
+    "watchdog": {"patroni": {"watchdog": "required", "safety_margin": "half-ttl"}},
+}
+
+
+@functools.cache
+def claims():
+    """Of every registered protocol."""
+    example = tomllib.loads(packaged("example.toml").read_text())
+    example |= {section: {} for section in OTHER_SYSTEMS}
+    found = {claim.id: claim for claim in every_claim(TimingFile.model_validate(example))}
+    known = {theorem_key(claim) for claim in found.values() if claim.theorem}
+    for name, changes in VARIANTS.items():
+        document = {section: keys | changes.get(section, {}) for section, keys in example.items()}
+        for claim in every_claim(TimingFile.model_validate(document)):
+            if claim.theorem and theorem_key(claim) not in known:
+                known.add(theorem_key(claim))
+                found[f"{claim.id}, {name}"] = claim
+    return found
+
+
+def pytest_generate_tests(metafunc):
+    if "claim" in metafunc.fixturenames:
+        metafunc.parametrize("claim", claims().values(), ids=claims())
