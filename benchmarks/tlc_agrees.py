@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leaseproof.timing.file.schema import OTHER_SYSTEMS, TimingFile
+from leaseproof.timing.file.validation import validated
 from leaseproof_model import Claim, Model
 from leaseproof_model.protocols.data_loss.claims import DataLossDesign
 from leaseproof_model.protocols.data_loss.model import Lapse
@@ -42,7 +43,7 @@ def small_file(*changes: Mapping[str, Mapping[str, Any]]) -> TimingFile:
     document = dict(SMALL["base"])
     for change in changes:
         document |= {name: document.get(name, {}) | dict(keys) for name, keys in change.items()}
-    return TimingFile.model_validate(document)
+    return validated(document)
 
 
 def case(claim: Claim, variant: str = "", *, is_flawed: bool = False) -> Case:
@@ -83,7 +84,7 @@ def other_systems() -> Iterator[Case]:
         if section not in SMALL:
             raise SystemExit(f"tlc_agrees.toml has no small timings for [{section}]")
         for name, document in SMALL[section].items():
-            claims = every_claim(TimingFile.model_validate(document))
+            claims = every_claim(validated(document))
             yield from (case(claim, name) for claim in claims)
 
 

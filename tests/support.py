@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jsonschema
 
-from leaseproof.timing.file.schema import TimingFile
+from leaseproof.timing.file.validation import validated
 from leaseproof_proofs.cli.main import main
 from leaseproof_proofs.sources.designs import designs
 
@@ -33,7 +33,7 @@ EVERYTHING = tomllib.loads((ROOT / "examples/safe.toml").read_text())
 def file_of(**changes):
     """examples/safe.toml, with some keys changed."""
     names = EVERYTHING | changes
-    return TimingFile.model_validate({n: EVERYTHING.get(n, {}) | changes.get(n, {}) for n in names})
+    return validated({n: EVERYTHING.get(n, {}) | changes.get(n, {}) for n in names})
 
 
 def design_of(section, **changes):

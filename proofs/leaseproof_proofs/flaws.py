@@ -4,7 +4,7 @@ import tomllib
 from dataclasses import dataclass, field
 from typing import Any
 
-from leaseproof.timing.file.schema import TimingFile
+from leaseproof.timing.file.validation import validated
 from leaseproof_model import Claim
 from leaseproof_proofs.sources.designs import Design, designs, packaged
 
@@ -30,7 +30,7 @@ class KnownFlaw:
         document = tomllib.loads(packaged("example.toml").read_text("utf-8"))
         for section, keys in self.changes(switched_on=switched_on).items():
             document[section] |= keys
-        design = designs(TimingFile.model_validate(document))[self.section]
+        design = designs(validated(document))[self.section]
         return design, next(claim for claim in design.claims() if claim.id == self.breaks)
 
 

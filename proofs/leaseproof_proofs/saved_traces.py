@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+import msgspec
 
-from leaseproof.timing.file.explanations import inconsistencies
-from leaseproof.timing.file.schema import TimingFile
+from leaseproof.timing.file.problems import TimingFileError
+from leaseproof.timing.file.validation import inconsistencies, validated
 from leaseproof_model import Claim
 from leaseproof_model.semantics.concrete import Concrete, State
 from leaseproof_proofs.cli.output import BadInputError
@@ -22,32 +22,33 @@ from leaseproof_proofs.verify.judging import Finding
 FORMAT_VERSION = 1
 _LARGEST_FILE = 16 * 1024 * 1024
 _MOST_READINGS = 64
-_Time = Field(pattern=r"^\d{1,18}(/[1-9]\d{0,8})?$")
+_Time = Annotated[str, msgspec.Meta(pattern=r"^\d{1,18}(/[1-9]\d{0,8})?$")]
 
 
-class SavedStep(BaseModel):
-    at_ms: str = _Time
+class SavedStep(msgspec.Struct):
+    at_ms: _Time
     """Exact: a whole number, or a fraction."""
     action: str
     members: list[str]
     outcome: str
 
 
-class Counterexample(BaseModel):
+class Counterexample(msgspec.Struct):
     property: str
     profile: str | None
-    owners: int = Field(ge=1, le=12)
+    owners: Annotated[int, msgspec.Meta(ge=1, le=12)]
     timing: dict[str, dict[str, Any]]
     steps: list[SavedStep]
-    violated_at_ms: str = _Time
+    violated_at_ms: _Time
 
     def rebuilt(self) -> tuple[Design, Claim, Trace]:
         """On today's model, which must still allow every step."""
         try:
-            file = TimingFile.model_validate(self.timing)
-        except ValidationError as error:
-            raise BadInputError(f"the trace's timing is not valid: {_first(error)}") from None
-        for problem in inconsistencies(file):
+            file = validated(self.timing)
+            problems = list(inconsistencies(file))
+        except TimingFileError as error:
+            problems = list(error.problems)
+        for problem in problems:
             raise BadInputError(
                 f"the trace's timing is not valid: {problem.key}: {problem.problem}"
             )
@@ -82,9 +83,9 @@ class Counterexample(BaseModel):
         raise BadInputError(f"the trace does not break {claim.id} in the model")
 
 
-class SavedTraces(BaseModel):
+class SavedTraces(msgspec.Struct):
     format: Literal[1]
-    counterexamples: list[Counterexample] = Field(max_length=2000)
+    counterexamples: Annotated[list[Counterexample], msgspec.Meta(max_length=2000)]
 
 
 def saved(violations: Sequence[tuple[Source, Finding]]) -> SavedTraces:
@@ -123,19 +124,13 @@ def load(path: Path) -> SavedTraces:
         document = json.loads(content)
         if isinstance(document, dict) and document.get("format") not in (None, FORMAT_VERSION):
             raise ValueError(f"it has format {document['format']!r:.20}; upgrade leaseproof")
-        return SavedTraces.model_validate(document)
+        return msgspec.convert(document, SavedTraces)
     except OSError as error:
         raise BadInputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
-        why = _first(error) if isinstance(error, ValidationError) else str(error)
         raise BadInputError(
-            f"{path} is not a trace from `leaseproof check --save-trace`: {why}"
+            f"{path} is not a trace from `leaseproof check --save-trace`: {error!s:.200}"
         ) from None
-
-
-def _first(error: ValidationError) -> str:
-    detail = error.errors()[0]
-    return f"{'.'.join(map(str, detail['loc']))!r:.100}: {detail['msg']}"
 
 
 def _instant(text: str) -> Instant:

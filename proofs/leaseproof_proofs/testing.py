@@ -4,6 +4,8 @@ import contextlib
 import os
 from collections.abc import Collection, Mapping, Sequence
 
+import msgspec
+
 from leaseproof import LeaseStore
 from leaseproof_proofs.conformance.replay import departure
 from leaseproof_proofs.conformance.run import Effort
@@ -46,7 +48,7 @@ def assert_safe(
 def assert_replays(counterexample: Mapping[str, object]) -> None:
     """Fails unless the real runtime, at the timings saved with it, shows the violation."""
     __tracebackhide__ = True
-    saved = Counterexample.model_validate(counterexample)
+    saved = msgspec.convert(counterexample, Counterexample)
     design, claim, trace = saved.rebuilt()
     if why := departure(design, claim, saved.owners, trace):
         raise AssertionError(f"the runtime does not show {claim.id} failing:\n{why}")

@@ -1,8 +1,11 @@
 """`leaseproof check`: a verdict on each property at the file's timings."""
 
+import json
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+import msgspec
 
 from leaseproof_proofs.cli.output import Entry, Output, write_file
 from leaseproof_proofs.reports.blame import settings_named_in
@@ -98,7 +101,7 @@ def run(options: Namespace) -> Output:
         text += ["", f"{sources[0].path}: {verdict} in {share} ({', '.join(names)})"]
     violations = [pair for pair in pairs if pair[1].verdict == "violated"]
     if options.save_trace and violations:
-        content = saved(violations).model_dump_json(indent=2) + "\n"
+        content = json.dumps(msgspec.to_builtins(saved(violations)), indent=2) + "\n"
         write_file(options.save_trace, content, replaces='"counterexamples"')
     repairs = [
         {"profile": each.source.profile, "setting": setting, "value": as_written(setting, value)}

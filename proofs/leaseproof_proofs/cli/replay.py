@@ -4,6 +4,8 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
+import msgspec
+
 from leaseproof.timing.file.reader import locate
 from leaseproof_proofs.cli.output import BadInputError, Output, write_file
 from leaseproof_proofs.conformance.replay import departure
@@ -37,5 +39,5 @@ def _write_test(path: Path, timing_file: Path, shown: list[Counterexample]) -> N
     if not timing_file.is_file():
         raise BadInputError(f"the test would check {timing_file}, which is not there; give --file")
     relative = Path(os.path.relpath(timing_file.resolve(), path.resolve().parent)).as_posix()
-    cases = [saved.model_dump() for saved in shown]
+    cases = msgspec.to_builtins(shown)
     write_file(path, render("regression_test.py.in", timing_file=relative, counterexamples=cases))

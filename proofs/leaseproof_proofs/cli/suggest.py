@@ -10,8 +10,8 @@ from leaseproof_proofs.cli.output import Output
 from leaseproof_proofs.reports.findings import finding_json, finding_text, headline
 from leaseproof_proofs.reports.notes import time_label
 from leaseproof_proofs.sources.designs import design_of
+from leaseproof_proofs.sources.protocol import Margins
 from leaseproof_proofs.sources.sections import protocol_of
-from leaseproof_proofs.sources.sections.protocol import Margins
 from leaseproof_proofs.sources.timing_file import NOTHING, counterpart, earlier_profiles, one_source
 from leaseproof_proofs.tuning.diff import with_old_assumptions
 from leaseproof_proofs.tuning.limits import worst_times
@@ -127,7 +127,7 @@ def _stated(file: TimingFile) -> dict[str, object]:
         f"{name}.{key}": value
         for name, section in file.protocols().items()
         for key, value in section
-        if key in section.model_fields_set
+        if key in section.stated
     }
 
 

@@ -20,6 +20,6 @@ def settings_named_in(finding: Finding, file: TimingFile) -> list[str]:
         f"{section}.{word}"
         for word in dict.fromkeys(words)
         for section in sections
-        if word in SECTIONS[section].model_fields
+        if word in SECTIONS[section].fields()
     ]
     return sorted(named, key=lambda setting: setting.startswith("assume."))

@@ -70,7 +70,7 @@ def page(parts: Sequence[Part], path: Path, *, as_markdown: bool) -> str:
         verdict=overall(finding.verdict for each in parts for finding in each.findings),
         path=str(path),
         version=metadata.version("leaseproof"),
-        meanings={name: key.description for name, key in Assume.model_fields.items()},
+        meanings={name: hint.meaning for name, hint in Assume.hints.items()},
         words=findings,
         lanes=lanes,
         timeline=timeline,

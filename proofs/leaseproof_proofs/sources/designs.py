@@ -13,9 +13,9 @@ from leaseproof_model import Design as Design
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
 from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
 from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
+from leaseproof_proofs.sources.protocol import Figure, SectionDesign
 from leaseproof_proofs.sources.sections import protocol_of
 from leaseproof_proofs.sources.sections.heartbeat import PROTOCOL as HEARTBEAT
-from leaseproof_proofs.sources.sections.protocol import Figure, SectionDesign
 
 
 def packaged(name: str) -> Path:

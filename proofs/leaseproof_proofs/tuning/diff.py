@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.sources.designs import claim_of, design_of, designs
-from leaseproof_proofs.sources.sections.protocol import Mix
+from leaseproof_proofs.sources.protocol import Mix
 from leaseproof_proofs.tuning.limits import Limit, section_limits, worst_times
 from leaseproof_proofs.tuning.rollout import in_the_world_of, mixes
 from leaseproof_proofs.tuning.settings import changed, is_exclusion, margin_ms, values

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from leaseproof.timing.file.schema import TimingFile
+from leaseproof_proofs.sources.protocol import Changes, Margins
 from leaseproof_proofs.sources.sections import protocol_of
-from leaseproof_proofs.sources.sections.protocol import Changes, Margins
 from leaseproof_proofs.tuning.ranges import Line, claims_with, meets_conditions
 from leaseproof_proofs.tuning.settings import changed, chosen_durations
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model import seconds
 from leaseproof_model.protocols.patroni.claims import PatroniDesign
-from leaseproof_proofs.sources.sections.protocol import Changes, Margins
+from leaseproof_proofs.sources.protocol import Changes, Margins
 from leaseproof_proofs.tuning.ranges import meets_conditions
 from leaseproof_proofs.tuning.settings import changed, margin_ms
 from leaseproof_proofs.tuning.suggest import ConflictError

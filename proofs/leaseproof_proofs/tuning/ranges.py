@@ -15,7 +15,7 @@ from leaseproof.timing.heartbeat import InvalidTimingError
 from leaseproof_model import Claim
 from leaseproof_proofs.smt.smtlib import every, negation
 from leaseproof_proofs.sources.designs import design_of
-from leaseproof_proofs.sources.sections.protocol import Margins
+from leaseproof_proofs.sources.protocol import Margins
 from leaseproof_proofs.tuning.settings import changed, values
 from leaseproof_proofs.tuning.tracked import Tracked
 

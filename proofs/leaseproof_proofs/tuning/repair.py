@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from leaseproof.timing.file.schema import TimingFile
 from leaseproof_proofs.sources.designs import designs
+from leaseproof_proofs.sources.protocol import Changes
 from leaseproof_proofs.sources.sections import protocol_of
-from leaseproof_proofs.sources.sections.protocol import Changes
 from leaseproof_proofs.tuning.nearest import meets_all, one_setting
 from leaseproof_proofs.tuning.ranges import UndecidedError
 from leaseproof_proofs.tuning.settings import (

@@ -4,15 +4,15 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from leaseproof.timing.file.schema import TimingFile
+from leaseproof_proofs.sources.protocol import Mix
 from leaseproof_proofs.sources.sections import protocol_of
-from leaseproof_proofs.sources.sections.protocol import Mix
 from leaseproof_proofs.tuning.settings import changed, values
 
 
 def in_the_world_of(other: TimingFile, file: TimingFile) -> TimingFile:
     """The file's settings, under the other's assumptions."""
     stated = {key: value for key, value in other.assume if value is not None}
-    return file.model_copy(update={"assume": file.assume.model_copy(update=stated)})
+    return file.edited(assume=file.assume.edited(**stated))
 
 
 def mixes(old: TimingFile, new: TimingFile) -> Iterator[Mix]:

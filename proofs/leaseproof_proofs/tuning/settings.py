@@ -66,7 +66,7 @@ def values(file: TimingFile) -> dict[str, Any]:
 def changed(file: TimingFile, changes: Mapping[str, object]) -> TimingFile:
     for setting, value in changes.items():
         section, key = setting.split(".")
-        file = file.model_copy(update={section: getattr(file, section).edited(key, value)})
+        file = file.edited(**{section: getattr(file, section).edited(**{key: value})})
     return file
 
 
@@ -108,7 +108,7 @@ def as_tables(settings: Mapping[str, object], header: Callable[[str], str]) -> l
     lines = []
     for section in dict.fromkeys(setting.partition(".")[0] for setting in settings):
         own = {s: value for s, value in settings.items() if s.startswith(f"{section}.")}
-        order = [f"{section}.{key}" for key in SECTIONS[section].model_fields]
+        order = [f"{section}.{key}" for key in SECTIONS[section].fields()]
         keys = (f"{s.partition('.')[2]} = {as_toml(s, own[s])}" for s in order if s in own)
         lines += ["", header(section), *keys]
     return lines[1:]

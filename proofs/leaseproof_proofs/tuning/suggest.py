@@ -9,8 +9,8 @@ from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model import Inequality
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.sources.designs import design_of, designs
+from leaseproof_proofs.sources.protocol import Changes, Margins
 from leaseproof_proofs.sources.sections import protocol_of
-from leaseproof_proofs.sources.sections.protocol import Changes, Margins
 from leaseproof_proofs.tuning.limits import worst_times
 from leaseproof_proofs.tuning.nearest import meets_all, one_setting
 from leaseproof_proofs.tuning.ranges import claims_with, meets_conditions

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from answers import decided
-from leaseproof.timing.file.schema import TimingFile
+from leaseproof.timing.file.validation import validated
 from leaseproof.timing.heartbeat import InvalidTimingError
 from leaseproof_model.protocols.patroni.failover import Failover
 from leaseproof_proofs.budget import Budget
@@ -27,9 +27,7 @@ MEASURED = list(csv.DictReader((ROOT / "benchmarks/patroni_cutoff.csv").read_tex
 
 
 def file_with(patroni, require=None, **assume):
-    return TimingFile.model_validate(
-        {"assume": ASSUME | assume, "patroni": patroni, "require": require or {}}
-    )
+    return validated({"assume": ASSUME | assume, "patroni": patroni, "require": require or {}})
 
 
 def claims(file):

@@ -5,7 +5,7 @@ import pytest
 
 from leaseproof_proofs.cli.main import main
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 ASSUME = '[assume]\npause = "0s"\nstop = "0s"\nclock_drift = "0ppm"\nstore_latency = "0s"\n'
 EXCLUSION = "kubernetes.no-two-leaders"
 

@@ -133,4 +133,4 @@ def test_importing_the_runtime_loads_no_solver_or_driver():
     code = "from leaseproof import *; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "leaseproof.lease.hold" in loaded
-    assert not {"z3", "numba", "numpy", "sqlite3", "pydantic", "leaseproof_model"} & set(loaded)
+    assert not {"z3", "numba", "numpy", "sqlite3", "timelength", "leaseproof_model"} & set(loaded)

@@ -1,40 +1,78 @@
 """What a section of the timing file is made of."""
 
+import functools
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator
+import msgspec
+from msgspec.structs import FieldInfo
 
 from leaseproof.timing.file import quantities
+from leaseproof.timing.file.quantities import BadValueError
+
+# Each is annotated with the function that reads it.
+Duration = Annotated[int, quantities.duration_ms]
+Assumed = Annotated[float, quantities.assumed_duration_ms]
+Rate = Annotated[Fraction, quantities.rate]
+YesOrNo = Annotated[bool, quantities.yes_or_no]
+Count = Annotated[int, quantities.count]
 
 
-def _word(value: object) -> object:
-    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+class Hint(NamedTuple):
+    """What to tell somebody who has to supply a key."""
+
+    example: str | bool
+    meaning: str
 
 
-_COUNT = PlainValidator(quantities.count)
+class Section(msgspec.Struct, frozen=True):
+    """Iterating over one gives each key with its value."""
 
-Duration = Annotated[int, PlainValidator(quantities.duration_ms)]
-Assumed = Annotated[float, PlainValidator(quantities.assumed_duration_ms)]
-Rate = Annotated[Fraction, PlainValidator(quantities.rate)]
-YesOrNo = Annotated[bool, PlainValidator(quantities.yes_or_no)]
-Count = Annotated[int, _COUNT]
-WORD = BeforeValidator(_word)
-"""Annotates a `Literal`, so that letter case and an underscore for a hyphen make no difference."""
+    hints: ClassVar[Mapping[str, Hint]] = {}
 
+    stated: frozenset[str] = frozenset()
+    """The keys that the file has, as against those with their defaults."""
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        return ((key, getattr(self, key)) for key in self.fields())
+
+    @classmethod
+    @functools.cache
+    def fields(cls) -> Mapping[str, FieldInfo]:
+        return {each.name: each for each in msgspec.structs.fields(cls) if each.name != "stated"}
+
+    @classmethod
+    def read(cls, key: str, written: object) -> object:
+        """Raises `BadValueError`."""
+        return _read(cls.fields()[key].type, key, written)
 
     @classmethod
     def is_count(cls, key: str) -> bool:
-        return key in cls.model_fields and _COUNT in cls.model_fields[key].metadata
+        return key in cls.fields() and cls.fields()[key].type == Count
 
-    def edited(self, key: str, value: Any) -> Self:
-        return self.model_copy(update={key: value})
+    def edited(self, **values: Any) -> Self:
+        return msgspec.structs.replace(self, stated=self.stated.union(values), **values)
 
 
-class ProtocolSection(Section):
+def _read(kind: Any, key: str, written: object) -> object:
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return parts[1](written)
+    if origin is Literal:
+        word = written.strip().lower() if isinstance(written, str) else ""
+        for known in parts:
+            if known.replace("_", "-") == word.replace("_", "-"):
+                return known
+        raise BadValueError(f"{written!r:.80} is not known", f"use {' or '.join(map(repr, parts))}")
+    if origin is tuple:
+        if not isinstance(written, list | tuple):
+            raise BadValueError("this must be a list", f'write {key} = ["..."]')
+        return tuple(_read(parts[0], key, each) for each in written)
+    return _read(parts[0], key, written)  # of `X | None`, since TOML has no None
+
+
+class ProtocolSection(Section, frozen=True):
     """The settings of something that can be checked."""
 
     requirements: ClassVar[tuple[str, ...]] = ()

@@ -5,13 +5,11 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from leaseproof.passwords import redacted
-from leaseproof.timing.file.explanations import explain, inconsistencies
 from leaseproof.timing.file.problems import NoTimingFileError, Problem, TimingFileError
 from leaseproof.timing.file.quantities import normal_key
 from leaseproof.timing.file.schema import SECTIONS, TimingFile
+from leaseproof.timing.file.validation import inconsistencies, validated
 
 Profiles = dict[str | None, TimingFile]
 """By name. A file with no profiles has one, named None."""
@@ -20,7 +18,6 @@ PROFILE_VARIABLE = "LEASEPROOF_PROFILE"
 DEFAULT_PATH = Path("leaseproof.toml")
 PYPROJECT = Path("pyproject.toml")
 _LARGEST_FILE = 1024 * 1024
-_MOST_PROBLEMS = 20
 _MOST_PROFILES = 100
 _INIT = "run `leaseproof init` to write one, or give the path of yours"
 
@@ -98,11 +95,7 @@ def _overlaid(path: Path, base: dict[str, Any], name: str, overlay: object) -> T
 
 
 def _validate(path: Path, document: dict[str, Any]) -> TimingFile:
-    try:
-        file = TimingFile.model_validate(document)
-    except ValidationError as error:
-        details = error.errors()[:_MOST_PROBLEMS]
-        raise TimingFileError(path, [explain(each) for each in details]) from None
+    file = validated(document, path)
     if problems := list(inconsistencies(file)):
         raise TimingFileError(path, problems)
     return file

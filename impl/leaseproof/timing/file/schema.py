@@ -5,14 +5,14 @@ import math
 from fractions import Fraction
 from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
-from pydantic import Field, PlainValidator, create_model
+import msgspec
 
 from leaseproof.timing.file import quantities
 from leaseproof.timing.file.keys import (
-    WORD,
     Assumed,
     Count,
     Duration,
+    Hint,
     ProtocolSection,
     Rate,
     Section,
@@ -63,58 +63,51 @@ TurnLockFlaw = Literal[
 ]
 
 
-class Assume(Section):
+class Assume(Section, frozen=True):
     """An assumption has no default: None means that the file does not state it."""
 
-    pause: Assumed | None = Field(
-        default=None, examples=["1s"], description="how late a holder can be on each timer or reply"
-    )
-    stop: Assumed | None = Field(
-        default=None, examples=["2s"], description='from "told to stop" to "has stopped"'
-    )
-    clock_drift: Rate | None = Field(
-        default=None, examples=["100ppm"], description="each clock's rate error"
-    )
-    store_latency: Assumed | None = Field(
-        default=None, examples=["250ms"], description="the round trip to a healthy store"
-    )
-    store_outage: Assumed | None = Field(
-        default=None, examples=["5s"], description="one outage that a healthy holder must ride out"
-    )
-    store_clock_step: Assumed = Field(default=0, description="a forward jump of the store's clock")
-    store_slack: Assumed = Field(default=0, description="how late the store may end a lease")
-    clock_skew: Assumed | None = Field(
-        default=None, examples=["500ms"], description="the offset between two hosts' wall clocks"
-    )
-    cold_start: Assumed | None = Field(
-        default=None, examples=["3m"], description="from a turn lock's grant until its sandbox runs"
-    )
-    registration: Assumed | None = Field(
-        default=None,
-        examples=["20s"],
-        description="from then until the session probe knows the turn",
-    )
-    longest_turn: Assumed | None = Field(
-        default=None, examples=["20m"], description="from the grant until the turn ends"
-    )
-    probes_can_fail: YesOrNo | None = Field(
-        default=None, examples=[True], description="a probe can fail while the turn is alive"
-    )
-    turn_outlives_holder: YesOrNo | None = Field(
-        default=None, examples=[True], description="a turn can go on once its holder has lost it"
+    hints = frozendict(
+        pause=Hint("1s", "how late a holder can be on each timer or reply"),
+        stop=Hint("2s", 'from "told to stop" to "has stopped"'),
+        clock_drift=Hint("100ppm", "each clock's rate error"),
+        store_latency=Hint("250ms", "the round trip to a healthy store"),
+        store_outage=Hint("5s", "one outage that a healthy holder must ride out"),
+        store_clock_step=Hint("0s", "a forward jump of the store's clock"),
+        store_slack=Hint("0s", "how late the store may end a lease"),
+        clock_skew=Hint("500ms", "the offset between two hosts' wall clocks"),
+        cold_start=Hint("3m", "from a turn lock's grant until its sandbox runs"),
+        registration=Hint("20s", "from then until the session probe knows the turn"),
+        longest_turn=Hint("20m", "from the grant until the turn ends"),
+        probes_can_fail=Hint(True, "a probe can fail while the turn is alive"),
+        turn_outlives_holder=Hint(True, "a turn can go on once its holder has lost it"),
     )
 
+    pause: Assumed | None = None
+    stop: Assumed | None = None
+    clock_drift: Rate | None = None
+    store_latency: Assumed | None = None
+    store_outage: Assumed | None = None
+    store_clock_step: Assumed = 0
+    store_slack: Assumed = 0
+    clock_skew: Assumed | None = None
+    cold_start: Assumed | None = None
+    registration: Assumed | None = None
+    longest_turn: Assumed | None = None
+    probes_can_fail: YesOrNo | None = None
+    turn_outlives_holder: YesOrNo | None = None
 
-class Heartbeat(ProtocolSection):
+
+class Heartbeat(ProtocolSection, frozen=True, kw_only=True):
     requirements = ("takeover",)
+    hints = frozendict(lease=Hint("30s", "how long the store keeps a lease"))
 
-    lease: Duration = Field(examples=["30s"], description="how long the store keeps a lease")
+    lease: Duration
     interval: Duration | None = None
     margin: Duration | None = None
     retry_interval: Duration | None = None
     attempt_timeout: Duration | None = None
-    pace: Annotated[Pace, WORD] = "sent"
-    flaws: tuple[Annotated[HeartbeatFlaw, WORD], ...] = ()
+    pace: Pace = "sent"
+    flaws: tuple[HeartbeatFlaw, ...] = ()
 
     def timing(self) -> ResolvedHeartbeatTiming:
         return resolve_heartbeat_timing(
@@ -140,17 +133,17 @@ class Heartbeat(ProtocolSection):
         return [*super().assumptions_needed(), "store_outage", *skew]
 
 
-class Supervisor(ProtocolSection):
+class Supervisor(ProtocolSection, frozen=True):
     interval: Duration | None = None
     lease: Duration | None = None
     tick_timeout: Duration | None = None
     tick_period: Duration = DEFAULT_TICK_PERIOD_MS
-    unattended_ticks: Annotated[Fraction, PlainValidator(quantities.positive_number)] = Fraction(
+    unattended_ticks: Annotated[Fraction, quantities.positive_number] = Fraction(
         DEFAULT_UNATTENDED_TICKS
     )
     loops: Count = 2
     """Loops tick at once, so all that matters is whether there are others."""
-    flaws: tuple[Annotated[SupervisorFlaw, WORD], ...] = ()
+    flaws: tuple[SupervisorFlaw, ...] = ()
 
     def timing(self) -> SupervisorTimingInput:
         if math.ceil(self.tick_period * self.unattended_ticks) > quantities.LONGEST_MS:
@@ -175,16 +168,16 @@ class Supervisor(ProtocolSection):
         return [*super().assumptions_needed(), "clock_skew"]
 
 
-class TurnLock(ProtocolSection):
+class TurnLock(ProtocolSection, frozen=True):
     requirements = ("recovery",)
 
     ttl: Duration = TurnLockTiming.ttl_ms
     grace: Duration = TurnLockTiming.grace_ms
     terminal_grace: Duration = TurnLockTiming.terminal_grace_ms
     probe_timeout: Duration = TurnLockTiming.probe_timeout_ms
-    guard: Annotated[Literal["heartbeat", "none"], WORD] = "heartbeat"
-    fence: Annotated[Literal["token", "timestamp"], WORD] = "token"
-    flaws: tuple[Annotated[TurnLockFlaw, WORD], ...] = ()
+    guard: Literal["heartbeat", "none"] = "heartbeat"
+    fence: Literal["token", "timestamp"] = "token"
+    flaws: tuple[TurnLockFlaw, ...] = ()
 
     def timing(self, guard: ResolvedHeartbeatTiming | None = None) -> TurnLockTiming:
         return TurnLockTiming(
@@ -206,7 +199,7 @@ class TurnLock(ProtocolSection):
         ]
 
 
-class Require(Section):
+class Require(Section, frozen=True):
     takeover: Duration | None = None
     recovery: Duration | None = None
 
@@ -216,14 +209,14 @@ OTHER_SYSTEMS = other_systems()
 if TYPE_CHECKING:
     _OtherSystems = Section
 else:
-    _OtherSystems = create_model(
+    _OtherSystems = msgspec.defstruct(
         "_OtherSystems",
-        __base__=Section,
-        **{name: (kind | None, None) for name, kind in OTHER_SYSTEMS.items()},
+        [(name, kind | None, None) for name, kind in OTHER_SYSTEMS.items()],
+        bases=(Section,),
     )
 
 
-class TimingFile(_OtherSystems):
+class TimingFile(_OtherSystems, frozen=True):
     assume: Assume = Assume()
     heartbeat: Heartbeat | None = None
     supervisor: Supervisor | None = None

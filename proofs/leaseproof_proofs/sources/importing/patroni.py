@@ -160,7 +160,7 @@ def _cluster(local: Block | None, shown: Block | None) -> Found:
     timings = [
         Setting(key, duration(milliseconds[key]), f"from {source}")
         if key in milliseconds
-        else Setting(key, duration(Patroni.model_fields[key].default), _DEFAULT)
+        else Setting(key, duration(getattr(Patroni(), key)), _DEFAULT)
         for key in _TIMINGS
     ]
     settings = [*timings, *_watchdog(local), _use_proxies(local), _OUTLIVES]
@@ -168,7 +168,7 @@ def _cluster(local: Block | None, shown: Block | None) -> Found:
         settings += [Setting("failsafe_mode", True, "not modelled, so no verdict will be safe")]
     unseen = [*_TIMINGS] * (shown is None) + ["watchdog", "use_proxies"] * (local is None)
     settings += guessed(unseen + ["store"] * ("etcd3" not in (local or {})))
-    rewriting = Patroni().model_copy(update=milliseconds).rewriting()
+    rewriting = Patroni().edited(**milliseconds).rewriting()
     notes = [*_doubts(local, shown), *([rewriting] if rewriting else [])]
     name = (local or {}).get("name")
     name = name if isinstance(name, str) else "patroni"
@@ -211,7 +211,7 @@ def _watchdog(local: Block | None) -> list[Setting]:
     if block.get("driver", "default") != "default":
         mode = Setting("watchdog", "off", "its driver is not the default, so it resets nothing")
     if "safety_margin" not in block:
-        default = Patroni.model_fields["safety_margin"].default
+        default = Patroni.fields()["safety_margin"].default
         return [mode, Setting("safety_margin", duration(default), unstated)]
     margin = _rendered(block["safety_margin"], "watchdog.safety_margin")
     if margin == -1:

@@ -7,7 +7,7 @@ for a file that has the section.
 import functools
 import importlib
 
-lazy from leaseproof_proofs.sources.sections.protocol import Protocol
+lazy from leaseproof_proofs.sources.protocol import Protocol
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from leaseproof_model import Claim
 from leaseproof_model.protocols.assumptions import etcd_exception
 from leaseproof_model.protocols.heartbeat import model as heartbeat
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
-from leaseproof_proofs.sources.sections.protocol import (
+from leaseproof_proofs.sources.protocol import (
     Axis,
     Changes,
     Figure,

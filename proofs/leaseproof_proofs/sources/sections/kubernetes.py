@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model.protocols.kubernetes.claims import KubernetesDesign, Settings
-from leaseproof_proofs.sources.sections.protocol import (
+from leaseproof_proofs.sources.protocol import (
     Axis,
     Changes,
     Figure,

@@ -8,7 +8,7 @@ from leaseproof.timing.file.schema import TimingFile
 from leaseproof.timing.file.sections.patroni import Patroni
 from leaseproof_model.protocols.patroni.claims import PatroniDesign, Settings
 from leaseproof_model.protocols.patroni.rollout import NewKeyOnOldWatchdog, NewLoopOnOldKey
-from leaseproof_proofs.sources.sections.protocol import (
+from leaseproof_proofs.sources.protocol import (
     Axis,
     Changes,
     Figure,

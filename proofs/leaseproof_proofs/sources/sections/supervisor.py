@@ -7,7 +7,7 @@ from leaseproof.timing.file.schema import TimingFile
 from leaseproof.timing.supervisor import resolve_supervisor_timing
 from leaseproof_model.protocols.supervisor import model as supervisor
 from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
-from leaseproof_proofs.sources.sections.protocol import (
+from leaseproof_proofs.sources.protocol import (
     Axis,
     Changes,
     Figure,

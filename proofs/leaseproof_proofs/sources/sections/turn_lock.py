@@ -7,8 +7,7 @@ from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model.protocols.assumptions import etcd_exception
 from leaseproof_model.protocols.turn_lock import model as turn_policy
 from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
-from leaseproof_proofs.sources.sections.heartbeat import PROTOCOL as HEARTBEAT
-from leaseproof_proofs.sources.sections.protocol import (
+from leaseproof_proofs.sources.protocol import (
     Axis,
     Changes,
     Figure,
@@ -17,6 +16,7 @@ from leaseproof_proofs.sources.sections.protocol import (
     Protocol,
     assumptions,
 )
+from leaseproof_proofs.sources.sections.heartbeat import PROTOCOL as HEARTBEAT
 from leaseproof_proofs.tuning.rollout import role_mixes
 from leaseproof_proofs.tuning.settings import changed, finite, or_unbounded, values
 lazy from leaseproof_proofs.tuning import suggest

@@ -1,8 +1,8 @@
 """`[kubernetes]`: the settings of client-go's leader election, with its components' defaults."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from leaseproof.timing.file.keys import WORD, Duration, ProtocolSection, YesOrNo
+from leaseproof.timing.file.keys import Duration, ProtocolSection, YesOrNo
 from leaseproof.timing.heartbeat import InvalidTimingError
 
 _Guessable = Literal[
@@ -22,7 +22,7 @@ def usual_request_timeout(renew_deadline: int) -> int:
     return max(1000, (renew_deadline + 1) // 2)
 
 
-class Kubernetes(ProtocolSection):
+class Kubernetes(ProtocolSection, frozen=True):
     requirements = ("takeover",)
     optional_assumptions = ("store_outage",)
 
@@ -31,7 +31,7 @@ class Kubernetes(ProtocolSection):
     retry_period: Duration = 2_000
     release_on_cancel: YesOrNo = False
     request_timeout: Duration | None = None
-    lease_from: Annotated[Literal["record", "own-setting"], WORD] = "record"
+    lease_from: Literal["record", "own-setting"] = "record"
     """Where a follower takes the lease's duration from. Before client-go 0.27, its own setting."""
     leader_elect: YesOrNo = True
     """If not, several replicas run with no election."""
@@ -50,16 +50,14 @@ class Kubernetes(ProtocolSection):
             problem = "client-go does not start unless it is above 1.2 times retry_period"
             raise InvalidTimingError("renew_deadline", problem, "raise it, or lower retry_period")
 
-    def edited(self, key: str, value: Any) -> Self:
+    def edited(self, **values: Any) -> Self:
         """A request timeout that is the deadline, or half of it, moves with the deadline."""
-        section = super().edited(key, value)
-        if key == "renew_deadline" and self.request_timeout == self.renew_deadline:
-            return section.edited("request_timeout", value)
-        if key == "renew_deadline" and self.request_timeout == usual_request_timeout(
-            self.renew_deadline
-        ):
-            return section.edited("request_timeout", usual_request_timeout(value))
-        return section
+        if (deadline := values.get("renew_deadline")) is not None:
+            if self.request_timeout == self.renew_deadline:
+                values.setdefault("request_timeout", deadline)
+            elif self.request_timeout == usual_request_timeout(self.renew_deadline):
+                values.setdefault("request_timeout", usual_request_timeout(deadline))
+        return super().edited(**values)
 
     def in_force(self) -> dict[str, Any]:
         usual = usual_request_timeout(self.renew_deadline)

@@ -2,10 +2,8 @@
 
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import PlainValidator
-
 from leaseproof.timing.file import quantities
-from leaseproof.timing.file.keys import WORD, Duration, ProtocolSection, YesOrNo
+from leaseproof.timing.file.keys import Duration, ProtocolSection, YesOrNo
 from leaseproof.timing.heartbeat import InvalidTimingError
 
 HALF_TTL: Literal["half-ttl"] = "half-ttl"
@@ -30,15 +28,15 @@ class Running(NamedTuple):
     """None unless the watchdog is required."""
 
 
-class Patroni(ProtocolSection):
+class Patroni(ProtocolSection, frozen=True):
     requirements = ("takeover",)
     optional_assumptions = ("store_outage",)
 
     ttl: Duration = 30_000
     loop_wait: Duration = 10_000
     retry_timeout: Duration = 10_000
-    watchdog: Annotated[Literal["off", "automatic", "required"], WORD] = "automatic"
-    safety_margin: Annotated[int | Literal["half-ttl"], PlainValidator(_margin)] = 5_000
+    watchdog: Literal["off", "automatic", "required"] = "automatic"
+    safety_margin: Annotated[int | Literal["half-ttl"], _margin] = 5_000
     use_proxies: YesOrNo = False
     failsafe_mode: YesOrNo = False
     postgres_outlives_patroni: YesOrNo = True

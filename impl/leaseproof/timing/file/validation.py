@@ -1,38 +1,55 @@
-"""Says what is wrong with a timing file's keys and values, and how to repair it."""
+"""Reads a timing file's keys and values, or says what is wrong and how to repair it."""
 
 import difflib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
 
-from pydantic_core import ErrorDetails
-
-from leaseproof.timing.file.problems import Problem
+from leaseproof.timing.file.problems import Problem, TimingFileError
 from leaseproof.timing.file.quantities import BadValueError
 from leaseproof.timing.file.schema import OTHER_SYSTEMS, SECTIONS, TimingFile
 from leaseproof.timing.heartbeat import InvalidTimingError
 
+_MOST_PROBLEMS = 20
 
-def explain(error: ErrorDetails) -> Problem:
-    place = [part for part in error["loc"] if isinstance(part, str)]
+
+def validated(document: Mapping[str, Any], path: Path = Path("leaseproof.toml")) -> TimingFile:
+    """Each key on its own; `inconsistencies` holds them against each other."""
+    sections: dict[str, dict[str, Any]] = {}
+    problems: list[Problem] = []
+    for name, table in document.items():
+        if name not in SECTIONS:
+            problems.append(_unknown([name], isinstance(table, dict)))
+        elif not isinstance(table, dict):
+            problems.append(Problem(name, "this must be a section", f"write [{name}] above keys"))
+        else:
+            sections[name] = _values(name, table, problems)
+        if len(problems) >= _MOST_PROBLEMS:
+            break
+    if problems:
+        raise TimingFileError(path, problems[:_MOST_PROBLEMS])
+    built = {name: SECTIONS[name](frozenset(keys), **keys) for name, keys in sections.items()}
+    return TimingFile().edited(**built)
+
+
+def _values(section: str, table: dict[str, object], problems: list[Problem]) -> dict[str, object]:
+    kind, values = SECTIONS[section], {}
+    for key, field in kind.fields().items():
+        try:
+            if key in table:
+                values[key] = kind.read(key, table[key])
+            elif field.required:
+                raise BadValueError("it is missing", _line_to_add(section, key))
+        except BadValueError as error:
+            problems.append(Problem(f"{section}.{key}", error.problem, error.repair))
+    strays = [key for key in table if key not in kind.fields()][:_MOST_PROBLEMS]
+    problems += [_unknown([section, key], isinstance(table[key], dict)) for key in strays]
+    return values
+
+
+def _unknown(place: list[str], is_section: bool) -> Problem:
     key = ".".join(part if part.isprintable() else repr(part) for part in place)
-    context = error.get("ctx", {})
-    if isinstance(cause := context.get("error"), BadValueError):
-        return Problem(key, cause.problem, cause.repair)
-    match error["type"]:
-        case "extra_forbidden":
-            return _unknown(key, place, isinstance(error["input"], dict))
-        case "missing":
-            return Problem(key, "it is missing", _line_to_add(*place))
-        case "literal_error":
-            return Problem(
-                key, f"{error['input']!r:.80} is not known", f"use {context['expected']}"
-            )
-        case "tuple_type":
-            return Problem(key, "this must be a list", f'write {place[-1]} = ["..."]')
-    return Problem(key, "this must be a section", f"write [{key or 'tool.leaseproof'}] above keys")
-
-
-def _unknown(key: str, place: list[str], is_section: bool) -> Problem:
     if len(place) == 1 and is_section:
         close = difflib.get_close_matches(place[0], [*SECTIONS, "profiles"], n=1)
         known = ", ".join(f"[{section}]" for section in SECTIONS)
@@ -41,7 +58,7 @@ def _unknown(key: str, place: list[str], is_section: bool) -> Problem:
     homes: dict[str, str] = {}
     # Of the sections that share a key, this one is meant, or else the first.
     for section in sorted(SECTIONS, key=lambda section: section != place[0]):
-        homes |= {name: section for name in SECTIONS[section].model_fields if name not in homes}
+        homes |= {name: section for name in SECTIONS[section].fields() if name not in homes}
     for name in difflib.get_close_matches(place[-1], homes, n=1):
         if name == place[-1]:
             return Problem(key, "unknown key here", f"move it under [{homes[name]}]")
@@ -51,9 +68,8 @@ def _unknown(key: str, place: list[str], is_section: bool) -> Problem:
 
 
 def _line_to_add(section: str, key: str) -> str:
-    field = SECTIONS[section].model_fields[key]
-    example = json.dumps((field.examples or [""])[0])
-    return f"under [{section}], add your own value for: {key} = {example}  # {field.description}"
+    example, meaning = SECTIONS[section].hints[key]
+    return f"under [{section}], add your own value for: {key} = {json.dumps(example)}  # {meaning}"
 
 
 def inconsistencies(file: TimingFile) -> Iterator[Problem]:
