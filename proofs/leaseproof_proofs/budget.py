@@ -51,6 +51,7 @@ class Budget:
     symmetry: bool = True
     whole: Budget | None = None
     """The budget that this one is a share of."""
+    _pauses_s: list[float] = field(default_factory=list, init=False, compare=False)
 
     @classmethod
     def of(cls, options: Namespace) -> Budget:
@@ -64,12 +65,21 @@ class Budget:
 
     def seconds_left(self) -> float:
         self.on_look()
-        return self.seconds - (time.monotonic() - self.started)
+        left = self.seconds + sum(self._pauses_s) - (time.monotonic() - self.started)
+        return min(left, self.whole.seconds_left()) if self.whole else left
 
     def share(self, seconds: float) -> Budget:
         """At most that long, from now."""
         seconds = min(seconds, self.seconds_left())
         return replace(self, seconds=seconds, started=time.monotonic(), whole=self.whole or self)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[Budget]:
+        """For work that serves every share: it counts only against the whole, which it gives."""
+        began = time.monotonic()
+        yield self.whole or self
+        if self.whole:
+            self._pauses_s.append(time.monotonic() - began)
 
     @contextlib.contextmanager
     def enforced(self) -> Iterator[None]:

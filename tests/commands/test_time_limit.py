@@ -8,7 +8,9 @@ import pytest
 from leaseproof_proofs import background
 from leaseproof_proofs import cli as command_line
 from leaseproof_proofs.budget import Budget, OutOfTime
+from leaseproof_proofs.own_models.loader import load_model
 from leaseproof_proofs.search import native
+from leaseproof_proofs.search.explore import search
 from support import cli, cli_json
 
 GATE = """
@@ -117,6 +119,22 @@ def test_compiling_the_search_is_within_the_time(tmp_path, monkeypatch):
     monkeypatch.setattr(native, "_loaded", {})
     with pytest.raises(OutOfTime):
         native.stages("int32", Budget(0.05))
+
+
+@pytest.mark.parametrize(("whole_s", "is_cut_short"), [(3000, False), (900, True)])
+def test_compiling_counts_against_the_whole_and_not_a_share(
+    gate, monkeypatch, whole_s, is_cut_short
+):
+    model, stages, now = load_model(gate()).build(), native.stages, time.monotonic
+
+    def slowly(*arguments):
+        compiled = stages(*arguments)
+        monkeypatch.setattr(time, "monotonic", lambda: now() + 1000)
+        return compiled
+
+    monkeypatch.setattr(native, "stages", slowly)
+    result = search(model, "alone", budget=Budget(whole_s).share(60))
+    assert bool(result.cut_short) == is_cut_short
 
 
 @pytest.mark.parametrize("command", ["check", "prove", "report"])

@@ -117,11 +117,11 @@ class _Line:
             model = self._own.build(**{self._setting: x})
         except Exception:  # the model refuses this value
             return False
-        budget = self._share()
+        self._require_time()
         try:
             with located(self._own.path):
                 vet(model)  # another value may take another path
-                result = search(model, self._claim.invariant, budget=budget)
+                result = search(model, self._claim.invariant, budget=self._share())
         except MistakeError as error:  # at this value, such as a fraction of a millisecond
             self._note(error)
             raise _UndecidedError from None
@@ -136,7 +136,10 @@ class _Line:
             f"compute with whole numbers, +, -, * and //, as in `{self._setting} * 9 // 10`"
         )
 
-    def _share(self) -> Budget:
+    def _require_time(self) -> None:
         if self._budget.seconds_left() <= 0:
             raise _UndecidedError
+
+    def _share(self) -> Budget:
+        self._require_time()
         return self._budget.share(self._budget.seconds / _SEARCHES_IN_BUDGET)

@@ -67,7 +67,8 @@ class ZoneGraph:
     def explore(self, budget: Budget) -> str | None:
         """Search until there is nothing more, or a halting probe fires. Else say what ran out."""
         try:
-            expand, arrange, sift, commit = native.stages(self._entry_type, budget.whole or budget)
+            with budget.paused() as whole:
+                expand, arrange, sift, commit = native.stages(self._entry_type, whole)
         except OutOfTime:
             return (
                 "the time ran out while the search was being compiled, which is needed only once: "
