@@ -113,7 +113,7 @@ def sources(tests, effects):
 
     def source(steps, bad):
         claim = "\n    @invariant\n    def safe(self, n: Node):\n"
-        claim += f"        return not ({bad} and self.ttl)\n"
+        claim += f"        return not ({bad})\n"
         return HEAD + "".join(method(n, *step) for n, step in enumerate(steps)) + claim
 
     timed = st.sampled_from(["self.ttl", *TIMED])
@@ -184,7 +184,13 @@ def plainly_violated(source):
 
 def violated(source, folder):
     (path := folder.mktemp("generated") / "toy.py").write_text(source)
-    return bool(search(load_model(path).build(), "safe").counterexample)
+    try:
+        own = load_model(path)
+    except MistakeError as refusal:
+        if not refusal.problem.startswith("safe is true of any values"):
+            raise
+        return False  # the plain search must agree that nothing breaks it
+    return bool(search(own.build(), "safe").counterexample)
 
 
 def test_the_generator_gives_both_verdicts():

@@ -403,6 +403,78 @@ SLIPS = {
         "write hit",
     ),
     "timing set on the class": ({"end": "class Heir(Lock):\n    ttl = 1  # here"}, "replaces"),
+    "mark under a false if": (
+        {"lock": "if False:\n    @action\n    def crash(self):  # here\n        self.hit = True"},
+        "definition of crash out",
+    ),
+    "override under a false if": (
+        {"end": "class Heir(Lock):\n    if 0:\n        def strike(self, c): ...  # here"},
+        "definition of strike out",
+    ),
+    "mark under an if in a member": (
+        {"client": "if True:\n    @action\n    def crash(self):  # here\n        self.seen = 0"},
+        "does not have this mark",
+    ),
+    "mark under an if in a step": (
+        {"body": "if c.seen:\n    @action\n    def more(self):  # here\n        self.hit = True"},
+        "does not have this mark",
+    ),
+    "invariant overridden": (
+        {"end": "class Heir(Lock):\n    def unhurt(self):  # here\n        return True"},
+        "true of any values",
+    ),
+    "invariant over nobody": (
+        {
+            "lock": "@invariant\ndef fresh(self):  # here\n"
+            "    return all(x.seen == 0 for x in self.clients[2:])"
+        },
+        "true of any values",
+    ),
+    "tautology in a helper": (
+        {
+            "lock": "def busy(self):\n    return {x.phase is Phase.BUSY for x in self.clients}\n"
+            "@invariant\ndef few(self):  # here\n    return sum(self.busy()) <= 1"
+        },
+        "true of any values",
+    ),
+    "member is a timing": (guarded("c is self.ttl"), "never equal"),
+    "member equals a number": (guarded("c == 0"), "never equal"),
+    "member is a sum of tokens": (guarded("c is c.seen + 1"), "never equal"),
+    "member is its family": (guarded("c is self.clients"), "use `in`"),
+    "family for its size": (guarded("self.clients == 2"), "len()"),
+    "list and tuple": (guarded("[x for x in self.clients if x.seen] == self.clients"), "convert"),
+    "bool is a number": (guarded("self.hit is self.ttl"), "one type"),
+    "is on equal strings": (guarded("c.mood is 'CROSS'.lower()"), "write =="),
+    "member made in a step": ({"body": "Client().hit = True  # here"}, "no part of the model"),
+    "family made in a step": (
+        {"body": "[x] = Client.named('x')  # here\nx.hit = True"},
+        "no part of the model",
+    ),
+    "model made in a step": ({"body": "Lock().ttl = 0  # here"}, "no part of the model"),
+    "action over nobody": (
+        {
+            "init": "self.rest = []",
+            "lock": "@action\ndef tell(self):  # here\n    for x in self.rest:\n        x.seen = 0",
+        },
+        "never gets to assign",
+    ),
+    "guard over nobody": (
+        {
+            "lock": "@action\ndef tell(self):  # here\n"
+            "    require(any(x.seen for x in self.clients[2:]))\n    self.hit = True"
+        },
+        "in no state",
+    ),
+    "field assigned to itself": ({"body": "c.seen = c.seen  # here"}, "to itself"),
+    "field in when": (
+        {"lock": "@action(when=lambda m: m.hit)  # here\ndef crash(self): ..."},
+        "no value yet",
+    ),
+    "field in __init__": ({"init": "self.first = self.clients[0].seen  # here"}, "no value yet"),
+    "mark under an if in the module": (
+        {"end": "if False:\n    @action\n    def crash(self):  # here\n        self.hit = True"},
+        "does not have this mark",
+    ),
     "duration's type in a method": (guarded("isinstance(self.ttl, int)", lock=THEOREM), "its type"),
     "duration's type at other settings": (
         guarded("self.ttl > 5000 and type(self.ttl) is int", lock=THEOREM),
@@ -554,6 +626,17 @@ IDIOMS = {
         "body": "self.hit = True\nparts = [str(c.seen)]\n"
         "parts.append(f'{self.age}')\nreturn ' '.join(parts)"
     },
+    "either branch of an if": {
+        "lock": "if False:\n    @action\n    def crash(self): ...\n"
+        "else:\n    @action\n    def crash(self):\n        self.hit = True",
+        "body": "c.seen = 0",
+    },
+    "invariant switched off": {
+        "end": "class Heir(Lock):\n    def __init__(self, strict: bool = False):\n"
+        "        super().__init__()\n        self.strict = strict\n"
+        "    @invariant\n    def free(self):\n        return not (self.strict and self.holder)"
+    },
+    "sets": guarded("{x for x in self.clients if x.seen} == frozenset(self.clients)"),
     "lazy library": guarded("mean([1, 3]) == 2", top="lazy from statistics import mean"),
 }
 

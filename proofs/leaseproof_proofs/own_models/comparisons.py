@@ -16,6 +16,9 @@ from leaseproof_proofs.own_models.instrumenting import Sources
 from leaseproof_proofs.own_models.mistakes import SYMBOLS, mistake_at
 
 _TABLES: Any = (tuple, list, set, frozenset, dict, frozendict, enum.EnumType)
+_SINGLE = (enum.Enum, Record, str, numbers.Number, Symbol)
+_SHAPES: Any = (tuple, list, set | frozenset, dict | frozendict, Iterator)
+"""Containers are equal only within one of these."""
 
 
 class _Operand(NamedTuple):
@@ -65,6 +68,8 @@ class Comparisons:
         if isinstance(relation, ast.Is | ast.IsNot) and type(one) is not type(other):
             self._require_related(one, other, _exact_sort)
             self._require_related(other, one, _exact_sort)
+            self._require_same_type(left, right)
+            self._require_same_type(right, left)
         if all(x is None or isinstance(x, Record | enum.Enum) for x in (one, other)):
             self._accepted.add(key)  # these live on, so their ids stay theirs
 
@@ -181,11 +186,21 @@ class Comparisons:
         known = ", ".join("numbers" if x is numbers.Number else _spelt(x) for x in domain)
         raise ModelError(f"{field} is never {_spelt(value)}; its type allows {known}")
 
+    def _require_same_type(self, one: _Operand, other: _Operand) -> None:
+        """True equals 1, and is not 1."""
+        field, value = self._field(one.node), other.value
+        is_number = isinstance(value, numbers.Number) and not self._field(other.node)
+        if field and is_number and type(value) not in map(type, self._domains[field]):
+            raise ModelError(f"{field} is never {_spelt(value)} itself; compare values of one type")
+
     def _require_related(self, one: object, other: object, sort: Callable[[Any], object]) -> None:
+        if _shape(one) not in (None, _shape(other)) and isinstance(other, _SINGLE + _SHAPES):
+            repair = "convert one" if _shape(other) else "use `in` or len()"
+            raise ModelError(f"{_kind_of(one)} and {_kind_of(other)} are never equal; {repair}")
         if not isinstance(one, enum.Enum | Record):
             return
         sorts = {sort(one), sort(other)}
-        if len(sorts) == 1 or not isinstance(other, enum.Enum | Record | str | bool):
+        if len(sorts) == 1 or not isinstance(other, _SINGLE):
             return
         if not any(sorts <= set(map(sort, each)) for each in self._domains.values()):
             problem = f"{_spelt(one)} and {_spelt(other)} have types that are never equal"
@@ -238,6 +253,9 @@ def _require_no_identity(one: object, other: object) -> None:
     for mine, theirs in ((one, other), (other, one)):
         if isinstance(mine, Symbol) and isinstance(theirs, Symbol | numbers.Number):
             raise ModelError(f"{SYMBOLS}; write == for `is`")
+    is_plain = type(one) is type(other) and type(one) in (int, float, str, tuple)
+    if is_plain and one is not other and not _has_symbol((one, other)) and one == other:
+        raise ModelError(f"both sides are {_spelt(one)}, yet not one object; write == for `is`")
 
 
 def _require_value(value: object) -> None:
@@ -261,6 +279,14 @@ def _sort(value: object) -> object:
     if value is numbers.Number or isinstance(value, Symbol | int | float | numbers.Number):
         return numbers.Number
     return Record if isinstance(value, Record) else str if isinstance(value, str) else type(value)
+
+
+def _shape(value: object) -> object:
+    return next((each for each in _SHAPES if isinstance(value, each)), None)
+
+
+def _kind_of(value: object) -> str:
+    return f"a {type(value).__name__}" if _shape(value) else _spelt(value)
 
 
 def _exact_sort(value: object) -> object:

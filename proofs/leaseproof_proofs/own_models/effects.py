@@ -50,11 +50,17 @@ def _idle_statements(function: ast.FunctionDef) -> Iterator[_Finding]:
                 yield node, "this statement does nothing; assign with =, or guard with require()"
             case ast.AnnAssign(ast.Attribute(), value=None):
                 yield node, "this statement does nothing; write = for the colon"
+            case ast.Assign([ast.Attribute() as target], value) if _is_same(target, value):
+                yield node, "this assigns a field to itself; correct one side"
             case ast.For(body=body) if _always_leaves(body):
                 if not any(isinstance(each, ast.Continue) for each in ast.walk(node)):
                     yield node, "this loop never gets to its second item; use any() or all()"
             case ast.Assign(value=ast.UnaryOp(ast.UAdd())):
                 yield node, "this + does nothing; write += to add"
+
+
+def _is_same(one: ast.expr, other: ast.expr) -> bool:
+    return ast.unparse(one) == ast.unparse(other)
 
 
 def _always_leaves(block: list[ast.stmt]) -> bool:
@@ -153,7 +159,7 @@ def require_all_code_used(sources: Sources, layout: Layout, ran: Collection[ast.
 
 
 def require_marks_collected(sources: Sources, layout: Layout, found: list[FunctionType]) -> None:
-    lost = _lost_definitions(sources, layout), _lost_marks(sources, found)
+    lost = _lost_definitions(sources, layout), _lost_marks(sources, layout, found)
     for node, problem in itertools.chain(*lost):
         raise mistake_at(sources, node, problem)
 
@@ -179,6 +185,8 @@ def _decorators(function: ast.AST) -> set[str]:
 
 def _lost_definitions(sources: Sources, layout: Layout) -> Iterator[_Finding]:
     classes = [node for _, node in _classes(sources, layout)]
+    for kind, definition in _classes(sources, layout):
+        yield from _skipped_methods(sources, kind, definition)
     for body in [x.body for x in classes] + [x.body for x in sources.trees.values()]:
         seen: set[str] = set()
         for node in body:
@@ -189,12 +197,25 @@ def _lost_definitions(sources: Sources, layout: Layout) -> Iterator[_Finding]:
             seen |= {name} if name and not is_kept else set()
 
 
-def _lost_marks(sources: Sources, found: list[FunctionType]) -> Iterator[_Finding]:
+def _skipped_methods(sources: Sources, kind: type, definition: ast.ClassDef) -> Iterator[_Finding]:
+    """Those under an `if` that was false, unless another branch defines them."""
+    from_branches = vars(kind).keys() - set(map(defined_name, definition.body))
+    for node in ast.walk(definition):
+        if isinstance(node, ast.FunctionDef) and node.name not in from_branches:
+            around = [*itertools.takewhile(lambda x: x is not definition, sources.enclosing(node))]
+            is_skipped = around and all(isinstance(each, ast.If) for each in around)
+            if is_skipped and "TYPE_CHECKING" not in ast.unparse(getattr(around[0], "test", node)):
+                repair = "remove the `if`; to leave an action out, write @action(when=...)"
+                yield node, f"an `if` leaves a definition of {node.name} out; {repair}"
+
+
+def _lost_marks(sources: Sources, layout: Layout, found: list[FunctionType]) -> Iterator[_Finding]:
     def places(values: Iterable[object]) -> set[tuple[str, int]]:
         marked = (x for x in values if inspect.isfunction(x) and "marking" in vars(x))
         codes = (inspect.unwrap(each).__code__ for each in marked)
         return {(code.co_filename, code.co_firstlineno) for code in codes}
 
+    classes = [node for kind, node in _classes(sources, layout) if isinstance(layout.model, kind)]
     models = [Model]
     for each in models:
         models += each.__subclasses__()
@@ -209,8 +230,10 @@ def _lost_marks(sources: Sources, found: list[FunctionType]) -> Iterator[_Findin
         if place not in marked and _decorators(node).isdisjoint(get_args(Role)):
             continue
         *around, _ = sources.enclosing(node)
-        is_conditional = around and not isinstance(around[-1], ast.ClassDef)
-        is_variant = around and isinstance(around[0], ast.If)
+        scope = next((x for x in around if not isinstance(x, ast.If)), None)
+        is_conditional = scope and not isinstance(around[-1], ast.ClassDef)
+        # A branch that was not taken. `_skipped_methods` sees that another one was.
+        is_variant = scope in classes and scope is not around[0] and place not in marked
         if place in collected or is_conditional or is_variant:
             continue
         if len(node.decorator_list) > 1:

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from leaseproof_model import ModelError
+from leaseproof_model import ModelError, Record
 from leaseproof_model.language import Disabled
 from leaseproof_proofs.commands.output import BadInputError
 from leaseproof_proofs.own_models import MistakeError
@@ -49,6 +49,8 @@ def _problem(error: BaseException) -> str:
             return 'the model exits; put a script under `if __name__ == "__main__":`'
         case Disabled():
             return "require() belongs in an action"
+        case AttributeError(name="_frame" | "_model", obj=Record()):
+            return "a field has no value yet in __init__ or `when`; test it with require()"
         case TypeError() | AttributeError() if "Symbol" in str(error):
             return f"{SYMBOLS} ({type(error).__name__}: {error})"
     return f"{type(error).__name__}: {error}".removesuffix(": ")

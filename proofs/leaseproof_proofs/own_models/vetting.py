@@ -5,14 +5,16 @@ with no effect is refused. Then the rules are compared with plain Python, on rea
 """
 
 import dataclasses
+import dis
 import enum
 import inspect
 import random
-from collections.abc import Iterator, Mapping
-from typing import Any, get_args
+from collections.abc import Iterable, Iterator, Mapping
+from types import CodeType
+from typing import Any, Literal, get_args, get_origin
 
 from leaseproof.timing_file.quantities import LONGEST_MS
-from leaseproof_model import Model, ModelError, tracing
+from leaseproof_model import Duration, Model, ModelError, Record, tracing
 from leaseproof_model.language import EmptyFamily, Role
 from leaseproof_model.layout import Call, Layout, methods
 from leaseproof_model.tracing import Guard
@@ -51,7 +53,7 @@ def _vet_file(own: OwnModel) -> None:
         Layout(own.build())
     watcher.require_no_idle_call()
     require_all_code_used(watcher.sources, layout, watcher.ran)
-    _require_both_outcomes(layout, traced)
+    _require_both_outcomes(own, layout, traced)
     replay(layout, traced, own.build(), {})
     if own.free:
         _vet_symbolic(own.kind, own.values, own.free)
@@ -177,28 +179,81 @@ def _require_claims(layout: Layout) -> None:
                 raise ModelError(f"{name} is met by {other!r}, which is not an @action", kind, name)
 
 
-def _require_both_outcomes(layout: Layout, traced: Mapping[Call, Paths]) -> None:
-    """An action that no state allows, or an invariant that none breaks, says nothing."""
-    kind = type(layout.model)
-    problems = {"action": "can happen in no state", "invariant": "is true of any values at all"}
-    with_paths = {call.name for call, paths in traced.items() if paths}
-    for name, role in {call.name: call.marking.role for call in traced}.items():
-        if role in problems and name not in with_paths and _reads_only_fields(layout, name):
-            problem = (
-                f"{name} {problems[role]}, so it has no effect; look at its `and`, `or`, `not`"
-            )
-            raise ModelError(problem, kind, name)
+def _require_both_outcomes(own: OwnModel, layout: Layout, traced: Mapping[Call, Paths]) -> None:
+    """An action that changes no state, or an invariant that none breaks, says nothing."""
+    possible = {call.name for call, paths in traced.items() if paths}
+    effective = {call.name for call, paths in traced.items() if _matters(call, paths)}
+    for name, role in {x.name: x.marking.role for x in traced if x.name not in effective}.items():
+        if role == "invariant":
+            problem = "is true of any values at all, so it checks nothing"
+        elif role != "action" or not _reads_only_fields(layout, name):
+            continue
+        elif name not in possible:
+            problem = "can happen in no state, so it has no effect"
+        elif _assigns(layout, name):
+            problem = "never gets to assign a field, so it has no effect"
+        else:
+            continue
+        if not any(_matters_with(own, changes, name) for changes in _variants(own)):
+            repair = "look at its `and`, `or` and `not`, and for a loop over too few members"
+            raise ModelError(f"{name} {problem}; {repair}", own.kind, name)
+
+
+def _matters(call: Call, paths: Paths) -> bool:
+    return any(updates or call.marking.role != "action" for _, updates in paths)
+
+
+def _variants(own: OwnModel) -> Iterator[Mapping[str, object]]:
+    """Changes of settings, one of which may have switched a method off."""
+    yield {name: each.default for name, each in own.settings.items()}
+    for name, setting in own.settings.items():
+        others: Iterable[object] = ()
+        if setting.kind is bool:
+            others = (False, True)
+        elif setting.kind == Duration:
+            others = (1, LONGEST_MS)
+        elif get_origin(setting.kind) is Literal:
+            others = get_args(setting.kind)
+        elif isinstance(setting.kind, enum.EnumType):
+            others = list(setting.kind)
+        yield from ({name: each} for each in others)
+
+
+def _matters_with(own: OwnModel, changes: Mapping[str, object], name: str) -> bool:
+    try:
+        layout = Layout(own.build(**changes))
+        return any(_matters(call, _paths(layout, call)) for call in layout.named(name))
+    except Exception:  # the model refuses these settings
+        return False
+
+
+def _assigns(layout: Layout, name: str) -> bool:
+    """One that does not is meant to change nothing, as a read is."""
+    method = inspect.unwrap(getattr(type(layout.model), name))
+    return any(each.opname == "STORE_ATTR" for each in dis.get_instructions(method))
 
 
 def _reads_only_fields(layout: Layout, name: str) -> bool:
-    """Otherwise a setting or a constant may have switched the method off."""
+    """Otherwise a constant, or a family that is left empty, may have switched the method off."""
     method = inspect.unwrap(getattr(type(layout.model), name))
     fields = {slot.name.rpartition(".")[2] for slot in layout.slots}
     states = {x.name for slot in layout.slots for x in slot.domain if isinstance(x, enum.Enum)}
-    names = set(method.__code__.co_names)
+    names = set(_names(method.__code__))
     classes = {each for each in names if isinstance(method.__globals__.get(each), type)}
-    is_closed = not method.__closure__ and names <= fields | states | classes | {"require"}
-    return is_closed and not names.isdisjoint(fields)
+    groups = {
+        each
+        for each, value in vars(layout.model).items()
+        if type(value) in (tuple, list) and all(isinstance(x, Record) for x in value)
+    }
+    known = fields | states | classes | groups | {"require", "any", "all", "len", "sum"}
+    return not method.__closure__ and names <= known and not names.isdisjoint(fields)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from _names(each)
 
 
 def _require_families(layout: Layout, surroundings: Surroundings) -> None:

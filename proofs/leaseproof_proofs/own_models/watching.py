@@ -368,6 +368,12 @@ def _is_pure_module(name: str) -> bool:
 
 
 def _require_pure(callee: Any) -> None:
+    kind = getattr(callee, "__self__", callee)
+    if isinstance(kind, type) and issubclass(kind, Record):
+        raise ModelError(
+            f"a {kind.__name__} that a step creates is no part of the model; create each member "
+            "in __init__, and take it as a parameter"
+        )
     if not _is_pure(callee):
         name = getattr(callee, "__qualname__", type(callee).__name__)
         raise ModelError(
