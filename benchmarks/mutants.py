@@ -20,8 +20,8 @@ RUNTIME = Path(leaseproof.__file__).parent
 EQUIVALENT = Path(__file__).with_name("mutants_equivalent.toml")
 # For each file: the contract that is closest to it, and the sections whose suites run its code.
 FILES = {
-    "beat.py": ("renewals", ["heartbeat"]),
-    "bid.py": ("waits", ["heartbeat"]),
+    "lease/heartbeat.py": ("renewals", ["heartbeat"]),
+    "lease/acquisition.py": ("waits", ["heartbeat"]),
     "stores/ledger.py": ("stores", ["heartbeat", "supervisor", "turn_lock"]),
     "supervisor/shift.py": ("shifts", ["supervisor"]),
     "supervisor/attendance.py": ("attendance", ["supervisor"]),

@@ -122,7 +122,7 @@ def log_events(path: str | os.PathLike[str]) -> Observer:
 
 
 def are_wanted() -> bool:
-    """Asked once for each hold. If not, the hold has no trail, and each hook is a truth test."""
+    """Asked once for each hold. If not, the hold has no recorder, and each hook is a truth test."""
     return bool(observers) or log.isEnabledFor(logging.INFO)
 
 

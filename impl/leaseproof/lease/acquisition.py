@@ -28,10 +28,10 @@ class Won:
     sent_ms: float
 
 
-BidEffect = Attempt | Won | ExecutionOwnershipError | UnsafeStoreError | None
+AcquisitionEffect = Attempt | Won | ExecutionOwnershipError | UnsafeStoreError | None
 
 
-class Bid:
+class Acquisition:
     def __init__(
         self, name: str, timing: ResolvedHeartbeatTiming, now: float, wait_ms: float
     ) -> None:
@@ -58,7 +58,7 @@ class Bid:
         self.attempt = None
         self.wake_ms = now
 
-    def on_time(self, now: float) -> BidEffect:
+    def on_time(self, now: float) -> AcquisitionEffect:
         if now < self.wake_ms:
             return None
         if self.attempt:
@@ -68,7 +68,7 @@ class Bid:
         self.wake_ms = min(now + self._timing.attempt_timeout_ms, self._gives_up_ms)
         return self.attempt
 
-    def on_granted(self, now: float, attempt: Attempt, token: int) -> BidEffect:
+    def on_granted(self, now: float, attempt: Attempt, token: int) -> AcquisitionEffect:
         if attempt is not self.attempt:
             return None
         usable_ms = self._timing.lease_duration_ms - self._timing.renewal_safety_margin_ms
@@ -77,7 +77,7 @@ class Bid:
         self.stop()
         return Won(token, attempt.sent_ms)
 
-    def on_error(self, now: float, attempt: Attempt, error: BaseException) -> BidEffect:
+    def on_error(self, now: float, attempt: Attempt, error: BaseException) -> AcquisitionEffect:
         if attempt is not self.attempt:
             return None
         self.stop()

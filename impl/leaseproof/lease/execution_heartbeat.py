@@ -1,4 +1,4 @@
-"""`ExecutionHeartbeat`: the shell that gives a `Beat` its timers, its store and its callback."""
+"""`ExecutionHeartbeat`: a `Heartbeat` for a lease that the user acquires and renews."""
 
 import asyncio
 import contextlib
@@ -12,8 +12,8 @@ from leaseproof.errors import (
     ExecutionAuthorityLostError,
     HeartbeatAuthorityLossInfo,
 )
-from leaseproof.lease.heartbeat import Attempt, Beat, Effect
-from leaseproof.lease.shell import Beating
+from leaseproof.lease.heartbeat import Attempt, Effect, Heartbeat
+from leaseproof.lease.shell import HeartbeatShell
 from leaseproof.system.clock import now_ms, wall_ms
 from leaseproof.system.futures import awaited, running_loop
 from leaseproof.system.interrupts import is_from_signal
@@ -48,7 +48,7 @@ class ExecutionHeartbeatDeps(TypedDict):
     max_hold_ms: NotRequired[int | None]
 
 
-class ExecutionHeartbeat(Beating):
+class ExecutionHeartbeat(HeartbeatShell):
     """Renews one lease for one execution, and says once when ownership cannot be proven.
 
     `renew(now)` gives the new expiry on the `now` clock, as a number or as `expires_at_ms` of a
@@ -70,13 +70,13 @@ class ExecutionHeartbeat(Beating):
         max_hold_ms: int | None = None,
     ) -> None:
         timing.require_safe()
-        beat = Beat(timing, lease_id, fencing_token)
+        heartbeat = Heartbeat(timing, lease_id, fencing_token)
         deadline, wake = (ScheduledAlarm(now, schedule, self.poll) for _ in range(2))
-        super().__init__(mission_id, beat, now, deadline, wake)
+        super().__init__(mission_id, heartbeat, now, deadline, wake)
         self._renew = renew
         self._on_authority_lost = on_authority_lost
         self._max_hold_ms = math.inf if max_hold_ms is None else whole_ms("max_hold", max_hold_ms)
-        self._awaited: dict[Attempt, _Reply] = {}
+        self._in_flight: dict[Attempt, _Reply] = {}
         self._has_reported = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_async = any(map(inspect.iscoroutinefunction, (renew, on_authority_lost)))
@@ -87,24 +87,24 @@ class ExecutionHeartbeat(Beating):
         self._refuse_a_far_past(expires_at_ms)
 
         def begin(now: float) -> None:
-            if self._beat.loss:
-                raise ExecutionAuthorityLostError(self._beat.loss)
-            if self._beat.ended:
+            if self._heartbeat.loss:
+                raise ExecutionAuthorityLostError(self._heartbeat.loss)
+            if self._heartbeat.ended:
                 raise RuntimeError("this heartbeat has stopped; make a new one for a new execution")
-            if not self._beat.active:
+            if not self._heartbeat.active:
                 self._loop = running_loop()
-                self._beat.start(now, expires_at_ms, self._max_hold_ms)
+                self._heartbeat.start(now, expires_at_ms, self._max_hold_ms)
 
         self._step(begin)
 
     def stop(self) -> None:
         """End renewal without calling `on_authority_lost`. May be called any number of times."""
-        self._step(lambda _: self._beat.stop())
+        self._step(lambda _: self._heartbeat.stop())
 
     def _perform(self, effect: Effect) -> None:
         with self._lock:
-            abandoned = [each for each in self._awaited if each is not self._beat.attempt]
-            replies = [self._awaited.pop(each) for each in abandoned]
+            abandoned = [each for each in self._in_flight if each is not self._heartbeat.attempt]
+            replies = [self._in_flight.pop(each) for each in abandoned]
         if isinstance(effect, HeartbeatAuthorityLossInfo):
             self._on_loop(lambda: self._report(effect))
         for reply in replies:
@@ -130,7 +130,7 @@ class ExecutionHeartbeat(Beating):
             reply = Future()
             reply.set_exception(error)
         with self._lock:
-            self._awaited[attempt] = reply
+            self._in_flight[attempt] = reply
         reply.add_done_callback(lambda _: self._settle(attempt, reply))
 
     def _settle(self, attempt: Attempt, reply: _Reply) -> None:
@@ -140,9 +140,9 @@ class ExecutionHeartbeat(Beating):
             if is_from_signal(error):
                 raise
             failure = error
-            self._step(lambda now: self._beat.on_error(now, attempt, failure))
+            self._step(lambda now: self._heartbeat.on_error(now, attempt, failure))
         else:
-            self._step(lambda now: self._beat.on_renewed(now, attempt, expires_at_ms))
+            self._step(lambda now: self._heartbeat.on_renewed(now, attempt, expires_at_ms))
 
     def _report(self, loss: HeartbeatAuthorityLossInfo) -> None:
         with self._lock:
@@ -186,13 +186,13 @@ class ExecutionHeartbeat(Beating):
         else:
             value = getattr(reply, "expires_at_ms", reply)
         expiry = finite_ms("a lease's expiry", value)
-        overshoot_ms = expiry - self._now() - self._beat.timing.lease_duration_ms
+        overshoot_ms = expiry - self._now() - self._heartbeat.timing.lease_duration_ms
         if overshoot_ms > _DAY_MS and (overshoot_ms > _DECADE_MS or _epoch_unit(expiry)):
             raise self._wrong_clock(expiry)
         return expiry
 
     def _refuse_a_far_past(self, expiry: float) -> None:
-        now, lease_ms = self._now(), self._beat.timing.lease_duration_ms
+        now, lease_ms = self._now(), self._heartbeat.timing.lease_duration_ms
         is_in_seconds = abs(expiry * 1000 - now) <= 2 * lease_ms
         is_a_duration = lease_ms in (expiry, expiry * 1000)
         is_misread = is_in_seconds or is_a_duration or _epoch_unit(expiry)

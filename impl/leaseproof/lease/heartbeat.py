@@ -1,8 +1,8 @@
 """The heartbeat's decisions. Time and replies come in, effects go out, and nothing else happens.
 
-An active beat is either waiting for its next attempt or has one attempt in flight, and `wake_ms`
-is when that ends. Apart from both runs `deadline_ms`: the lease's end less the margin. Every
-event looks at the deadline first. A beat that has stopped or lost its lease never starts again.
+An active heartbeat is either waiting for its next attempt or has one attempt in flight, and
+`wake_ms` is when that ends. Apart from both runs `deadline_ms`: the lease's end less the margin.
+Every event looks at the deadline first. One that has stopped or lost its lease never starts again.
 """
 
 import math
@@ -29,7 +29,7 @@ class Attempt:
 Effect = Attempt | HeartbeatAuthorityLossInfo | None
 
 
-class Beat:
+class Heartbeat:
     def __init__(self, timing: ResolvedHeartbeatTiming, lease_id: str, fencing_token: int) -> None:
         self.timing = timing
         self.lease_id = lease_id

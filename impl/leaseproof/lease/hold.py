@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from leaseproof.errors import ExecutionAuthorityLostError, HeartbeatAuthorityLossInfo
 from leaseproof.lease.lease import Lease, LossSignal
-from leaseproof.lease.owner import Submit, Tenure
+from leaseproof.lease.owner import Owner, Submit
 from leaseproof.stores.requests import valid_name
 from leaseproof.system.futures import call_surely, mailbox_of, running_loop
 from leaseproof.system.interrupts import may_have_ended_a_wait
@@ -116,16 +116,16 @@ class Hold:
 
     def __enter__(self) -> Lease:
         task = asyncio.current_task() if running_loop() else None
-        tenure = self._prepare(threading.current_thread().is_alive, task)
+        owner = self._prepare(threading.current_thread().is_alive, task)
         try:
             try:
                 ASKING[threading.get_ident()] = self._leftovers.lease
-                self._host.drive(tenure.begin)
+                self._host.drive(owner.begin)
             finally:
                 ASKING.pop(threading.get_ident(), None)
             return self._admit(task)
         except BaseException:
-            self._host.wait(tenure.end())
+            self._host.wait(owner.end())
             raise
 
     @way_out
@@ -147,15 +147,15 @@ class Hold:
         if task is None:
             raise RuntimeError("hold a lease from inside a task, so that a loss can cancel it")
         canceller = _Canceller(task)
-        tenure = self._prepare(lambda: not task.done(), task, canceller)
+        owner = self._prepare(lambda: not task.done(), task, canceller)
         try:
-            await mailbox_of(loop).when_done(tenure.begin(), loop)
-            tenure.acquired.result()
+            await mailbox_of(loop).when_done(owner.begin(), loop)
+            owner.acquired.result()
             lease = self._admit(task)
             self._canceller = canceller
             canceller.is_armed = True
         except BaseException as error:
-            await _wait_for(tenure.end(), error)
+            await _wait_for(owner.end(), error)
             raise
         return lease
 
@@ -185,7 +185,7 @@ class Hold:
         entrant_is_alive: Callable[[], bool],
         task: asyncio.Task[object] | None = None,
         canceller: _Canceller | None = None,
-    ) -> Tenure:
+    ) -> Owner:
         if self._entered:
             raise RuntimeError("a hold can be entered only once; call store.hold() again")
         self._entered = True
@@ -205,7 +205,7 @@ class Hold:
             if canceller and block_is_open():
                 canceller.cancel_soon()
 
-        self._tenure = Tenure(
+        self._owner = Owner(
             host=self._host,
             submit=self._submit,
             name=self._name,
@@ -215,39 +215,39 @@ class Hold:
             work_is_alive=block_is_open,
             on_loss=tell_to_stop,
         )
-        return self._tenure
+        return self._owner
 
     def _admit(self, task: asyncio.Task[object] | None) -> Lease:
-        self._tenure.check()  # the caller may have been paused since the grant
-        self._lease = Lease(self._tenure, self._lost, self._store)
+        self._owner.check()  # the caller may have been paused since the grant
+        self._lease = Lease(self._owner, self._lost, self._store)
         self._cancels = CancelCount(task) if task else None
         self._leftovers.waits.record()
-        if trail := self._tenure.trail:
-            trail.start()
+        if recorder := self._owner.recorder:
+            recorder.start()
         return self._lease
 
     def _leave(self, error: BaseException | None, may_release: bool = True) -> Future[None]:
         self._lost.set()
         self._leftovers.waits.end()
         was_cancelled = self._cancels is not None and self._cancels.end() > 0
-        tenure, leftovers = self._tenure, self._leftovers
-        if tenure.trail:
-            tenure.trail.stop()
+        owner, leftovers = self._owner, self._leftovers
+        if owner.recorder:
+            owner.recorder.stop()
         if not (may_release and self._may_release(error)):
-            return tenure.end(release=False)
+            return owner.end(release=False)
         leftovers.note_end(was_cancelled or (error is not None and may_have_ended_a_wait(error)))
         if self._host.still_runs(leftovers):
-            return tenure.end_after(functools.partial(self._host.still_runs, leftovers))
-        return tenure.end()
+            return owner.end_after(functools.partial(self._host.still_runs, leftovers))
+        return owner.end()
 
     def _abandon(self) -> None:
         """Leaving was interrupted. Renewal must not outlive the block, so the lease expires."""
         self._lost.set()
         self._leftovers.waits.end()
-        if self._tenure.trail:
-            self._tenure.trail.stop()
-        if not self._tenure.has_ended:
-            self._tenure.end(release=False)
+        if self._owner.recorder:
+            self._owner.recorder.stop()
+        if not self._owner.has_ended:
+            self._owner.end(release=False)
 
     def _may_release(self, error: BaseException | None) -> bool:
         if error is not None and not self._releases_after_error:
@@ -259,10 +259,10 @@ class Hold:
         if self._lease._loss_was_raised:
             return None
         try:
-            self._tenure.check()
+            self._owner.check()
         except ExecutionAuthorityLostError as loss:
             # A statement lets go of its way out as it calls it, and a renewal may see that first.
-            is_own_end = self._is_in_a_statement and self._tenure.saw_work_end
+            is_own_end = self._is_in_a_statement and self._owner.saw_work_end
             is_stranded = self._canceller and self._canceller.loop.is_closed()
             return None if is_own_end and not is_stranded else loss
         return None

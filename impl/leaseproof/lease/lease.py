@@ -17,7 +17,7 @@ from leaseproof.errors import (
     HeartbeatAuthorityLossInfo,
     HeartbeatAuthorityLossReason,
 )
-from leaseproof.lease.owner import Tenure
+from leaseproof.lease.owner import Owner
 from leaseproof.lease.shell import HeartbeatTelemetry
 from leaseproof.stores.requests import Request, Write
 from leaseproof.system.leftovers import Leftovers
@@ -69,18 +69,18 @@ class Lease:
 
     _loss_was_raised = False
 
-    def __init__(self, heartbeat: Tenure, lost: LossSignal, store: LeaseStore) -> None:
-        self._heartbeat = heartbeat
+    def __init__(self, owner: Owner, lost: LossSignal, store: LeaseStore) -> None:
+        self._owner = owner
         self.lost: threading.Event = lost
         """Set when the work must stop, and once the block has ended."""
         self._store = store
-        self.name = heartbeat.mission_id
-        self.token = heartbeat.fencing_token
+        self.name = owner.mission_id
+        self.token = owner.fencing_token
         """The fencing token: higher than that of every earlier grant of this name."""
 
     def remaining_ms(self) -> int:
         """How long the work may go on if no further renewal is confirmed."""
-        return 0 if self.lost.is_set() else math.floor(self._heartbeat.remaining_ms())
+        return 0 if self.lost.is_set() else math.floor(self._owner.remaining_ms())
 
     def check(self) -> None:
         """Raise `ExecutionAuthorityLostError` once the work must stop."""
@@ -134,20 +134,20 @@ class Lease:
             raise
 
     def telemetry(self) -> HeartbeatTelemetry:
-        return self._heartbeat.telemetry()
+        return self._owner.telemetry()
 
     def _check_ownership(self) -> None:
         """Work that is stopping after a cancellation may still save its progress."""
         try:
-            self._heartbeat.check()
+            self._owner.check()
         except ExecutionAuthorityLostError:
             self._loss_was_raised = True
             raise
 
     def _send[T](self, write: Request[T]) -> Future[T]:
         self._check_ownership()
-        timing = self._heartbeat._beat.timing
+        timing = self._owner._heartbeat.timing
         write.timeout_ms = min(timing.attempt_timeout_ms, timing.lease_duration_ms)
-        if trail := self._heartbeat.trail:
-            return trail.write(lambda: self._store.submit(write))
+        if recorder := self._owner.recorder:
+            return recorder.write(lambda: self._store.submit(write))
         return self._store.submit(write)

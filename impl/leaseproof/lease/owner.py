@@ -12,10 +12,10 @@ from typing import Any
 
 from leaseproof.errors import HeartbeatAuthorityLossInfo, LeaseInDoubtError
 from leaseproof.events import observers as events
-from leaseproof.lease.acquisition import Bid, BidEffect, Won
-from leaseproof.lease.heartbeat import Attempt, Beat, Effect
-from leaseproof.lease.recorder import HoldTrail
-from leaseproof.lease.shell import Beating
+from leaseproof.lease.acquisition import Acquisition, AcquisitionEffect, Won
+from leaseproof.lease.heartbeat import Attempt, Effect, Heartbeat
+from leaseproof.lease.recorder import HoldRecorder
+from leaseproof.lease.shell import HeartbeatShell
 from leaseproof.stores.requests import Acquire, Release, Renew, Request, new_lease_id
 from leaseproof.system.futures import resolve, uncancellable
 from leaseproof.system.host import Host
@@ -28,7 +28,7 @@ _FIRST_WARNING_MS, _NEXT_WARNING_MS = 1000, 60_000
 _LONGEST_WAIT_FOR_LEFTOVERS_MS = 30
 
 
-class Tenure(Beating):
+class Owner(HeartbeatShell):
     _has_said_why = False
     _warns_at_ms = math.inf
     has_ended = saw_work_end = False
@@ -45,23 +45,23 @@ class Tenure(Beating):
         work_is_alive: Callable[[], bool],
         on_loss: Callable[[HeartbeatAuthorityLossInfo], None],
     ) -> None:
-        beat = Beat(timing, new_lease_id(), 0)
+        heartbeat = Heartbeat(timing, new_lease_id(), 0)
         deadline, wake = host.alarm(self.poll), host.alarm(self._on_time, True)
-        super().__init__(name, beat, host.now_ms, deadline, wake)
+        super().__init__(name, heartbeat, host.now_ms, deadline, wake)
         self._host = host
         self._submit = submit
         self._usable_ms = timing.lease_duration_ms - timing.renewal_safety_margin_ms
         self._max_hold_ms = max_hold_ms or math.inf
         self._work_is_alive = work_is_alive
         self._on_loss = on_loss
-        self._bid = Bid(name, timing, self._now(), wait_ms)
-        self._awaited: tuple[Attempt, Future[Any]] | None = None
+        self._acquisition = Acquisition(name, timing, self._now(), wait_ms)
+        self._in_flight: tuple[Attempt, Future[Any]] | None = None
         self.acquired: Future[None] = uncancellable()
         if events.are_wanted():
-            self.trail = HoldTrail(self._now, name, beat.lease_id, timing)
+            self.recorder = HoldRecorder(self._now, name, heartbeat.lease_id, timing)
 
     def begin(self) -> Future[None]:
-        self._bid_step(self._bid.on_time)
+        self._acquisition_step(self._acquisition.on_time)
         return self.acquired
 
     def end(self, release: bool = True) -> Future[None]:
@@ -85,7 +85,7 @@ class Tenure(Beating):
         self.give_up("the block has ended")
         self._stop_asking()
         told_ms = self._now()
-        stopped_by_ms = told_ms + self._beat.timing.time_to_stop_ms
+        stopped_by_ms = told_ms + self._heartbeat.timing.time_to_stop_ms
 
         def look() -> None:
             now = self._now()
@@ -104,91 +104,95 @@ class Tenure(Beating):
 
     def _stop_asking(self) -> None:
         with self._lock:
-            self._bid.stop()
-            self._beat.stop()
+            self._acquisition.stop()
+            self._heartbeat.stop()
             self._deadline_alarm.clear()
             self._wake_alarm.clear()
             self.has_ended = True
-        if self._awaited:
-            self._withdraw(self._beat)
+        if self._in_flight:
+            self._withdraw(self._heartbeat)
 
     def _let_go(self, ended: Future[None], release: bool) -> None:
-        releases = release and self._bid.unanswered
-        if self.trail:
-            self.trail.emit("release" if releases else "leave")
+        releases = release and self._acquisition.unanswered
+        if self.recorder:
+            self.recorder.emit("release" if releases else "leave")
         if not releases:
             resolve(ended)
             return
-        timing = self._beat.timing
+        timing = self._heartbeat.timing
         timeout_ms = min(timing.attempt_timeout_ms, timing.lease_duration_ms)
         # After a failed acquire the store is not answering, and the caller's time is up.
         failed = self.acquired.done() and self.acquired.exception()
         alarm, now = self._host.alarm(partial(resolve, ended)), self._now()
         alarm.set(now if failed else now + timeout_ms, now)
-        request = Release(self._mission_id, self._beat.lease_id, timeout_ms=timeout_ms)
+        request = Release(self._mission_id, self._heartbeat.lease_id, timeout_ms=timeout_ms)
         self._submit(request).add_done_callback(partial(self._on_released, ended, alarm))
 
     def _on_released(self, ended: Future[None], alarm: Alarm, reply: Future[bool]) -> None:
         alarm.clear()
-        if self.trail:
-            self.trail.released(reply)
+        if self.recorder:
+            self.recorder.released(reply)
         resolve(ended)
         if error := reply.exception():
             log.warning("could not release %r, so it will expire: %s", self._mission_id, error)
 
     def _on_time(self) -> None:
-        if self._beat.active:
+        if self._heartbeat.active:
             self.poll()
         else:
-            self._bid_step(self._bid.on_time)
+            self._acquisition_step(self._acquisition.on_time)
 
-    def _bid_step(self, decide: Callable[..., BidEffect], *arguments: object) -> None:
+    def _acquisition_step(
+        self, decide: Callable[..., AcquisitionEffect], *arguments: object
+    ) -> None:
         try:
-            self._decide_bid(decide, *arguments)
+            self._decide_acquisition(decide, *arguments)
         except BaseException:
-            self._resume_bid()
+            self._resume_acquisition()
             raise
 
-    def _resume_bid(self) -> None:
+    def _resume_acquisition(self) -> None:
         """A signal handler broke into a step, perhaps on a thread that is not this hold's."""
         with self._lock:
-            if self._beat.active or self._beat.loss:
+            if self._heartbeat.active or self._heartbeat.loss:
                 self._resume()
                 resolve(self.acquired)
-            elif not (self._beat.ended or self.acquired.done()):
+            elif not (self._heartbeat.ended or self.acquired.done()):
                 now = self._now()
-                self._bid.ask_again(now)
+                self._acquisition.ask_again(now)
                 self._wake_alarm.set(now + 1, now)
 
-    def _decide_bid(self, decide: Callable[..., BidEffect], *arguments: object) -> None:
+    def _decide_acquisition(
+        self, decide: Callable[..., AcquisitionEffect], *arguments: object
+    ) -> None:
         # Submitting under the lock keeps every acquire ahead of the release that undoes it.
         with self._lock:
-            bid, beat, now = self._bid, self._beat, self._now()
-            if beat.active or beat.ended:
+            acquisition, heartbeat, now = self._acquisition, self._heartbeat, self._now()
+            if heartbeat.active or heartbeat.ended:
                 return
             effect = decide(now, *arguments)
-            if self.trail:
-                self.trail.bid_stepped(now, bid, effect)
-            if self._awaited:
-                self._withdraw(bid)
+            if self.recorder:
+                self.recorder.acquisition_stepped(now, acquisition, effect)
+            if self._in_flight:
+                self._withdraw(acquisition)
             if isinstance(effect, Won):
-                self._step(self._start_beat, effect)
+                self._step(self._start_heartbeat, effect)
                 resolve(self.acquired)
                 return
-            self._wake_alarm.set(bid.wake_ms, now)
+            self._wake_alarm.set(acquisition.wake_ms, now)
             if isinstance(effect, Attempt):
-                lease_ms = beat.timing.lease_duration_ms
+                lease_ms = heartbeat.timing.lease_duration_ms
                 request = Acquire(
                     self._mission_id,
-                    beat.lease_id,
+                    heartbeat.lease_id,
                     lease_ms,
-                    timeout_ms=min(bid.wake_ms - now, lease_ms),
+                    timeout_ms=min(acquisition.wake_ms - now, lease_ms),
                     usable_ms=self._usable_ms,
                 )
                 self._send(effect, request, self._on_acquired)
             elif effect:
                 self.acquired.set_exception(effect)
-            trouble, warns_at_ms = bid.trouble, self._warns_at_ms
+            trouble, warns_at_ms = acquisition.trouble, self._warns_at_ms
             if trouble is None or now >= warns_at_ms:
                 self._warns_at_ms = now + _NEXT_WARNING_MS if trouble else math.inf
             elif warns_at_ms == math.inf:
@@ -203,37 +207,37 @@ class Tenure(Beating):
             if isinstance(error, LeaseInDoubtError) and not self._has_said_why:
                 self._has_said_why = True
                 log.warning("waiting, since %s", error)
-            self._bid_step(self._bid.on_error, attempt, error)
+            self._acquisition_step(self._acquisition.on_error, attempt, error)
         else:
-            self._bid_step(self._bid.on_granted, attempt, reply.result())
+            self._acquisition_step(self._acquisition.on_granted, attempt, reply.result())
 
-    def _start_beat(self, now: float, won: Won) -> Effect:
-        beat = self._beat
-        beat.fencing_token = won.token
-        beat.start(now, won.sent_ms + beat.timing.lease_duration_ms, self._max_hold_ms)
-        return beat.on_time(now)  # after a slow grant, the first renewal is already due
+    def _start_heartbeat(self, now: float, won: Won) -> Effect:
+        heartbeat = self._heartbeat
+        heartbeat.fencing_token = won.token
+        heartbeat.start(now, won.sent_ms + heartbeat.timing.lease_duration_ms, self._max_hold_ms)
+        return heartbeat.on_time(now)  # after a slow grant, the first renewal is already due
 
     def _perform(self, effect: Effect) -> None:
         if isinstance(effect, HeartbeatAuthorityLossInfo):
             self._on_loss(effect)
-        if self._awaited:
-            self._withdraw(self._beat)
+        if self._in_flight:
+            self._withdraw(self._heartbeat)
         if not isinstance(effect, Attempt):
             return
         if not self._work_is_alive():
-            if self.trail:
-                self.trail.stop()
+            if self.recorder:
+                self.recorder.stop()
             self.saw_work_end = True
             self.give_up("the block that took the lease can no longer be left")
             return
-        beat = self._beat
-        lease_ms = beat.timing.lease_duration_ms
+        heartbeat = self._heartbeat
+        lease_ms = heartbeat.timing.lease_duration_ms
         request = Renew(
             self._mission_id,
-            beat.lease_id,
-            beat.fencing_token,
+            heartbeat.lease_id,
+            heartbeat.fencing_token,
             lease_ms,
-            timeout_ms=min(beat.timing.attempt_timeout_ms, lease_ms),
+            timeout_ms=min(heartbeat.timing.attempt_timeout_ms, lease_ms),
             usable_ms=self._usable_ms,
         )
         self._send(effect, request, self._on_renewed)
@@ -242,20 +246,20 @@ class Tenure(Beating):
         if reply.cancelled():
             return
         if error := reply.exception():
-            self._step(self._beat.on_error, attempt, error)
+            self._step(self._heartbeat.on_error, attempt, error)
         else:
-            self._step(self._beat.on_renewed, attempt, math.inf)
+            self._step(self._heartbeat.on_renewed, attempt, math.inf)
 
     def _send(
         self, attempt: Attempt, request: Request[Any], settle: Callable[[Attempt, Any], None]
     ) -> None:
         reply = self._submit(request)
-        self._awaited = attempt, reply
+        self._in_flight = attempt, reply
         reply.add_done_callback(partial(settle, attempt))
 
-    def _withdraw(self, core: Bid | Beat) -> None:
+    def _withdraw(self, core: Acquisition | Heartbeat) -> None:
         """A request that is still queued need not be sent."""
-        awaited = self._awaited
+        awaited = self._in_flight
         if awaited and awaited[0] is not core.attempt:
-            self._awaited = None
+            self._in_flight = None
             awaited[1].cancel()

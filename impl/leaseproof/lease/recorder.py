@@ -17,13 +17,13 @@ from leaseproof.errors import (
     classify_heartbeat_renewal_error,
 )
 from leaseproof.events import observers as events
-from leaseproof.lease.acquisition import Bid, BidEffect, Won
-from leaseproof.lease.heartbeat import Attempt, Beat, Effect
+from leaseproof.lease.acquisition import Acquisition, AcquisitionEffect, Won
+from leaseproof.lease.heartbeat import Attempt, Effect, Heartbeat
 from leaseproof.system.clock import now_ms, wall_ms
 from leaseproof.timing.heartbeat import ResolvedHeartbeatTiming
 
 
-class Trail:
+class Recorder:
     """What every kind of hold reports. No method blocks."""
 
     def __init__(self, now: Callable[[], float], name: str, lease_id: str) -> None:
@@ -94,7 +94,7 @@ class Trail:
         self.emit("write", sent_ms=sent_ms, outcome=outcome)
 
 
-class HoldTrail(Trail):
+class HoldRecorder(Recorder):
     """Reads each step off the decision cores, which know nothing of events."""
 
     def __init__(
@@ -113,41 +113,43 @@ class HoldTrail(Trail):
         self._sent_ms: float | None = None
         self._unanswered = self._renewals = self._failures = 0
 
-    def bid_stepped(self, now: float, bid: Bid, effect: BidEffect) -> None:
+    def acquisition_stepped(
+        self, now: float, acquisition: Acquisition, effect: AcquisitionEffect
+    ) -> None:
         if isinstance(effect, Attempt):
-            self._sent_ms, self._unanswered = now, bid.unanswered
+            self._sent_ms, self._unanswered = now, acquisition.unanswered
             self.emit("acquire", now, timing=self._timing)
         elif isinstance(effect, Won):
             self.token = effect.token
             self._settled("granted", now)
-        elif self._sent_ms is not None and self.token is None and not bid.attempt:
-            if bid.unanswered < self._unanswered:
+        elif self._sent_ms is not None and self.token is None and not acquisition.attempt:
+            if acquisition.unanswered < self._unanswered:
                 self._settled("refused", now)
-            elif effect or bid.wake_ms != math.inf:  # else it was withdrawn
+            elif effect or acquisition.wake_ms != math.inf:  # else it was withdrawn
                 self._settled("failed", now)
 
-    def beat_stepped(self, now: float, beat: Beat, effect: Effect) -> None:
-        if beat.renewal_count != self._renewals:
-            self._renewals = beat.renewal_count
+    def heartbeat_stepped(self, now: float, heartbeat: Heartbeat, effect: Effect) -> None:
+        if heartbeat.renewal_count != self._renewals:
+            self._renewals = heartbeat.renewal_count
             self._settled("renewed", now)
-        elif beat.failure_count != self._failures:
-            self._failures = beat.failure_count
+        elif heartbeat.failure_count != self._failures:
+            self._failures = heartbeat.failure_count
             self._settled("failed", now)
         if isinstance(effect, Attempt):
             self._sent_ms = now
             self.emit("renew", now, timing=self._timing)
         elif isinstance(effect, HeartbeatAuthorityLossInfo):
-            self.emit("lost", now, cause=_cause(effect, beat))
+            self.emit("lost", now, cause=_cause(effect, heartbeat))
 
     def _settled(self, kind: str, now: float) -> None:
         sent_ms, self._sent_ms = self._sent_ms, None
         self.emit(kind, now, sent_ms=sent_ms)
 
 
-def _cause(loss: HeartbeatAuthorityLossInfo, beat: Beat) -> str:
+def _cause(loss: HeartbeatAuthorityLossInfo, heartbeat: Heartbeat) -> str:
     if loss.reason is HeartbeatAuthorityLossReason.EXECUTION_AUTHORITY_LOST:
         return "refused"
-    if loss.at_ms >= beat.hold_ends_ms:
+    if loss.at_ms >= heartbeat.hold_ends_ms:
         return "max_hold"
     return "deadline" if loss.detail else "work_ended"
 

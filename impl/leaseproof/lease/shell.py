@@ -1,4 +1,4 @@
-"""What every shell around a `Beat` has: its lock, its two alarms, and what the work may ask."""
+"""What every shell around a `Heartbeat` has: its lock, two alarms, and what the work may ask."""
 
 import math
 import os
@@ -12,8 +12,8 @@ from leaseproof.errors import (
     HeartbeatAuthorityLossInfo,
     HeartbeatAuthorityLossReason,
 )
-from leaseproof.lease.heartbeat import Beat, Effect
-from leaseproof.lease.recorder import HoldTrail
+from leaseproof.lease.heartbeat import Effect, Heartbeat
+from leaseproof.lease.recorder import HoldRecorder
 from leaseproof.system.timers import Alarm
 
 
@@ -31,15 +31,20 @@ class HeartbeatTelemetry:
     authority_lost_reason: HeartbeatAuthorityLossReason | None
 
 
-class Beating(ABC):
-    trail: HoldTrail | None = None
+class HeartbeatShell(ABC):
+    recorder: HoldRecorder | None = None
     """Set by a hold that is observed."""
 
     def __init__(
-        self, name: str, beat: Beat, now: Callable[[], float], deadline: Alarm, wake: Alarm
+        self,
+        name: str,
+        heartbeat: Heartbeat,
+        now: Callable[[], float],
+        deadline: Alarm,
+        wake: Alarm,
     ) -> None:
         self._mission_id = name
-        self._beat = beat
+        self._heartbeat = heartbeat
         self._now = now
         self._deadline_alarm = deadline
         self._wake_alarm = wake
@@ -52,24 +57,24 @@ class Beating(ABC):
 
     @property
     def lease_id(self) -> str:
-        return self._beat.lease_id
+        return self._heartbeat.lease_id
 
     @property
     def fencing_token(self) -> int:
-        return self._beat.fencing_token
+        return self._heartbeat.fencing_token
 
     def give_up(self, message: str) -> None:
         """End renewal and call `on_authority_lost`, as if the lease were running out."""
         reason = HeartbeatAuthorityLossReason.HEARTBEAT_LEASE_EXPIRING
-        self._step(lambda now: self._beat.lose(now, reason, message))
+        self._step(lambda now: self._heartbeat.lose(now, reason, message))
 
     def poll(self) -> None:
         """Act now on whatever is due, without waiting for its timer."""
-        self._step(self._beat.on_time)
+        self._step(self._heartbeat.on_time)
 
     def remaining_ms(self) -> float:
         """How long the work may go on without another renewal; 0 unless the heartbeat runs."""
-        deadline_ms = self._beat.deadline_ms
+        deadline_ms = self._heartbeat.deadline_ms
         if deadline_ms == math.inf or os.getpid() != self._pid:
             return 0
         return max(0, deadline_ms - self._now())
@@ -81,9 +86,9 @@ class Beating(ABC):
         forked = os.getpid() != self._pid  # a child cannot see its parent renew or release
         if not forked:
             self.poll()
-        if self._beat.loss:
-            raise ExecutionAuthorityLostError(self._beat.loss)
-        if forked or not self._beat.active:
+        if self._heartbeat.loss:
+            raise ExecutionAuthorityLostError(self._heartbeat.loss)
+        if forked or not self._heartbeat.active:
             reason = HeartbeatAuthorityLossReason.EXECUTION_AUTHORITY_LOST
             message = "the lease is not held by this process"
             raise ExecutionAuthorityLostError(
@@ -92,30 +97,30 @@ class Beating(ABC):
 
     def telemetry(self) -> HeartbeatTelemetry:
         with self._lock:
-            beat = self._beat
+            heartbeat = self._heartbeat
             return HeartbeatTelemetry(
-                heartbeat_active=beat.active,
-                heartbeat_interval_ms=beat.timing.heartbeat_interval_ms,
-                last_renewal_at=beat.last_renewal_at,
-                lease_expires_at=beat.expires_at_ms,
-                renewal_count=beat.renewal_count,
-                renewal_failure_count=beat.failure_count,
-                last_renewal_error=beat.last_error,
-                authority_lost=beat.loss is not None,
-                authority_lost_at=beat.loss.at_ms if beat.loss else None,
-                authority_lost_reason=beat.loss.reason if beat.loss else None,
+                heartbeat_active=heartbeat.active,
+                heartbeat_interval_ms=heartbeat.timing.heartbeat_interval_ms,
+                last_renewal_at=heartbeat.last_renewal_at,
+                lease_expires_at=heartbeat.expires_at_ms,
+                renewal_count=heartbeat.renewal_count,
+                renewal_failure_count=heartbeat.failure_count,
+                last_renewal_error=heartbeat.last_error,
+                authority_lost=heartbeat.loss is not None,
+                authority_lost_at=heartbeat.loss.at_ms if heartbeat.loss else None,
+                authority_lost_reason=heartbeat.loss.reason if heartbeat.loss else None,
             )
 
     def _step(self, decide: Callable[..., Effect], *arguments: object) -> None:
         """Decide and set the timers under the lock; call other code outside it."""
         try:
             with self._lock:
-                now, beat = self._now(), self._beat
+                now, heartbeat = self._now(), self._heartbeat
                 effect = decide(now, *arguments)
-                self._deadline_alarm.set(beat.deadline_ms, now)
-                self._wake_alarm.set(beat.wake_ms, now)
-                if self.trail:
-                    self.trail.beat_stepped(now, beat, effect)
+                self._deadline_alarm.set(heartbeat.deadline_ms, now)
+                self._wake_alarm.set(heartbeat.wake_ms, now)
+                if self.recorder:
+                    self.recorder.heartbeat_stepped(now, heartbeat, effect)
             self._perform(effect)
         except BaseException:
             self._resume()
@@ -125,13 +130,13 @@ class Beating(ABC):
         """Finish a step that a signal handler broke into. An attempt that it had not yet sent
         times out, like one that was lost."""
         with self._lock:
-            now, beat = self._now(), self._beat
-            if beat.loss:
-                beat.stop()
-            self._deadline_alarm.set(beat.deadline_ms, now)
-            self._wake_alarm.set(beat.wake_ms, now)
-        self._perform(beat.loss)
+            now, heartbeat = self._now(), self._heartbeat
+            if heartbeat.loss:
+                heartbeat.stop()
+            self._deadline_alarm.set(heartbeat.deadline_ms, now)
+            self._wake_alarm.set(heartbeat.wake_ms, now)
+        self._perform(heartbeat.loss)
 
     @abstractmethod
     def _perform(self, effect: Effect) -> None:
-        """Also withdraw any request that the beat no longer waits for. A loss may come twice."""
+        """Also withdraw any request that is no longer waited for. A loss may come twice."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from leaseproof.lease.recorder import Trail
+from leaseproof.lease.recorder import Recorder
 from leaseproof.supervisor.shift import Effect, Effects, Phase, Shift
 from leaseproof.timing.supervisor import SupervisorTiming
 
 
-class ShiftTrail(Trail):
+class ShiftRecorder(Recorder):
     def __init__(
         self,
         now: Callable[[], float],

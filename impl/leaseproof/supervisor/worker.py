@@ -10,7 +10,7 @@ from leaseproof.events import observers as events
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.requests import Acquire, Release, Renew, Request, Write, new_lease_id
 from leaseproof.supervisor.attendance import Loop, is_eligible
-from leaseproof.supervisor.recorder import ShiftTrail
+from leaseproof.supervisor.recorder import ShiftRecorder
 from leaseproof.supervisor.registry import read_loop
 from leaseproof.supervisor.root import Root, lease_name
 from leaseproof.supervisor.shift import Effect, Effects, Phase, Shift
@@ -65,13 +65,15 @@ class ShiftWorker:
         self._alarm = host.alarm(self._on_time)
         self._job = Job(setup.caller, self._tick)
         self._waits = Waits()
-        self._trail: ShiftTrail | None = None
+        self._recorder: ShiftRecorder | None = None
 
     def begin(self) -> None:
         setup = self._setup
         if events.are_wanted():
             now = setup.caller.host.now_ms
-            self._trail = ShiftTrail(now, self._name, self._lease_id, setup.timing, self._sent_ms)
+            self._recorder = ShiftRecorder(
+                now, self._name, self._lease_id, setup.timing, self._sent_ms
+            )
         request = Acquire(
             self._name,
             self._lease_id,
@@ -84,9 +86,9 @@ class ShiftWorker:
 
     def _on_time(self) -> None:
         if self._job.is_stranded and self.shift.phase is Phase.OVERDUE:
-            if self._trail:
-                self._trail.stop()
-                self._trail.emit("leave")
+            if self._recorder:
+                self._recorder.stop()
+                self._recorder.emit("leave")
             self._on_finish(self)  # renewal ends, and the lease expires
         else:
             self._step(self.shift.on_time)
@@ -110,13 +112,13 @@ class ShiftWorker:
             self.signal.set()
             host.schedule(lambda: self._end_tick(ended, stopped_by_ms), _LOOK_AGAIN_MS)
             return
-        if self._trail:
-            self._trail.stop()
+        if self._recorder:
+            self._recorder.stop()
         self._step(lambda now: self.shift.on_tick_end(now, self._ran, ended.exception()))
 
     def _on_released(self, reply: Future[bool]) -> None:
-        if self._trail:
-            self._trail.released(reply)
+        if self._recorder:
+            self._recorder.released(reply)
         if error := reply.exception():
             log.warning("could not release %r, so it will expire: %s", self._name, error)
         self._step(lambda _: self.shift.on_released())
@@ -129,8 +131,8 @@ class ShiftWorker:
             self._alarm.set(self.shift.wake_ms, now)
             if self.shift.phase is Phase.DONE:
                 self._alarm.clear()
-            if self._trail:
-                self._trail.shift_stepped(now, self.shift, self._token, effects)
+            if self._recorder:
+                self._recorder.shift_stepped(now, self.shift, self._token, effects)
         for effect in effects:
             self._perform(effect)
 
@@ -154,8 +156,8 @@ class ShiftWorker:
                     Renew(self._name, self._lease_id, self._token, lease_ms, usable_ms=usable_ms)
                 )
             case Effect.RELEASE if self._may_linger():  # the lease is left to expire
-                if self._trail:
-                    self._trail.emit("leave")
+                if self._recorder:
+                    self._recorder.emit("leave")
                 self._step(lambda _: self.shift.on_released())
                 self._on_finish(self)
             case Effect.RELEASE:
@@ -173,14 +175,14 @@ class ShiftWorker:
         return self._store.submit(request)
 
     def _release(self, request: Release) -> None:
-        if self._trail:
-            self._trail.emit("release")
+        if self._recorder:
+            self._recorder.emit("release")
         self._submit(request).add_done_callback(self._on_released)
 
     def _write(self, value: str) -> None:
         store, request = self._store, Write(self._name, self._token, value)
-        if self._trail:
-            store.host.wait(self._trail.write(lambda: self._submit(request)))
+        if self._recorder:
+            store.host.wait(self._recorder.write(lambda: self._submit(request)))
         else:
             store.host.drive(lambda: self._submit(request))
 
@@ -201,8 +203,8 @@ class ShiftWorker:
         if not (loop and wanted and remaining_ms() > 0):
             return None
         self._ran = True
-        if self._trail:
-            self._trail.start()
+        if self._recorder:
+            self._recorder.start()
         tick = Tick(
             setup.root,
             loop,
@@ -211,7 +213,7 @@ class ShiftWorker:
             self._write,
             remaining_ms,
             setup.timing.kill_after_ms,
-            self._trail.stop if self._trail else None,
+            self._recorder.stop if self._recorder else None,
         )
         self._waits.record()
         return tick.run(setup.run_tick_fn)

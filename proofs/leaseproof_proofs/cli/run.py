@@ -107,8 +107,8 @@ def _supervise(
         return command.wait()
     finally:
         gone.set()
-        if trail := lease._heartbeat.trail:
-            trail.stop(command.gone_ms)
+        if recorder := lease._owner.recorder:
+            recorder.stop(command.gone_ms)
 
 
 def _complain(message: str, code: int) -> int:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
-from leaseproof.lease.heartbeat import Attempt, Beat
-from leaseproof.lease.owner import Tenure
+from leaseproof.lease.heartbeat import Attempt, Heartbeat
+from leaseproof.lease.owner import Owner
 from leaseproof.stores import ledger
 from leaseproof.stores.requests import Acquire, Break, Release
 from leaseproof.stores.sqlite import SqliteStore
@@ -18,40 +18,46 @@ from leaseproof.supervisor.shift import Effect, Phase, Shift
 from leaseproof.turn_lock import policy
 
 
-def _no_watchdog(on_time: Any, beat: Beat, now: float) -> Any:
-    effect = None if beat.attempt else on_time(beat, now)
-    if beat.attempt:
-        beat.wake_ms = math.inf
+def _no_watchdog(on_time: Any, heartbeat: Heartbeat, now: float) -> Any:
+    effect = None if heartbeat.attempt else on_time(heartbeat, now)
+    if heartbeat.attempt:
+        heartbeat.wake_ms = math.inf
     return effect
 
 
-def _single_attempt(wait: Any, beat: Beat, now: float, settled: Attempt, wait_ms: int) -> Any:
-    if beat.last_error:
-        return wait(beat, now, Attempt(now), beat.timing.heartbeat_interval_ms)
-    return wait(beat, now, settled, wait_ms)
+def _single_attempt(
+    wait: Any, heartbeat: Heartbeat, now: float, settled: Attempt, wait_ms: int
+) -> Any:
+    if heartbeat.last_error:
+        return wait(heartbeat, now, Attempt(now), heartbeat.timing.heartbeat_interval_ms)
+    return wait(heartbeat, now, settled, wait_ms)
 
 
-def _margin_only_on_a_tick(on_time: Any, beat: Beat, now: float) -> Any:
-    return on_time(beat, now) if now >= beat.wake_ms else None
+def _margin_only_on_a_tick(on_time: Any, heartbeat: Heartbeat, now: float) -> Any:
+    return on_time(heartbeat, now) if now >= heartbeat.wake_ms else None
 
 
-def _deadline_from_reply(renewed: Any, beat: Beat, now: float, attempt: Attempt, _: float) -> Any:
-    if attempt is beat.attempt:
-        attempt = beat.attempt = Attempt(now)
-    return renewed(beat, now, attempt, math.inf)
+def _deadline_from_reply(
+    renewed: Any, heartbeat: Heartbeat, now: float, attempt: Attempt, _: float
+) -> Any:
+    if attempt is heartbeat.attempt:
+        attempt = heartbeat.attempt = Attempt(now)
+    return renewed(heartbeat, now, attempt, math.inf)
 
 
-def _release_before_stop(init: Any, tenure: Tenure, *, on_loss: Any, **rest: Any) -> None:
-    init(tenure, on_loss=lambda loss: (on_loss(loss), tenure.end()), **rest)
+def _release_before_stop(init: Any, owner: Owner, *, on_loss: Any, **rest: Any) -> None:
+    init(owner, on_loss=lambda loss: (on_loss(loss), owner.end()), **rest)
 
 
-def _silent_renewer(_: Any, beat: Beat, now: float, attempt: Attempt, error: Exception) -> None:
-    if attempt is beat.attempt:
-        beat.stop()
+def _silent_renewer(
+    _: Any, heartbeat: Heartbeat, now: float, attempt: Attempt, error: Exception
+) -> None:
+    if attempt is heartbeat.attempt:
+        heartbeat.stop()
 
 
-def _orphan_renewer(init: Any, tenure: Tenure, **arguments: Any) -> None:
-    init(tenure, **arguments | {"work_is_alive": lambda: True})
+def _orphan_renewer(init: Any, owner: Owner, **arguments: Any) -> None:
+    init(owner, **arguments | {"work_is_alive": lambda: True})
 
 
 def _client_clock_expiry(apply: Any, request: Any, row: ledger.Row, now: float) -> Any:
@@ -108,13 +114,16 @@ def _age_overrides_live(judge: Any, evidence: Any, *arguments: Any) -> Any:
 
 
 RUNTIME_FLAWS: dict[str, list[tuple[object, str, Callable[..., Any]]]] = {
-    "no-watchdog": [(Beat, "on_time", _no_watchdog)],
-    "late-abort": [(Beat, "on_time", _margin_only_on_a_tick), (Beat, "_wait", _single_attempt)],
-    "deadline-from-reply": [(Beat, "on_renewed", _deadline_from_reply)],
-    "release-before-stop": [(Tenure, "__init__", _release_before_stop)],
-    "silent-renewer": [(Beat, "on_error", _silent_renewer)],
-    "orphan-renewer": [(Tenure, "__init__", _orphan_renewer)],
-    "single-attempt": [(Beat, "_wait", _single_attempt)],
+    "no-watchdog": [(Heartbeat, "on_time", _no_watchdog)],
+    "late-abort": [
+        (Heartbeat, "on_time", _margin_only_on_a_tick),
+        (Heartbeat, "_wait", _single_attempt),
+    ],
+    "deadline-from-reply": [(Heartbeat, "on_renewed", _deadline_from_reply)],
+    "release-before-stop": [(Owner, "__init__", _release_before_stop)],
+    "silent-renewer": [(Heartbeat, "on_error", _silent_renewer)],
+    "orphan-renewer": [(Owner, "__init__", _orphan_renewer)],
+    "single-attempt": [(Heartbeat, "_wait", _single_attempt)],
     "client-clock-expiry": [(ledger, "apply", _client_clock_expiry)],
     "store-forgets": [(SqliteStore, "close", _store_forgets)],
     "release-on-timeout": [(Shift, "on_time", _release_on_timeout)],

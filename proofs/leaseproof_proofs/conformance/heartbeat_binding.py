@@ -139,7 +139,7 @@ class HeartbeatBinding[H: Heartbeat](Binding[H, Rig]):
             case "send_write" if holder.worker.lease:
                 self.write = Write(rig.name, holder.worker.lease.token, "")
             case "reach_max_hold" if self.exact and holder.worker.lease:
-                holder.worker.lease._heartbeat.give_up("the maximum hold is over")
+                holder.worker.lease._owner.give_up("the maximum hold is over")
                 rig.run(holder)
             case "leave_work_behind":
                 rig.leave_work_behind(holder)

@@ -91,14 +91,14 @@ class Holder:
     @property
     def hold(self) -> Hold:
         stage, lease, last = self.worker.stage, self.worker.lease, self.process.sent[-1]
-        beating = lease is not None and lease.telemetry().heartbeat_active
-        if self.crashed or stage == "left" or (stage == "died" and not beating):
+        renews = lease is not None and lease.telemetry().heartbeat_active
+        if self.crashed or stage == "left" or (stage == "died" and not renews):
             return Hold.NONE
         if isinstance(last.request, Release):
             return Hold.RELEASING
         if stage == "entering":
             return Hold.WAITING if last.done() or last.abandoned else Hold.ACQUIRING
-        return Hold.RENEWING if beating else Hold.ENDING
+        return Hold.RENEWING if renews else Hold.ENDING
 
     def view(self, *, shows_loss: bool = True) -> OwnerView:
         """A hostile network has no step for loss, so there a lost message is only a slow one."""

@@ -137,12 +137,12 @@ def test_an_exception_at_any_point_of_a_task_reaches_the_caller(kind):
 def test_a_heartbeat_reports_its_loss_wherever_it_is_interrupted(kind):
     def check():
         with contextlib.suppress(ExecutionAuthorityLostError):
-            beat.check()
+            heartbeat.check()
 
     with handling(kind):
         for point in itertools.count():
             now, losses = [0], []
-            beat = leaseproof.ExecutionHeartbeat(
+            heartbeat = leaseproof.ExecutionHeartbeat(
                 mission_id="job",
                 lease_id="id",
                 fencing_token=1,
@@ -152,7 +152,7 @@ def test_a_heartbeat_reports_its_loss_wherever_it_is_interrupted(kind):
                 now=lambda: now[0],  # noqa: B023
                 schedule=lambda *_: set(),
             )
-            beat.start(20_000)
+            heartbeat.start(20_000)
             now[0] = 20_000
             was_interrupted = is_interrupted(check, point, kind)
             check()

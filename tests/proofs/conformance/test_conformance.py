@@ -1,6 +1,6 @@
 import pytest
 
-from leaseproof.lease import acquisition as bid
+from leaseproof.lease import acquisition
 from leaseproof_model.semantics.layout import Layout
 from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_runtime
 from leaseproof_proofs.conformance.heartbeat_machine import model_actions
@@ -38,7 +38,7 @@ def test_variations_catch_flaws_that_depend_on_more_than_the_branch(flaw):
 
 
 def test_a_contract_catches_what_no_model_says(monkeypatch):
-    monkeypatch.setattr(bid, "_ATTEMPTS_ON_A_FAILING_STORE", 2)
+    monkeypatch.setattr(acquisition, "_ATTEMPTS_ON_A_FAILING_STORE", 2)
     (suite,) = perform(job for job in jobs(["heartbeat"], Effort(runs=50)) if job.topic == "waits")
     assert "promised" in suite.mismatch
 

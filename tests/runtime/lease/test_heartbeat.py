@@ -14,10 +14,10 @@ TIMING = leaseproof.resolve_heartbeat_timing(30_000)
 QUICK = leaseproof.resolve_heartbeat_timing(1200, 100, 600)
 
 
-def heartbeat(renew, time=None, timing=TIMING, on_loss=None, **rest):
+def started(renew, time=None, timing=TIMING, on_loss=None, **rest):
     losses = []
     clock = {"now": time, "schedule": time.schedule} if time else {}
-    beat = leaseproof.ExecutionHeartbeat(
+    heartbeat = leaseproof.ExecutionHeartbeat(
         mission_id="job",
         lease_id="id",
         fencing_token=3,
@@ -27,8 +27,8 @@ def heartbeat(renew, time=None, timing=TIMING, on_loss=None, **rest):
         **clock,
         **rest,
     )
-    beat.start((time or leaseproof.now_ms)() + timing.lease_duration_ms)
-    return beat, losses
+    heartbeat.start((time or leaseproof.now_ms)() + timing.lease_duration_ms)
+    return heartbeat, losses
 
 
 def recording(calls, result):
@@ -45,7 +45,7 @@ def refuse(now):
 
 def test_a_failure_is_retried_soon():
     time, calls = FakeTime(), []
-    heartbeat(recording(calls, lambda now: 1 / (now - 10_000) + now + 30_000), time)
+    started(recording(calls, lambda now: 1 / (now - 10_000) + now + 30_000), time)
     time.run_until(25_000)
     assert calls == [10_000, 11_000, 21_000]
 
@@ -60,7 +60,7 @@ def test_a_failure_is_retried_soon():
 def test_a_silent_attempt_times_out_in_time_for_another(pace, expected):
     time, calls, replies = FakeTime(), [], []
     timing = leaseproof.resolve_heartbeat_timing(30_000, pace=pace)
-    _, losses = heartbeat(
+    _, losses = started(
         recording(calls, lambda _: replies.append(Future()) or replies[-1]), time, timing
     )
     time.run_until(math.inf)
@@ -72,35 +72,35 @@ def test_a_silent_attempt_times_out_in_time_for_another(pace, expected):
 @pytest.mark.parametrize("expiry", [None, math.nan, math.inf, True, "soon", {}])
 def test_a_bad_expiry_extends_nothing(expiry):
     time = FakeTime()
-    beat, losses = heartbeat(lambda now: expiry, time)
+    heartbeat, losses = started(lambda now: expiry, time)
     time.run_until(60_000)
     assert [loss.at_ms for loss in losses] == [25_000]
-    assert "finite number" in beat.telemetry().last_renewal_error
+    assert "finite number" in heartbeat.telemetry().last_renewal_error
     with pytest.raises(ValueError, match="finite number"):
-        beat.start(expiry)
+        heartbeat.start(expiry)
 
 
 def test_a_generous_expiry_does_not_stretch_the_lease():
     time = FakeTime()
-    beat, _ = heartbeat(lambda now: now + 10**9, time)
+    heartbeat, _ = started(lambda now: now + 10**9, time)
     time.run_until(10_000)
-    assert beat.remaining_ms() == 25_000
+    assert heartbeat.remaining_ms() == 25_000
 
 
 def test_check_raises_at_the_deadline_though_no_timer_has_fired():
     time = FakeTime()
-    beat, losses = heartbeat(refuse, time)
+    heartbeat, losses = started(refuse, time)
     time.now = 24_999
-    beat.check()
+    heartbeat.check()
     time.now = 25_000
     with pytest.raises(ExecutionAuthorityLostError, match="safety margin"):
-        beat.check()
+        heartbeat.check()
     assert len(losses) == 1
 
 
 def test_a_timer_that_fires_early_is_set_again():
     time = FakeTime()
-    _, losses = heartbeat(lambda now: Future(), time)
+    _, losses = started(lambda now: Future(), time)
     for timer in list(time.pending):
         timer.clear()
         timer.callback()
@@ -115,39 +115,39 @@ def test_a_pause_while_a_timer_is_set_does_not_move_it():
             return super().schedule(callback, delay_ms)
 
     time = Pausing()
-    heartbeat(refuse, time)
+    started(refuse, time)
     assert sorted(timer.when for timer in time.pending) == [10_000, 25_000]
 
 
 def test_a_failing_callback_is_logged_and_ends_nothing_else(caplog):
     time = FakeTime()
-    beat, _ = heartbeat(refuse, time, on_loss=lambda info: 1 / 0)
+    heartbeat, _ = started(refuse, time, on_loss=lambda info: 1 / 0)
     time.run_until(60_000)
-    assert beat.telemetry().authority_lost
+    assert heartbeat.telemetry().authority_lost
     assert "on_authority_lost failed" in caplog.text
 
 
 def test_renewal_ends_at_the_maximum_hold():
     time, calls = FakeTime(), []
-    _, losses = heartbeat(recording(calls, lambda now: now + 30_000), time, max_hold_ms=35_000)
+    _, losses = started(recording(calls, lambda now: now + 30_000), time, max_hold_ms=35_000)
     time.run_until(math.inf)
     assert calls == [10_000, 20_000, 30_000]
     assert [(loss.at_ms, loss.message) for loss in losses] == [(35_000, "the maximum hold is over")]
 
 
 def test_a_stopped_heartbeat_proves_nothing_and_cannot_restart():
-    beat, losses = heartbeat(refuse, FakeTime())
-    beat.stop()
+    heartbeat, losses = started(refuse, FakeTime())
+    heartbeat.stop()
     with pytest.raises(ExecutionAuthorityLostError, match="not held"):
-        beat.check()
+        heartbeat.check()
     with pytest.raises(RuntimeError, match="has stopped"):
-        beat.start(30_000)
-    assert (beat.remaining_ms(), losses) == (0, [])
+        heartbeat.start(30_000)
+    assert (heartbeat.remaining_ms(), losses) == (0, [])
 
 
 def test_the_deadline_fires_while_a_blocking_renewal_hangs():
     hang = threading.Event()
-    _, losses = heartbeat(lambda now: hang.wait(), timing=QUICK)
+    _, losses = started(lambda now: hang.wait(), timing=QUICK)
     eventually(lambda: losses)
     hang.set()
     assert losses[0].reason == "HEARTBEAT_LEASE_EXPIRING"
@@ -175,7 +175,7 @@ def test_coroutines_and_the_callback_run_on_the_starting_loop():
             lost.set()
 
         timing = leaseproof.resolve_heartbeat_timing(30_000, 5, attempt_timeout_ms=20_000)
-        heartbeat(renew, timing=timing, on_loss=on_loss)
+        started(renew, timing=timing, on_loss=on_loss)
         await asyncio.wait_for(lost.wait(), 20)
         return threads
 
@@ -188,9 +188,9 @@ def test_coroutines_and_the_callback_run_on_the_starting_loop():
 )
 def test_an_expiry_since_1970_is_refused_by_name(unit, per_s, ahead_s):
     time, expiry = FakeTime(), (wall_ms() / 1000 + ahead_s) * per_s
-    beat, losses = heartbeat(lambda now: expiry, time)
+    heartbeat, losses = started(lambda now: expiry, time)
     with pytest.raises(ValueError, match=f"like {unit} since 1970"):
-        beat.start(expiry)
+        heartbeat.start(expiry)
     time.run_until(60_000)
     assert [loss.at_ms for loss in losses] == [25_000]
     assert f"like {unit} since 1970" in losses[0].message
@@ -200,14 +200,14 @@ def test_an_expiry_since_1970_is_refused_by_name(unit, per_s, ahead_s):
 def test_seconds_and_durations_are_refused(expiry):
     time = FakeTime()
     time.run_until(3_600_000)
-    beat, _ = heartbeat(lambda now: now + 30_000, time)
+    heartbeat, _ = started(lambda now: now + 30_000, time)
     with pytest.raises(ValueError, match="another unit"):
-        beat.start(expiry)
+        heartbeat.start(expiry)
 
 
 def test_an_expiry_since_1970_is_right_on_a_clock_since_1970():
     time = FakeTime()
     time.run_until(round(wall_ms()))
-    beat, losses = heartbeat(lambda now: now + 30_000, time)
+    heartbeat, losses = started(lambda now: now + 30_000, time)
     time.run_until(time() + 60_000)
-    assert (losses, beat.remaining_ms()) == ([], 25_000)
+    assert (losses, heartbeat.remaining_ms()) == ([], 25_000)

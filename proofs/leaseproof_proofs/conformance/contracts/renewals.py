@@ -124,7 +124,7 @@ class _Run:
             pace=p.pace,
         )
         trial.note(f"{timing}, maximum hold {p.max_hold}")
-        self.beat = ExecutionHeartbeat(
+        self.heartbeat = ExecutionHeartbeat(
             mission_id="mission",
             lease_id=_LEASE_ID,
             fencing_token=_TOKEN,
@@ -150,7 +150,7 @@ class _Run:
         else:
             if trial.one_in(3):
                 trial.note("poll()")
-                self.beat.poll()
+                self.heartbeat.poll()
             else:
                 trial.fire(self._process)
             promise.look_at_the_clock()
@@ -159,13 +159,13 @@ class _Run:
     def compare(self) -> None:
         trial, promise = self._trial, self.promise
         trial.expect("renewals were sent at", [at for at, _ in self._calls], promise.sent)
-        trial.expect("telemetry()", self.beat.telemetry(), promise.telemetry())
+        trial.expect("telemetry()", self.heartbeat.telemetry(), promise.telemetry())
         losses = [(each.reason, each.at_ms, each.detail) for each in self._losses]
         trial.expect("losses", losses, [promise.loss] if promise.loss else [])
         mentions = {words: words in self._losses[0].message for words in promise.mentions}
         trial.expect("the loss mentions", mentions, promise.mentions)
         left_ms = max(0, promise.deadline - trial.now) if promise.active else 0
-        trial.expect("remaining_ms()", self.beat.remaining_ms(), left_ms)
+        trial.expect("remaining_ms()", self.heartbeat.remaining_ms(), left_ms)
         trial.expect_timer(self._process, min(promise.next_ms, promise.deadline))
 
     def _renew(self, now: float) -> Future[float]:
@@ -175,11 +175,11 @@ class _Run:
     def _end(self) -> None:
         if self._trial.one_in(2):
             self._trial.note("stop()")
-            self.beat.stop()
+            self.heartbeat.stop()
             self.promise.stop()
         else:
             self._trial.note("give_up()")
-            self.beat.give_up("enough")
+            self.heartbeat.give_up("enough")
             self.promise.lose(Reason.HEARTBEAT_LEASE_EXPIRING)
 
     def _answer(self, reply: Future[float]) -> None:
@@ -203,18 +203,18 @@ class _Run:
 
 def run(trial: Trial) -> None:
     trial.now = 100
-    beating = _Run(trial)
-    promise, beat = beating.promise, beating.beat
-    beat.poll()  # nothing is due before the start
-    beating.compare()
+    running = _Run(trial)
+    promise, heartbeat = running.promise, running.heartbeat
+    heartbeat.poll()  # nothing is due before the start
+    running.compare()
     expiry = trial.now + promise.lease + trial.pick(-5, 0, 5)
     trial.note(f"start({expiry})")
-    beat.start(expiry)
+    heartbeat.start(expiry)
     promise.start(expiry)
     for _ in range(_MOST_STEPS):
         if promise.active:
-            beat.start(expiry + promise.lease)  # does nothing while it runs
-            beating.step()
+            heartbeat.start(expiry + promise.lease)  # does nothing while it runs
+            running.step()
     for _ in range(0 if promise.active else _STEPS_AFTER_THE_END):
-        beating.step()
-        trial.expect_raised(Exception, lambda: beat.start(trial.now + promise.lease))
+        running.step()
+        trial.expect_raised(Exception, lambda: heartbeat.start(trial.now + promise.lease))
