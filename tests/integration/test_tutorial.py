@@ -1,4 +1,4 @@
-"""Runs docs/tutorial.md from top to bottom, on a real Redis."""
+"""Runs docs/guides/own-lock.md from top to bottom, on a real Redis."""
 
 import doctest
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from support import ROOT, cli
 
-PAGE = (ROOT / "docs/tutorial.md").read_text()
+PAGE = (ROOT / "docs/guides/own-lock.md").read_text()
 BLOCKS = re.findall(r"(?s)(.*?)```(\w+)\n(.*?)```", PAGE)
 
 

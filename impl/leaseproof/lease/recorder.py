@@ -1,4 +1,4 @@
-"""Turns the steps of one hold into events. `docs/events.md` defines them."""
+"""Turns the steps of one hold into events. `docs/reference/event-log.md` defines them."""
 
 import contextlib
 import functools

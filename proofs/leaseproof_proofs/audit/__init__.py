@@ -1,4 +1,4 @@
-"""Checks event logs against the model and the assumed bounds. `docs/events.md` is the manual."""
+"""Checks event logs against the model and the assumed bounds. See docs/reference/event-log.md."""
 
 import os
 from collections.abc import Iterable

@@ -134,7 +134,7 @@ def test_base_from_a_subfolder_with_a_new_file_and_a_wrong_ref(tmp_path, timing_
 
 
 def test_the_review_walkthrough_does_what_it_says(tmp_path):
-    page = (ROOT / "docs/reviewing-changes.md").read_text()
+    page = (ROOT / "docs/guides/ci-check.md").read_text()
     script = "".join(re.findall(r"(?s)```sh\n(.*?)```", page))
     script = re.sub(r"(?m)^(.*?) +# exits 1$", r"\1 && exit 9 || test $? = 1", script)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

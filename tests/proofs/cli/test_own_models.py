@@ -134,7 +134,9 @@ def test_the_examples_are_checked_as_they_are():
 
 
 def test_the_model_in_the_reference_is_proved(tmp_path):
-    source = (ROOT / "docs/modelling.md").read_text().split("```python\n")[1].split("```")[0]
+    source = (
+        (ROOT / "docs/reference/modelling.md").read_text().split("```python\n")[1].split("```")[0]
+    )
     (tmp_path / "lock.py").write_text(source)
     assert verdict("prove", tmp_path / "lock.py") == (0, "proved")
 
