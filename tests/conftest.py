@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 
 import hypothesis
 import pytest
@@ -15,6 +16,8 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+# A shell starts a background job with Ctrl-C ignored, and the tests' children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 import os
+import re
 import subprocess
 import sys
 import traceback
@@ -44,7 +45,7 @@ def folder(tmp_path, monkeypatch):
 
 def leaks(*outputs):
     text = " ".join(map(str, [*outputs, *Path().rglob("*")])).lower()
-    return "sesame" in text or ":open" in text or "open-" in text or "=open" in text
+    return bool(re.search(r"sesame|\bopen-|[:=]open", text))
 
 
 @pytest.mark.parametrize("url", URLS + LESS_CERTAIN)

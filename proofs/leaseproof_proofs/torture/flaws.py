@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any
 from unittest import mock
@@ -10,7 +10,7 @@ from unittest import mock
 from leaseproof import LeaseStore
 from leaseproof.stores.remote import judge
 from leaseproof.stores.requests import Acquire, Renew, Request, Write
-from leaseproof_proofs.conformance.flawed_runtime import flawed_runtime
+from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_runtime
 
 _Rewrite = Callable[[Request[Any], dict[str, Future[Any]]], Request[Any]]
 
@@ -31,22 +31,39 @@ def _unfenced_write(request: Request[Any], acquires: dict[str, Future[Any]]) -> 
     return request
 
 
-_REWRITES: dict[str, _Rewrite] = {"short-lease": _short_lease, "unfenced-write": _unfenced_write}
+def _patient_renewal(request: Request[Any], _: dict[str, Future[Any]]) -> Request[Any]:
+    """The store's own timeout would otherwise stand in for the missing watchdog."""
+    if isinstance(request, Renew):
+        return dataclasses.replace(request, timeout_ms=request.lease_ms * 2)
+    return request
+
+
+_REWRITES: dict[str, _Rewrite] = {
+    "no-watchdog": _patient_renewal,
+    "short-lease": _short_lease,
+    "unfenced-write": _unfenced_write,
+}
 
 
 def flaws_for(store: str) -> list[str]:
-    on_any_store = ["no-watchdog", "silent-renewer", "release-before-stop", *_REWRITES]
+    on_any_store = [*_REWRITES, "silent-renewer", "release-before-stop"]
     return on_any_store if store == "sqlite" else [*on_any_store, "store-forgets"]
 
 
-def flawed(flaw: str | None, store: LeaseStore) -> contextlib.AbstractContextManager[object]:
-    if flaw is None:
-        return contextlib.nullcontext()
-    if flaw == "store-forgets":  # it grants at once after losing its data
-        return mock.patch.object(judge, "wait_ms", lambda *_: 0)
-    if flaw not in _REWRITES:
-        return flawed_runtime(flaw)
-    submit, rewrite = store.submit, _REWRITES[flaw]
+@contextlib.contextmanager
+def flawed(flaw: str | None, store: LeaseStore) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if flaw == "store-forgets":  # it grants at once after losing its data
+            stack.enter_context(mock.patch.object(judge, "wait_ms", lambda *_: 0))
+        elif flaw in RUNTIME_FLAWS:
+            stack.enter_context(flawed_runtime(flaw))
+        if flaw in _REWRITES:
+            stack.enter_context(_rewriting(store, _REWRITES[flaw]))
+        yield
+
+
+def _rewriting(store: LeaseStore, rewrite: _Rewrite) -> contextlib.AbstractContextManager[object]:
+    submit = store.submit
     acquires: dict[str, Future[Any]] = {}
 
     def submit_rewritten(request: Request[Any]) -> Future[Any]:
