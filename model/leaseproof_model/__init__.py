@@ -30,6 +30,7 @@ from leaseproof_model.language import (
     invariant,
     lemma,
     require,
+    tag,
     witness,
 )
 from leaseproof_model.spans import ANY_TIME, Span, drifting, has_passed
@@ -65,6 +66,7 @@ __all__ = [
     "require",
     "seconds",
     "symbols",
+    "tag",
     "well_formed",
     "witness",
 ]

@@ -8,6 +8,7 @@ runs once for each choice of distinct members for its parameters. Timings are pl
 import annotationlib
 import inspect
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, overload
@@ -150,6 +151,22 @@ def require(condition: bool) -> None:
         raise Disabled
 
 
+Tags = frozendict[str, frozendict[str, object]]
+"""What came of a step, as data: each tag that its action gave, with that tag's fields."""
+
+ON_TAG: ContextVar[Callable[[str, frozendict[str, object]], object] | None] = ContextVar(
+    "on_tag", default=None
+)
+
+
+def tag(name: str, /, **fields: object) -> None:
+    """Says what came of this step, for programs to read. Its phrase is only for people."""
+    if not isinstance(name, str):
+        raise ModelError('tag() takes a name and then any fields: tag("granted", token=o.token)')
+    if on_tag := ON_TAG.get():
+        on_tag(name, frozendict(fields))
+
+
 @dataclass(frozen=True)
 class Marking:
     role: Role
@@ -185,7 +202,7 @@ def action[F: Callable[..., Any]](
     by: str | None = None,
     when: Callable[[Any], bool] | None = None,
 ) -> F | Callable[[F], F]:
-    """One atomic step that takes no time. It may return a phrase for timelines.
+    """One atomic step that takes no time. It may `tag` its outcome, and return a phrase.
 
     Its actor is `by`, or else its first parameter. `when(model)` leaves it out of a variant.
     """

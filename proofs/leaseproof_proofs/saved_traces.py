@@ -11,7 +11,7 @@ import msgspec
 from leaseproof.timing.file.problems import TimingFileError
 from leaseproof.timing.file.validation import inconsistencies, validated
 from leaseproof_model import Claim
-from leaseproof_model.semantics.concrete import Concrete, State
+from leaseproof_model.semantics.concrete import Concrete, State, Step
 from leaseproof_proofs.cli.output import BadInputError
 from leaseproof_proofs.sources.designs import Design, design_of
 from leaseproof_proofs.sources.timing_file import Source
@@ -31,6 +31,11 @@ class SavedStep(msgspec.Struct):
     action: str
     members: list[str]
     outcome: str
+    tags: list[str] | None = None
+    """Older files have only the phrase."""
+
+    def is_like(self, step: Step) -> bool:
+        return self.outcome == step.outcome if self.tags is None else self.tags == [*step.tags]
 
 
 class Counterexample(msgspec.Struct):
@@ -62,14 +67,14 @@ class Counterexample(msgspec.Struct):
     def _trace(self, claim: Claim) -> Trace:
         model, now = Concrete(claim.model(self.owners)), _instant("0")
         calls = {(c.name, *map(repr, c.members)): c for c in model.layout.calls("action")}
-        # A step can have several readings that look alike, until a later one tells them apart.
+        # A step can have several readings until a later one tells them apart. The likest is first.
         readings: dict[State, tuple[Event, ...]] = {model.initial: ()}
         for number, saved in enumerate(self.steps, 1):
             at_ms, call = _instant(saved.at_ms), calls.get((saved.action, *saved.members))
             after: dict[State, tuple[Event, ...]] = {}
             for state, events in _waited(model, readings, at_ms - now):
                 steps = model.steps(state, call) if call else []
-                for step in [s for s in steps if s.outcome == saved.outcome] or steps:
+                for step in sorted(steps, key=saved.is_like, reverse=True):
                     assert call
                     event = Event.of(model.layout, call, at_ms, state, step)
                     after.setdefault(step.state, (*events, event))
@@ -99,7 +104,7 @@ def saved(violations: Sequence[tuple[Source, Finding]]) -> SavedTraces:
             if keys
         }
         steps = [
-            SavedStep(at_ms=str(e.at_ms), action=e.action, members=[*e.members], outcome=e.outcome)
+            SavedStep(str(e.at_ms), e.action, [*e.members], e.outcome, [*e.tags])
             for e in trace.events
         ]
         found.append(

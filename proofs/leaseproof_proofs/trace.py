@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from leaseproof_model import Record
+from leaseproof_model.language import Tags
 from leaseproof_model.semantics.concrete import State, Step
 from leaseproof_model.semantics.layout import Call, Layout
 
@@ -37,6 +38,7 @@ class Event:
     changes: tuple[Change, ...] = ()
     is_narrated: bool = False
     """Its outcome says all that a reader needs, who has never seen the model's fields."""
+    tags: Tags = frozendict()
 
     @classmethod
     def of(cls, layout: Layout, call: Call, at_ms: Instant, before: State, step: Step) -> Event:
@@ -57,6 +59,7 @@ class Event:
             tuple(names[: len(call.members)]),
             tuple(changes),
             is_narrated=kind.__module__.startswith("leaseproof_model.protocols."),
+            tags=step.tags,
         )
 
 

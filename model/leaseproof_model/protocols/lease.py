@@ -21,6 +21,7 @@ from leaseproof_model import (
     invariant,
     lemma,
     require,
+    tag,
     witness,
 )
 
@@ -94,6 +95,7 @@ class Lease(Model):
         if not self._accepts_write(token):
             return f"refuses the write with token {token}"
         self._note_write(token)
+        tag("accepted", token=token)
         return f"accepts the write with token {token}"
 
     @action(by="store", when=lambda model: model.orphans)

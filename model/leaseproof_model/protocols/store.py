@@ -1,13 +1,13 @@
 """All that a store does with one name: the lease, and what is kept, reserved, broken or revoked.
 
 An action's parameter is the request's lease id, and the fields under "the request" are its other
-arguments, which whoever runs the model fills in. An action returns the `Reply` that says why.
+arguments, which whoever runs the model fills in. An action is tagged with its `Reply`'s name.
 """
 
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
-from leaseproof_model import Clock, Due, Span, Token, action, deadline, require
+from leaseproof_model import Clock, Due, Span, Token, action, deadline, require, tag
 from leaseproof_model.protocols.lease import GONE, Contender, Holder, Lease
 
 Party = Literal["p", "q"] | None
@@ -44,6 +44,11 @@ class Reply(StrEnum):
     NOT_REVOKED = "revokes nothing"
 
 
+def _replying(reply: Reply) -> str:
+    tag(reply.name)
+    return reply
+
+
 class Store(Lease):
     keeps: bool = False
     breakable: bool = False
@@ -71,55 +76,57 @@ class Store(Lease):
         again, reserved = self.holder is o, self.reserved_for is not None
         self.agreed = self._try_acquire(o)
         if not self.agreed:
-            return Reply.HELD if self._is_live() else Reply.RESERVED if reserved else Reply.KEPT
+            return _replying(
+                Reply.HELD if self._is_live() else Reply.RESERVED if reserved else Reply.KEPT
+            )
         if again:
-            return Reply.ACQUIRED_AGAIN
+            return _replying(Reply.ACQUIRED_AGAIN)
         self.keeps, self.breakable = self.asks_keep, self.asks_breakable
         self.reserved_for, self.grant_age = None, 0
-        return Reply.GRANTED_TO_PARTY if reserved else Reply.GRANTED
+        return _replying(Reply.GRANTED_TO_PARTY if reserved else Reply.GRANTED)
 
     @action
     def renew(self, o: Contender) -> str:
         self.agreed = self._try_extension(o, self.shown_token)
         if self.agreed:
-            return Reply.RENEWED
-        return Reply.NOT_RENEWED if self._is_live() else Reply.NOTHING_TO_RENEW
+            return _replying(Reply.RENEWED)
+        return _replying(Reply.NOT_RENEWED if self._is_live() else Reply.NOTHING_TO_RENEW)
 
     @action
     def release(self, o: Contender) -> str:
         live = self.holder is o
         self.agreed = live or self.keeper is o
         if not self.agreed:
-            return Reply.NOT_RELEASED
+            return _replying(Reply.NOT_RELEASED)
         self._free()
         if live:
             self.reserved_for, self.lease_age = self.party, 0
-        return Reply.RELEASED if live else Reply.RELEASED_KEPT
+        return _replying(Reply.RELEASED if live else Reply.RELEASED_KEPT)
 
     @action
     def write_value(self) -> str:
         self.agreed = self._accepts_write(self.shown_token)
         if not self.agreed:
-            return Reply.STALE_WRITE if self._is_live() else Reply.LATE_WRITE
+            return _replying(Reply.STALE_WRITE if self._is_live() else Reply.LATE_WRITE)
         self.value = self.value + 1
-        return Reply.WRITTEN
+        return _replying(Reply.WRITTEN)
 
     @action
     def force_release(self) -> str:
         live, meant = self._is_live(), self.is_taken() and self.shown_token == self.token
         self.agreed = meant and (self.breakable or not live)
         if not self.agreed:
-            return Reply.GUARDED if meant else Reply.NOT_BROKEN
+            return _replying(Reply.GUARDED if meant else Reply.NOT_BROKEN)
         self._free()
-        return Reply.BROKEN if live else Reply.BROKEN_KEPT
+        return _replying(Reply.BROKEN if live else Reply.BROKEN_KEPT)
 
     @action
     def revoke(self) -> str:
         self.agreed = self.holder != GONE and self._accepts_write(self.shown_token)
         if not self.agreed:
-            return Reply.NOT_REVOKED
+            return _replying(Reply.NOT_REVOKED)
         self.holder, self.token = GONE, self.token + 1
-        return Reply.REVOKED
+        return _replying(Reply.REVOKED)
 
     # ---- What time does
 

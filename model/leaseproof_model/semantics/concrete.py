@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from leaseproof_model.language import Disabled, Model, ModelError
+from leaseproof_model.language import ON_TAG, Disabled, Model, ModelError, Tags
 from leaseproof_model.semantics.layout import Call, Layout
 
 State = tuple[Any, ...]
@@ -13,6 +13,7 @@ State = tuple[Any, ...]
 class Step(NamedTuple):
     state: State
     outcome: str
+    tags: Tags
 
 
 class _Values:
@@ -60,12 +61,16 @@ class Concrete:
             choices = untried.pop()
             frame = _Values(self.layout, state, choices)
             self.layout.use(frame)
+            tags: dict[str, frozendict[str, object]] = {}
+            previous = ON_TAG.set(tags.__setitem__)
             try:
-                outcome = action.run()
+                phrase = action.run() or action.name.replace("_", " ")
             except Disabled:
                 pass
             else:
-                steps.append(Step(tuple(frame.values), outcome or action.name.replace("_", " ")))
+                steps.append(Step(tuple(frame.values), phrase, frozendict(tags)))
+            finally:
+                ON_TAG.reset(previous)
             untried += [(*frame.chosen[:n], True) for n in range(len(choices), len(frame.chosen))]
         return steps
 

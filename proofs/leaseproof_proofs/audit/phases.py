@@ -72,7 +72,7 @@ def _steps() -> frozenset[tuple[Phase, type[schema.Step], Phase]]:
     while pending:
         state = pending.pop()
         for call in actions:
-            for successor, _ in concrete.steps(state, call):
+            for successor, *_ in concrete.steps(state, call):
                 start, end = phase(state), phase(successor)
                 if event := _event_of(call.name, start, end):
                     steps.add((start, event, end))

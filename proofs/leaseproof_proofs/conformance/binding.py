@@ -89,9 +89,7 @@ class Binding[M: Lease, W: World](ABC):
             assert self.write
             accepted = self.world.apply(self.write) is None
             self._stale_write |= accepted and self.write.token < self.grants[-1][1]
-            self.require(
-                accepted == event.outcome.startswith("accepts"), "the write's fate differs"
-            )
+            self.require(accepted == ("accepted" in event.tags), "the write's fate differs")
         else:
             self._perform(event)
         status = self.world.status()

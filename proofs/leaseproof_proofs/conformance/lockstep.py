@@ -151,7 +151,7 @@ class Lockstep:
         write, self.write = self.write, None
         accepted = self.rig.apply(write) is None
         self._written = write.value if accepted else self._written
-        if self._explain(None, [["land_write"]])[0].outcome.startswith("accepts") != accepted:
+        if ("accepted" in self._explain(None, [["land_write"]])[0].tags) != accepted:
             raise self._mismatch(f"the store {'accepted' if accepted else 'refused'} a write")
 
     def restart_store(self) -> None:

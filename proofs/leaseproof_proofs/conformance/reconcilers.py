@@ -22,12 +22,12 @@ _MOST_TIMERS_A_PROBE = 100
 _FURTHEST_CLOCK_MS = 10**13
 # For each thing that a probe sees in the model, the ways in which a real one can say it.
 _ANSWERS: dict[str, list[object]] = {
-    "finds no sandbox": [{"status": "absent"}, {"status": "not-running", "state": "starting"}],
-    "finds the sandbox running": [{"status": "running"}],
-    "sees its sandbox probe fail": [OSError("unreachable"), _SILENCE],
-    "sees its session probe fail": [OSError("unreachable"), {"reachable": False}, _SILENCE],
-    "hears that the turn is live": [{"reachable": True, "terminal": False}],
-    "hears that nothing is running": [{"reachable": True, "terminal": True}],
+    "no_sandbox": [{"status": "absent"}, {"status": "not-running", "state": "starting"}],
+    "sandbox_running": [{"status": "running"}],
+    "sandbox_probe_failed": [OSError("unreachable"), _SILENCE],
+    "session_probe_failed": [OSError("unreachable"), {"reachable": False}, _SILENCE],
+    "turn_live": [{"reachable": True, "terminal": False}],
+    "turn_over": [{"reachable": True, "terminal": True}],
 }
 
 
@@ -164,7 +164,7 @@ class Reconcilers:
     def _answer(self, real: Reconciliation, event: Event) -> None:
         self._binding.require(real.probe, "no probe was called")
         assert real.probe
-        ways = next(ways for seen, ways in _ANSWERS.items() if event.outcome.startswith(seen))
+        ways = next(ways for seen, ways in _ANSWERS.items() if seen in event.tags)
         answer = ways[(len(self._binding.story) + next(self._turn)) % len(ways)]
         (_, future), real.probe = real.probe, None
         if answer is _SILENCE:
@@ -177,7 +177,7 @@ class Reconcilers:
             future.set_result(answer)
         real.process.settle()
         if real.result:
-            quiet = event.outcome.startswith("hears that the turn is live")
+            quiet = "turn_live" in event.tags
             honest = not real.result.released and bool(real.logged) != quiet
             self._binding.require(honest, f"it reported {real.result} and logged {real.logged}")
 
@@ -193,5 +193,5 @@ class Reconcilers:
         real.process.settle()
         released = bool(real.result and real.result.released)
         self.freed_a_successor |= released and token != real.judged
-        binding.require(released == event.outcome.startswith("deletes"), f"it got {real.result}")
+        binding.require(released == ("deleted" in event.tags), f"it got {real.result}")
         binding.require(real.logged or not released, "a forced release was not logged")

@@ -242,13 +242,14 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
                 self._land_renewal(running)
             case "answer_with_error":
                 world.spoil(running.last)
-        if event.outcome.endswith(", and sends a release") and event.action != "tick_fails":
+        release = event.tags.get("sends_release")
+        if release and not release["awaited"]:
             if not self.exact and running.view()[0] in (Phase.ASKING, Phase.TICKING):
                 self._fire(process)  # it is not quite due on the slow clock
             running.last.abandoned = True
         if self.exact:
             sent = len(running.sent(Release)) - releases
-            self.require(sent == ("a release" in event.outcome), f"{sent} releases were sent")
+            self.require(sent == bool(release), f"{sent} releases were sent")
             self._require_summary(running, phase, event)
 
     def _end_tick(self, running: _Running, owner: str, *, failing: bool) -> None:
@@ -270,7 +271,7 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
         before = read_executor_heartbeat(self._root, self._loop.id)
         self.world.land(running.last)
         stamp = read_executor_heartbeat(self._root, self._loop.id)
-        if not event.outcome.startswith("takes the stamp"):
+        if "stamped" not in event.tags:
             self.require(not self.exact or stamp == before, "a stamp was written")
             return
         self._reserved_for = owner

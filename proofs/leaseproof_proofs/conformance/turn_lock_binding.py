@@ -131,7 +131,7 @@ class GuardedTurnLockBinding(HeartbeatBinding[GuardedTurnLock]):
     def _perform(self, event: Event) -> None:
         if self._cruiser and not self.model.cruising:
             self._end_cruise(self._cruiser)
-        self._orphans += event.outcome.endswith("runs on") - (event.action == "orphan_ends")
+        self._orphans += ("turn_runs_on" in event.tags) - (event.action == "orphan_ends")
         match event.action:
             case "begin_cruise":
                 self._cruiser = self.world.holders[self._numbers[event.members[0]]]

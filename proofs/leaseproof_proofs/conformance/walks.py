@@ -58,6 +58,16 @@ def walk_machine(
                 members = tuple(map(repr, call.members))
                 at_ms = int(binding.now_ms)
                 walked[-1].append(call.name)
-                binding.take(Event(at_ms, call.actor, call.name, members, step.outcome, step.state))
+                binding.take(
+                    Event(
+                        at_ms,
+                        call.actor,
+                        call.name,
+                        members,
+                        step.outcome,
+                        step.state,
+                        tags=step.tags,
+                    )
+                )
 
     return Walk

@@ -65,4 +65,5 @@ def _cycle(events: Sequence[Event], start: int) -> tuple[int, int]:
 
 
 def _same(one: Event, other: Event) -> bool:
-    return (one.actor, step_text(one)) == (other.actor, step_text(other))
+    """Steps that differ in their tags are never folded, however alike they read."""
+    return (one.actor, one.tags, step_text(one)) == (other.actor, other.tags, step_text(other))

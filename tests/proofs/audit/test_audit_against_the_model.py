@@ -49,7 +49,17 @@ def walk(place, design, seed, log):
                     continue
                 ((call, step),) = pick.choices(steps, weights)
                 members, at_ms = tuple(map(repr, call.members)), int(binding.now_ms)
-                binding.take(Event(at_ms, call.actor, call.name, members, step.outcome, step.state))
+                binding.take(
+                    Event(
+                        at_ms,
+                        call.actor,
+                        call.name,
+                        members,
+                        step.outcome,
+                        step.state,
+                        tags=step.tags,
+                    )
+                )
     with log.open("w") as file:
         for seq, event in enumerate(seen):
             print(json.dumps({"v": 1, "source": "rig", "seq": seq} | event), file=file)

@@ -19,6 +19,7 @@ from leaseproof_model import (
     invariant,
     lemma,
     require,
+    tag,
     witness,
 )
 from leaseproof_model.protocols.lease import (
@@ -513,6 +514,7 @@ class Heartbeat(Lease):
             return "sees that its work has died"
         o.retrying = False
         self._send(o)
+        tag("sends_renewal")
         return "sends a renewal"
 
     def _fail(self, o: Owner, story: str) -> str:
@@ -543,6 +545,7 @@ class Heartbeat(Lease):
             self._end_hold(o)
             return story
         self._abandon_call(o)
+        tag("stops_work")
         o.hold, o.work, o.told = Hold.ENDING, Work.STOPPING, 0
         if Flaw.RELEASE_BEFORE_STOP in self.flaws:
             self._send_release(o)

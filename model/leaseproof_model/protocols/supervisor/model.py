@@ -20,6 +20,7 @@ from leaseproof_model import (
     invariant,
     lemma,
     require,
+    tag,
     witness,
 )
 from leaseproof_model.protocols.lease import (
@@ -157,6 +158,7 @@ class Supervisor(Lease):
         o.phase, o.since = Phase.STOPPING, 0
         if Flaw.RELEASE_ON_TIMEOUT in self.flaws:
             o.call = Call.SENT
+            tag("sends_release", awaited=True)
             return "tells its overdue tick to stop, and sends a release at once"
         return "tells its overdue tick to stop"
 
@@ -381,12 +383,14 @@ class Supervisor(Lease):
         if self.aborts and self._is_overdue(o):
             return self._walk_away(o, "sees its tick end after the deadline")
         o.phase, o.call, o.since = phase, Call.SENT, 0
+        tag("sends_release", awaited=True)
         return story
 
     def _walk_away(self, o: Runner, story: str) -> str:
         """It sends a release, and does not wait for the reply."""
         self.stragglers = Stragglers.FROM_ANY_HOLD
         self._end_shift(o)
+        tag("sends_release", awaited=False)
         return f"{story}, and sends a release"
 
     def _abandon_call(self, o: Runner) -> None:
@@ -431,6 +435,7 @@ class Supervisor(Lease):
         else:
             story = f"frees the lease at the request of {o}"
         if o.phase is Phase.STAMPING and self.holder is o:
+            tag("stamped")
             story = f"takes the stamp from {o}, and frees the lease"
             self._note_write(o.token)
             self.reserved_for, self.lease_age = o, 0

@@ -6,7 +6,7 @@ release. A holder that has lost its guard sends no release, since its turn may h
 
 from enum import Enum, auto
 
-from leaseproof_model import Due, action, deadline, invariant, lemma, require, witness
+from leaseproof_model import Due, action, deadline, invariant, lemma, require, tag, witness
 from leaseproof_model.protocols.heartbeat import model as heartbeat
 from leaseproof_model.protocols.heartbeat.model import Bounds, Heartbeat, Hold, Network, Owner, Work
 from leaseproof_model.protocols.lease import GONE, Call, Holder
@@ -249,6 +249,7 @@ class GuardedTurnLock(TurnPolicy, Heartbeat):
             self.orphan = Orphan.LOCKED
         elif self.orphan is Orphan.NONE:
             self.orphan = Orphan.UNLOCKED
+        tag("turn_runs_on")
         return "; its turn runs on"
 
     def _desert(self, o: Owner) -> None:

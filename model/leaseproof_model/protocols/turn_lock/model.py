@@ -23,6 +23,7 @@ from leaseproof_model import (
     invariant,
     lemma,
     require,
+    tag,
     witness,
 )
 from leaseproof_model.protocols.lease import Holder, Lease
@@ -173,11 +174,14 @@ class TurnPolicy(Lease):
         up = self.stage in (Stage.UNREGISTERED, Stage.LIVE)
         if up or (self.stage is Stage.OVER and self.either()):
             if up and self.options.probes_can_fail and self.either():
+                tag("sandbox_probe_failed")
                 return self._unreachable(r, "sees its sandbox probe fail")
+            tag("sandbox_running")
             r.step = Step.PROBE_SESSION
             if Flaw.INHERITED_AGE in self.options.flaws:
                 return f"finds the sandbox running, rereads the clock, and {self._read_clock(r)}"
             return "finds the sandbox running"
+        tag("no_sandbox")
         return self._unreachable(r, "finds no sandbox")
 
     @action
@@ -185,13 +189,16 @@ class TurnPolicy(Lease):
         require(r.step is Step.PROBE_SESSION)
         can_fail = self.options.probes_can_fail or self.stage in (Stage.OVER, Stage.COLD)
         if can_fail and self.either():
+            tag("session_probe_failed")
             return self._unreachable(r, "sees its session probe fail")
         if Flaw.LATE_FENCE in self.options.flaws:
             self._read_clock(r)
         if self.stage is Stage.LIVE:
+            tag("turn_live")
             r.heard_live = True
             overridden = Flaw.AGE_OVERRIDES_LIVE in self.options.flaws and r.past_grace
             return self._conclude(r, overridden, "hears that the turn is live")
+        tag("turn_over")
         stale = r.past_terminal_grace or Flaw.NO_TERMINAL_GRACE in self.options.flaws
         return self._conclude(r, stale, "hears that nothing is running")
 
@@ -213,6 +220,7 @@ class TurnPolicy(Lease):
             self.freed_despite_live = True
         if not self._judges_this_lock(r):
             self.freed_a_successor = True
+        tag("deleted")
         story = f"deletes the lock of {self.holder}, with token {self.token}"
         self._free()
         return self._end(r, story)
@@ -340,6 +348,7 @@ class TurnPolicy(Lease):
     def _conclude(self, r: Reconciler, stale: bool, story: str) -> str:
         if not stale:
             return self._end(r, f"{story}, and leaves the lock")
+        tag("sends_release")
         r.step = Step.RELEASE
         return f"{story}, and sends a forced release"
 

@@ -28,7 +28,7 @@ from leaseproof.stores.requests import (
 )
 from leaseproof_model import Span, drifting
 from leaseproof_model.protocols.lease import GONE
-from leaseproof_model.protocols.store import Spans, Store
+from leaseproof_model.protocols.store import Reply, Spans, Store
 from leaseproof_model.semantics.concrete import Concrete, State
 
 LEASE_IDS = ["a", "b", "c"]
@@ -94,7 +94,7 @@ class Oracle:
         self._values = [first.value]
         self.tokens = [first.token]
         """The store's, by the model's: only their order counts."""
-        self.certain: set[str] = set()
+        self.certain: set[Reply] = set()
         """The replies that were seen when no other would have done."""
 
     def explains(self, exchanges: Sequence[Exchange], window: Window) -> bool:
@@ -175,7 +175,7 @@ class Oracle:
             for step in self._concrete.steps(oldest, self._concrete.layout.named(name)[0]):
                 yield from self._views(self._stored(step.state, state, window), client, window)
 
-    def _step(self, state: State, request: Request[Any], window: Window) -> tuple[State, str]:
+    def _step(self, state: State, request: Request[Any], window: Window) -> tuple[State, Reply]:
         layout = self._concrete.layout
         arguments = {
             "shown_token": self._rank(getattr(request, "token", 0)),
@@ -190,7 +190,7 @@ class Oracle:
         calls = layout.named(_ACTIONS[type(request)])
         call = next(each for each in calls if list(map(repr, each.members)) == ids)
         [step] = self._concrete.steps(tuple(before), call)
-        return self._stored(step.state, state, window), step.outcome
+        return self._stored(step.state, state, window), Reply[next(iter(step.tags))]
 
     def _is_reply(self, request: Request[Any], reply: object, model: Store) -> bool:
         if isinstance(request, Acquire):

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType, MethodType, ModuleType
 from typing import Any
 
-from leaseproof_model import ModelError, Record, require
+from leaseproof_model import ModelError, Record, require, tag
 from leaseproof_model.language import Disabled
 from leaseproof_model.semantics.layout import Layout
 from leaseproof_model.semantics.terms import ON_TEXT, Symbol
@@ -141,7 +141,7 @@ class Watcher:
             raise error  # it must not be swallowed
 
     def calling(self, number: int, callee: Any) -> Any:
-        if callee is require:
+        if callee is require or callee is tag:
             self._effects += 1
             return callee
         node = self._nodes[number]
