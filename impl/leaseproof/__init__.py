@@ -17,10 +17,10 @@ lazy from leaseproof.events.observers import Observer, log_events, observe
 lazy from leaseproof.lease.execution_heartbeat import ExecutionHeartbeat, ExecutionHeartbeatDeps
 lazy from leaseproof.lease.hold import Hold
 lazy from leaseproof.lease.lease import Lease
+lazy from leaseproof.lease.requests import LeaseStatus
 lazy from leaseproof.lease.shell import HeartbeatTelemetry
 lazy from leaseproof.stores.base import LeaseStore
 lazy from leaseproof.stores.connect import connect
-lazy from leaseproof.stores.requests import LeaseStatus
 lazy from leaseproof.supervisor.attendance import Loop, LoopAttendance
 lazy from leaseproof.supervisor.beats import (
     LoopError,

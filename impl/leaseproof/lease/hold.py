@@ -11,19 +11,17 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from traceback import walk_tb
 from types import MethodType, TracebackType
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from leaseproof.errors import ExecutionAuthorityLostError, HeartbeatAuthorityLossInfo
 from leaseproof.lease.lease import Lease, LossSignal
 from leaseproof.lease.owner import Owner, Submit
-from leaseproof.stores.requests import valid_name
+from leaseproof.lease.requests import valid_name
+from leaseproof.lease.store import Store
 from leaseproof.system.futures import call_surely, mailbox_of, running_loop
 from leaseproof.system.interrupts import may_have_ended_a_wait
 from leaseproof.system.leftovers import ASKING, CancelCount, Leftovers
 from leaseproof.timing.heartbeat import ResolvedHeartbeatTiming, whole_ms
-
-if TYPE_CHECKING:
-    from leaseproof.stores.base import LeaseStore
 
 
 class _WayOut:
@@ -87,7 +85,7 @@ class Hold:
 
     def __init__(
         self,
-        store: LeaseStore,
+        store: Store,
         name: str,
         timing: ResolvedHeartbeatTiming,
         wait_ms: float,

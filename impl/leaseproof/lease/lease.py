@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from leaseproof.errors import (
     ExecutionAuthorityLostError,
@@ -18,12 +18,10 @@ from leaseproof.errors import (
     HeartbeatAuthorityLossReason,
 )
 from leaseproof.lease.owner import Owner
+from leaseproof.lease.requests import Request, Write
 from leaseproof.lease.shell import HeartbeatTelemetry
-from leaseproof.stores.requests import Request, Write
+from leaseproof.lease.store import Store
 from leaseproof.system.leftovers import Leftovers
-
-if TYPE_CHECKING:
-    from leaseproof.stores.base import LeaseStore
 
 
 class LossSignal(threading.Event):
@@ -69,7 +67,7 @@ class Lease:
 
     _loss_was_raised = False
 
-    def __init__(self, owner: Owner, lost: LossSignal, store: LeaseStore) -> None:
+    def __init__(self, owner: Owner, lost: LossSignal, store: Store) -> None:
         self._owner = owner
         self.lost: threading.Event = lost
         """Set when the work must stop, and once the block has ended."""

@@ -15,8 +15,8 @@ from leaseproof.events import observers as events
 from leaseproof.lease.acquisition import Acquisition, AcquisitionEffect, Won
 from leaseproof.lease.heartbeat import Attempt, Effect, Heartbeat
 from leaseproof.lease.recorder import HoldRecorder
+from leaseproof.lease.requests import Acquire, Release, Renew, Request, new_lease_id
 from leaseproof.lease.shell import HeartbeatShell
-from leaseproof.stores.requests import Acquire, Release, Renew, Request, new_lease_id
 from leaseproof.system.futures import resolve, uncancellable
 from leaseproof.system.host import Host
 from leaseproof.system.timers import Alarm, log

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from leaseproof.errors import StoreError
 from leaseproof.lease.hold import Hold
-from leaseproof.stores.requests import (
+from leaseproof.lease.requests import (
     Acquire,
     LeaseStatus,
     Read,

@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, ClassVar, NamedTuple
 
 from leaseproof.errors import StoreError
-from leaseproof.stores.requests import MAX_VALUE_BYTES, Acquire, Renew, Request, Transact, Write
+from leaseproof.lease.requests import MAX_VALUE_BYTES, Acquire, Renew, Request, Transact, Write
 from leaseproof.stores.threads import may_be_interrupted, start_thread
 from leaseproof.system.clock import now_ms
 from leaseproof.system.futures import Reply

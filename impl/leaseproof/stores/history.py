@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leaseproof.errors import LeaseHeldError, LeaseInDoubtError
+from leaseproof.lease.requests import Acquire, Release, Renew, Request
 from leaseproof.stores import ledger
-from leaseproof.stores.requests import Acquire, Release, Renew, Request
 from leaseproof.stores.witness import Fact, Witness
 from leaseproof.system.clock import wall_ms
 

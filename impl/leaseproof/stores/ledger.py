@@ -6,7 +6,7 @@ A row outlives its lease, so that tokens grow across releases.
 from typing import Any, NamedTuple
 
 from leaseproof.errors import ExecutionOwnershipError, LeaseHeldError
-from leaseproof.stores.requests import (
+from leaseproof.lease.requests import (
     REVOKED,
     Acquire,
     Break,

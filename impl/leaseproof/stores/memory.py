@@ -6,9 +6,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from leaseproof.errors import StoreError
+from leaseproof.lease.requests import LeaseStatus, Request
 from leaseproof.stores import ledger
 from leaseproof.stores.base import LeaseStore, answer
-from leaseproof.stores.requests import LeaseStatus, Request
 from leaseproof.system.clock import now_ms
 from leaseproof.system.futures import Reply
 

@@ -19,11 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from leaseproof.errors import ExecutionOwnershipError, StoreError
-from leaseproof.stores import ledger
-from leaseproof.stores.base import LeaseStore, answer
-from leaseproof.stores.batcher import Batcher, Channel, Pending
-from leaseproof.stores.history import Historian, count_commit
-from leaseproof.stores.requests import (
+from leaseproof.lease.requests import (
     DEFAULT_TIMEOUT_MS,
     Acquire,
     LeaseStatus,
@@ -33,6 +29,10 @@ from leaseproof.stores.requests import (
     Revoke,
     Write,
 )
+from leaseproof.stores import ledger
+from leaseproof.stores.base import LeaseStore, answer
+from leaseproof.stores.batcher import Batcher, Channel, Pending
+from leaseproof.stores.history import Historian, count_commit
 from leaseproof.stores.threads import beyond_signals
 from leaseproof.system.clock import now_ms
 

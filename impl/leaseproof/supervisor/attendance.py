@@ -1,6 +1,5 @@
 """Which loops should be ticked, and whether somebody does. Pure decisions."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -32,10 +31,6 @@ class Loop:
     """A function, as "package.module:name"."""
     folder: str | None = None
     """Where the command runs, and where the function's module is looked for."""
-
-
-def is_positive(number: object) -> bool:
-    return type(number) in (int, float) and 0 < number < math.inf  # type: ignore[operator]
 
 
 def is_frozen(env: Mapping[str, str]) -> bool:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, Unpack
 
 from leaseproof.errors import StoreError, describe
+from leaseproof.lease.requests import valid_text
 from leaseproof.passwords import refuse_password
 from leaseproof.stores.base import LeaseStore
-from leaseproof.stores.requests import valid_text
 from leaseproof.supervisor.attendance import Loop, is_eligible, is_frozen
 from leaseproof.supervisor.registry import list_loops
 from leaseproof.supervisor.root import Root, open_store

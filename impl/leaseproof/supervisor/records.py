@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from leaseproof.passwords import redacted
-from leaseproof.supervisor.attendance import LIVE_STATUSES, TERMINAL_STATUSES, Loop, is_positive
+from leaseproof.supervisor.attendance import LIVE_STATUSES, TERMINAL_STATUSES, Loop
+from leaseproof.timing.supervisor import is_positive
 
 _ABOUT_TICKS = re.compile("auto|tick|period")
 

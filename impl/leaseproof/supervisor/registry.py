@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from leaseproof.errors import RedactedError
-from leaseproof.stores.requests import WhileLocked
+from leaseproof.lease.requests import WhileLocked
 from leaseproof.supervisor.attendance import Loop
 from leaseproof.supervisor.records import parse_loop, valid_loop
 from leaseproof.supervisor.root import (

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from leaseproof.errors import StoreError
+from leaseproof.lease.requests import valid_text
 from leaseproof.passwords import refuse_password
 from leaseproof.stores.base import LeaseStore
-from leaseproof.stores.requests import valid_text
 lazy from leaseproof.stores.sqlite import SqliteStore
 
 Root = str | os.PathLike[str]

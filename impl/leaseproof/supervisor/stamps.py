@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from leaseproof.errors import ExecutionOwnershipError
+from leaseproof.lease.requests import DEFAULT_TIMEOUT_MS, LeaseStatus, Read, WhileLocked
 from leaseproof.passwords import redacted
 from leaseproof.stores.base import LeaseStore
-from leaseproof.stores.requests import DEFAULT_TIMEOUT_MS, LeaseStatus, Read, WhileLocked
-from leaseproof.supervisor.attendance import Loop, LoopAttendance, attendance, is_positive
+from leaseproof.supervisor.attendance import Loop, LoopAttendance, attendance
 from leaseproof.supervisor.records import as_loop
 from leaseproof.supervisor.root import (
     Root,
@@ -28,7 +28,11 @@ from leaseproof.supervisor.root import (
 )
 from leaseproof.system.clock import wall_ms
 from leaseproof.timing.heartbeat import epoch_ms
-from leaseproof.timing.supervisor import DEFAULT_TICK_PERIOD_MS, DEFAULT_UNATTENDED_TICKS
+from leaseproof.timing.supervisor import (
+    DEFAULT_TICK_PERIOD_MS,
+    DEFAULT_UNATTENDED_TICKS,
+    is_positive,
+)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MS = timedelta(milliseconds=1)

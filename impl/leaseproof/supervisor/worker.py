@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from leaseproof.errors import MayLingerError
 from leaseproof.events import observers as events
+from leaseproof.lease.requests import Acquire, Release, Renew, Request, Write, new_lease_id
 from leaseproof.stores.base import LeaseStore
-from leaseproof.stores.requests import Acquire, Release, Renew, Request, Write, new_lease_id
 from leaseproof.supervisor.attendance import Loop, is_eligible
 from leaseproof.supervisor.recorder import ShiftRecorder
 from leaseproof.supervisor.registry import read_loop

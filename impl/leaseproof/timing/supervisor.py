@@ -6,7 +6,6 @@ from fractions import Fraction
 from typing import TypedDict
 
 from leaseproof.passwords import redacted
-from leaseproof.supervisor.attendance import is_positive
 from leaseproof.timing.heartbeat import InvalidTimingError, whole_ms
 from leaseproof.timing.safety import Assumed
 
@@ -40,6 +39,10 @@ class SupervisorTiming:
     kill_after_ms: int
     tick_period_ms: int = DEFAULT_TICK_PERIOD_MS
     unattended_ticks: float = DEFAULT_UNATTENDED_TICKS
+
+
+def is_positive(number: object) -> bool:
+    return type(number) in (int, float) and 0 < number < math.inf  # type: ignore[operator]
 
 
 def resolve_supervisor_timing(given: SupervisorTimingInput) -> SupervisorTiming:

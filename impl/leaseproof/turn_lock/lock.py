@@ -12,8 +12,8 @@ from typing import Any, Unpack
 from leaseproof.errors import LeaseHeldError, LeaseInDoubtError
 from leaseproof.lease.hold import Hold, way_out
 from leaseproof.lease.lease import Lease
+from leaseproof.lease.requests import Acquire, Break, Read, Renew, Request, valid_name
 from leaseproof.stores.base import LeaseStore
-from leaseproof.stores.requests import Acquire, Break, Read, Renew, Request, valid_name
 from leaseproof.system.caller import Caller, check_keywords, complete, this_task
 from leaseproof.system.clock import wall_ms
 from leaseproof.system.futures import resolve, uncancellable

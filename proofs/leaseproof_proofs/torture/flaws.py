@@ -8,7 +8,7 @@ from typing import Any
 from unittest import mock
 
 from leaseproof import LeaseStore
-from leaseproof.stores.remote import judge
+from leaseproof.stores.remote import decisions
 from leaseproof.stores.requests import Acquire, Renew, Request, Write
 from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_runtime
 
@@ -54,7 +54,7 @@ def flaws_for(store: str) -> list[str]:
 def flawed(flaw: str | None, store: LeaseStore) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if flaw == "store-forgets":  # it grants at once after losing its data
-            stack.enter_context(mock.patch.object(judge, "wait_ms", lambda *_: 0))
+            stack.enter_context(mock.patch.object(decisions, "wait_ms", lambda *_: 0))
         elif flaw in RUNTIME_FLAWS:
             stack.enter_context(flawed_runtime(flaw))
         if flaw in _REWRITES:

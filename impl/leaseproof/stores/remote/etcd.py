@@ -23,11 +23,11 @@ from leaseproof.stores.remote.server import (
     ABSENT,
     MARKER,
     Entry,
+    EpochChangedError,
     Look,
     Remark,
     Server,
-    Setting,
-    SettingChangedError,
+    Survey,
     Swap,
     Swapped,
 )
@@ -79,7 +79,7 @@ class EtcdServer(Server):
             ),
         ]
 
-    def survey(self, timeout_s: float) -> Setting:
+    def survey(self, timeout_s: float) -> Survey:
         marker = {"key": self._key("l", MARKER)}
         before = self._gateway.call("kv/range", marker, timeout_s)["header"]
         logged = int(self._gateway.call("maintenance/status", {}, timeout_s)["raftIndex"])
@@ -90,7 +90,7 @@ class EtcdServer(Server):
         # Others write meanwhile, so the entries to spare are known only between two bounds.
         least, most = (logged - int(header["revision"]) for header in (after, before))
         identity = f"{after['cluster_id']}:{after['raft_term']}:{least}:{most}"
-        return Setting(identity, self._entries([(found, {})], timeout_s)[0])
+        return Survey(identity, self._entries([(found, {})], timeout_s)[0])
 
     def continues(self, identity: str, earlier: str) -> bool:
         """An election cannot be told from a restart on an old copy of the data."""
@@ -98,15 +98,15 @@ class EtcdServer(Server):
         return term == old_term and int(most) >= int(least)
 
     def exchange(
-        self, setting: Setting, steps: Sequence[Look | Swap], timeout_s: float
+        self, survey: Survey, steps: Sequence[Look | Swap], timeout_s: float
     ) -> Sequence[Entry | Swapped]:
         if self._has_new_leader:
-            raise SettingChangedError
+            raise EpochChangedError
         reading = functools.cache(
             lambda: etcd_clock.read_or_start_clock(self._gateway, self._term(), timeout_s)
         )
         transaction = {
-            "compare": [self._is_at(MARKER, setting.marker)],
+            "compare": [self._is_at(MARKER, survey.marker)],
             "success": [{"request_txn": self._nested(step, reading)} for step in steps],
         }
         try:
@@ -118,7 +118,7 @@ class EtcdServer(Server):
         self.now_ms = self._own_clock()
         self._follow(reply["header"])
         if not reply.get("succeeded"):
-            raise SettingChangedError
+            raise EpochChangedError
         results: list[Entry | Swapped] = []
         found = {}
         for step, response in zip(steps, reply["responses"], strict=True):

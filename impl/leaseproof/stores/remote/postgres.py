@@ -17,11 +17,11 @@ from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.server import (
     ABSENT,
     Entry,
+    EpochChangedError,
     Look,
     Remark,
     Server,
-    Setting,
-    SettingChangedError,
+    Survey,
     Swap,
     Swapped,
     replicas_remark,
@@ -140,16 +140,16 @@ class PostgresServer(Server):
             ),
         ]
 
-    def survey(self, timeout_s: float) -> Setting:
-        _, identity, record, written_ms = self._exchange(Setting("", ABSENT), [], timeout_s)
-        return Setting(identity, _entry(record, written_ms))
+    def survey(self, timeout_s: float) -> Survey:
+        _, identity, record, written_ms = self._exchange(Survey("", ABSENT), [], timeout_s)
+        return Survey(identity, _entry(record, written_ms))
 
     def exchange(
-        self, setting: Setting, steps: Sequence[Look | Swap], timeout_s: float
+        self, survey: Survey, steps: Sequence[Look | Swap], timeout_s: float
     ) -> Sequence[Entry | Swapped]:
-        missed = self._exchange(setting, [_row(*each) for each in enumerate(steps)], timeout_s)[0]
+        missed = self._exchange(survey, [_row(*each) for each in enumerate(steps)], timeout_s)[0]
         if missed is None:
-            raise SettingChangedError
+            raise EpochChangedError
         results: list[Entry | Swapped] = [Swapped()] * len(steps)
         for place, record, written_ms, value in missed:
             results[place] = _entry(
@@ -169,8 +169,8 @@ class PostgresServer(Server):
         for rows in (" AND name = ''", ""):  # live leases can go only after the marker
             self._rows(timeout_s, query + rows, self._address.namespace)
 
-    def _exchange(self, setting: Setting, steps: list[Any], timeout_s: float) -> list[Any]:
-        (identity, marker), now_ms = setting, float(self._clock()) if self._clock else None
+    def _exchange(self, survey: Survey, steps: list[Any], timeout_s: float) -> list[Any]:
+        (identity, marker), now_ms = survey, float(self._clock()) if self._clock else None
         arguments = identity, marker.record, float(marker.written_ms), json.dumps(steps), now_ms
         wait = str(min(math.ceil(timeout_s * 1000), 2**31 - 1))
         for _ in range(_MOST_TRIES):

@@ -14,11 +14,11 @@ from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.server import (
     ABSENT,
     Entry,
+    EpochChangedError,
     Look,
     Remark,
     Server,
-    Setting,
-    SettingChangedError,
+    Survey,
     Swap,
     Swapped,
     replicas_remark,
@@ -29,7 +29,7 @@ _DIGEST = hashlib.sha1(_SCRIPT, usedforsecurity=False).hexdigest()
 _MOST_WORDS = 7000  # Lua's stack holds no more
 _READ_BYTES = 64 * 1024
 _SWAPPED = Swapped()
-_SETTING_CHANGED, _SOME_LANDED = 0, 2
+_EPOCH_CHANGED, _SOME_LANDED = 0, 2
 
 
 class RedisServer(Server):
@@ -96,14 +96,14 @@ class RedisServer(Server):
             ),
         ]
 
-    def survey(self, timeout_s: float) -> Setting:
+    def survey(self, timeout_s: float) -> Survey:
         _, _, identity, marker = self._run(["", "", self._time(), "0"], timeout_s)
         self._expected = identity, marker
         # A snapshot has a replication id in it, so do not rely on that alone to show a restart.
-        return Setting(f"{self._info(timeout_s)['run_id']}:{identity.decode()}", _entry(marker))
+        return Survey(f"{self._info(timeout_s)['run_id']}:{identity.decode()}", _entry(marker))
 
     def exchange(
-        self, setting: Setting, steps: Sequence[Look | Swap], timeout_s: float
+        self, survey: Survey, steps: Sequence[Look | Swap], timeout_s: float
     ) -> Sequence[Entry | Swapped]:
         words: list[str | bytes] = [
             *self._expected,
@@ -125,8 +125,8 @@ class RedisServer(Server):
             not_after = "" if not_after_ms == math.inf else str(round(not_after_ms * 1000))
             words += (kind, "l" + step.name, _stored(expected), not_after, record)
         _, outcome, *rest = self._run([*words, *commands] if commands else words, timeout_s)
-        if outcome == _SETTING_CHANGED:
-            raise SettingChangedError
+        if outcome == _EPOCH_CHANGED:
+            raise EpochChangedError
         if commands is not None and outcome == _SOME_LANDED:
             failure = next((each for each in rest if isinstance(each, Exception)), None)
             return [Swapped(0, failure or rest)]

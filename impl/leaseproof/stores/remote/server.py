@@ -54,7 +54,7 @@ class Swapped(Struct, gc=False):
     reply: object = None
 
 
-class Setting(NamedTuple):
+class Survey(NamedTuple):
     """The server and the marker for which steps were prepared. They land in no other."""
 
     identity: str
@@ -70,7 +70,7 @@ class Remark(NamedTuple):
     is_unsafe: bool = False
 
 
-class SettingChangedError(Exception):
+class EpochChangedError(Exception):
     """No step was taken."""
 
 
@@ -99,15 +99,15 @@ class Server(ABC):
     def remarks(self, timeout_s: float) -> list[Remark]: ...
 
     @abstractmethod
-    def survey(self, timeout_s: float) -> Setting: ...
+    def survey(self, timeout_s: float) -> Survey: ...
 
     @abstractmethod
     def exchange(
-        self, setting: Setting, steps: Sequence[Look | Swap], timeout_s: float
+        self, survey: Survey, steps: Sequence[Look | Swap], timeout_s: float
     ) -> Sequence[Entry | Swapped]:
         """For each step, `Swapped` or else the entry that is there. No two steps share a name.
 
-        `setting` is that of the last survey.
+        `survey` is the last one made.
         """
 
     @abstractmethod

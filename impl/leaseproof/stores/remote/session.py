@@ -12,34 +12,34 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from leaseproof.errors import LeaseHeldError, StoreError
-from leaseproof.stores.base import answer
-from leaseproof.stores.batcher import Pending
-from leaseproof.stores.remote.address import Address
-from leaseproof.stores.remote.judge import (
-    EXTENDING,
-    OF_A_HOLDER,
-    Known,
-    decide,
-)
-from leaseproof.stores.remote.line import Line, is_same
-from leaseproof.stores.remote.records import Record
-from leaseproof.stores.remote.server import (
-    ABSENT,
-    MARKER,
-    Entry,
-    Look,
-    Server,
-    SettingChangedError,
-    Swap,
-    Swapped,
-)
-from leaseproof.stores.requests import (
+from leaseproof.lease.requests import (
     Acquire,
     LeaseStatus,
     Read,
     Release,
     Renew,
     Request,
+)
+from leaseproof.stores.base import answer
+from leaseproof.stores.batcher import Pending
+from leaseproof.stores.remote.address import Address
+from leaseproof.stores.remote.connection import Connection, is_same
+from leaseproof.stores.remote.decisions import (
+    EXTENDING,
+    OF_A_HOLDER,
+    Known,
+    decide,
+)
+from leaseproof.stores.remote.records import Record
+from leaseproof.stores.remote.server import (
+    ABSENT,
+    MARKER,
+    Entry,
+    EpochChangedError,
+    Look,
+    Server,
+    Swap,
+    Swapped,
 )
 
 _MOST_CONFLICTS = 8
@@ -57,7 +57,7 @@ class Call[T](Request[T]):
     act: Callable[[Session], T]
 
 
-class _Errand(Struct):
+class _InFlight(Struct):
     request: Request[Any]
     future: Future[Any]
     conflicts: int = 0
@@ -65,7 +65,7 @@ class _Errand(Struct):
     """If the swap that was sent for it lands."""
 
 
-class Session(Line):
+class Session(Connection):
     can_be_replaced = True
 
     def __init__(
@@ -82,7 +82,7 @@ class Session(Line):
 
     def perform(self, batch: Sequence[Pending]) -> None:
         """Requests for one name are applied in order. Each is answered as soon as it is done."""
-        errands = []
+        pending = []
         for request, future in batch:
             if isinstance(request, Call):
                 try:
@@ -90,10 +90,10 @@ class Session(Line):
                 except Exception as error:
                     future.set_exception(error)
             else:
-                errands.append(_Errand(request, future))
-        if not errands:
+                pending.append(_InFlight(request, future))
+        if not pending:
             return
-        self._timeout_s = max([each.request.timeout_ms for each in errands]) / 1000
+        self._timeout_s = max([each.request.timeout_ms for each in pending]) / 1000
         try:
             self.is_ready()
             fresh: dict[str, bool] = {}
@@ -101,12 +101,12 @@ class Session(Line):
                 if not self._surveyed:
                     self.open()
                 try:
-                    while errands:
-                        errands = self._round(errands, fresh)
+                    while pending:
+                        pending = self._round(pending, fresh)
                     return
-                except SettingChangedError:
+                except EpochChangedError:
                     self._surveyed = False
-                    errands = [each for each in errands if not each.future.done()]
+                    pending = [each for each in pending if not each.future.done()]
                     fresh.clear()
             raise StoreError("its epoch keeps changing")
         except BaseException as error:
@@ -143,40 +143,40 @@ class Session(Line):
         ours = ((name, k) for name, k in self._known.items() if now < k.ours_until_ms)
         self._known = OrderedDict(ours)
 
-    def _round(self, errands: list[_Errand], fresh: dict[str, bool]) -> list[_Errand]:
+    def _round(self, pending: list[_InFlight], fresh: dict[str, bool]) -> list[_InFlight]:
         """One exchange. `fresh` has the names that were seen since these requests were made,
         and whether their values were."""
         moment, known_names = self._moment(), self._known
-        sent: dict[str, _Errand] = {}
+        sent: dict[str, _InFlight] = {}
         steps: list[Look | Swap] = []
-        later: list[_Errand] = []
+        later: list[_InFlight] = []
         put_off: set[str] = set()
         room = self.server.most_steps
-        for errand in errands:
-            request = errand.request
+        for flight in pending:
+            request = flight.request
             name = request.name
             if len(steps) >= room or name in sent or name in put_off:
-                later.append(errand)
+                later.append(flight)
                 continue
             known = known_names.get(name, _UNKNOWN)
             if not self.server.has_clock and known.record.epoch != self._epoch:
                 self._record_age(request, moment)
             decision = decide(request, known, moment)
-            errand.reply, swap = decision.reply, decision.swap
+            flight.reply, swap = decision.reply, decision.swap
             if swap and self.server.has_clock and known.entry is ABSENT and name not in fresh:
                 swap = None  # its token is from the server's clock, so read that first
             if not swap:
                 if name in fresh and (fresh[name] or not isinstance(request, Read)):
-                    answer(errand.future, decision.reply)
+                    answer(flight.future, decision.reply)
                     continue
                 steps.append(Look(name, isinstance(request, Read)))
-            elif errand.conflicts >= _MOST_CONFLICTS:
-                answer(errand.future, _busy(request))
+            elif flight.conflicts >= _MOST_CONFLICTS:
+                answer(flight.future, _busy(request))
                 continue
             else:
                 if not swap.begins_span and _goes_alone(swap):
                     if steps:
-                        later.append(errand)
+                        later.append(flight)
                         put_off.add(name)
                         continue
                     room = 1
@@ -185,22 +185,22 @@ class Session(Line):
                 until_ms = moment.own_ms + _surely_ours_ms(request)  # it may land unanswered
                 if until_ms < known.ours_until_ms:
                     known.ours_until_ms = until_ms
-            sent[name] = errand
+            sent[name] = flight
         if not steps:
             return later
-        results = self.server.exchange(self._setting, steps, self._timeout_s)
+        results = self.server.exchange(self._survey, steps, self._timeout_s)
         again, done = [], []
-        for errand, step, result in zip(sent.values(), steps, results, strict=True):
+        for flight, step, result in zip(sent.values(), steps, results, strict=True):
             if isinstance(result, Entry):
                 self._note_entry(step.name, result)
                 fresh[step.name] = isinstance(step, Look) and step.with_value
-                errand.conflicts += 1
-                again.append(errand)
-            elif self._note_swap(errand.request, step, result, moment.own_ms):
+                flight.conflicts += 1
+                again.append(flight)
+            elif self._note_swap(flight.request, step, result, moment.own_ms):
                 fresh[step.name] = False
-                done.append((errand.future, errand.reply if result.reply is None else result.reply))
+                done.append((flight.future, flight.reply if result.reply is None else result.reply))
             else:
-                again.append(errand)
+                again.append(flight)
         while len(known_names) > _MOST_NAMES_KNOWN:
             fresh.pop(known_names.popitem(last=False)[0], None)
         for future, reply in done:

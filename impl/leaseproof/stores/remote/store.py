@@ -8,12 +8,12 @@ from concurrent.futures import Future
 from typing import Any, cast
 
 from leaseproof.errors import StoreError
+from leaseproof.lease.requests import LeaseStatus, Request, Transact
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.batcher import Batcher
 from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.server import Remark, Server
 from leaseproof.stores.remote.session import Call, Session
-from leaseproof.stores.requests import LeaseStatus, Request, Transact
 from leaseproof.stores.threads import beyond_signals
 from leaseproof.system.clock import now_ms
 from leaseproof.system.host import ThisProcess

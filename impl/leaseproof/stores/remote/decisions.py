@@ -19,10 +19,7 @@ from leaseproof.errors import (
     LeaseInDoubtError,
     UnsafeStoreError,
 )
-from leaseproof.stores import ledger
-from leaseproof.stores.remote.records import Marker, Record
-from leaseproof.stores.remote.server import Entry, Swap
-from leaseproof.stores.requests import (
+from leaseproof.lease.requests import (
     Acquire,
     Break,
     LeaseStatus,
@@ -33,6 +30,9 @@ from leaseproof.stores.requests import (
     Transact,
     Write,
 )
+from leaseproof.stores import ledger
+from leaseproof.stores.remote.records import Marker, Record
+from leaseproof.stores.remote.server import Entry, Swap
 
 EXTENDING = Acquire, Renew
 OF_A_HOLDER = Acquire, Renew, Release

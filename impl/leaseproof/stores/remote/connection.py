@@ -11,9 +11,13 @@ from msgspec import DecodeError
 from msgspec.structs import replace
 
 from leaseproof.errors import StoreError, UnsafeStoreError, describe
+from leaseproof.lease.requests import (
+    DEFAULT_TIMEOUT_MS,
+    Request,
+)
 from leaseproof.stores.batcher import Channel
 from leaseproof.stores.remote.address import Address
-from leaseproof.stores.remote.judge import (
+from leaseproof.stores.remote.decisions import (
     Moment,
     wait_ms,
 )
@@ -21,15 +25,11 @@ from leaseproof.stores.remote.records import Marker, Record
 from leaseproof.stores.remote.server import (
     MARKER,
     Entry,
+    EpochChangedError,
     Server,
-    Setting,
-    SettingChangedError,
+    Survey,
     Swap,
     Swapped,
-)
-from leaseproof.stores.requests import (
-    DEFAULT_TIMEOUT_MS,
-    Request,
 )
 from leaseproof.stores.threads import is_main_thread
 from leaseproof.system.timers import log
@@ -39,8 +39,8 @@ _MOST_TRIES = 8
 _IDLE_MS = 20
 
 
-class Line(Channel):
-    _setting: Setting
+class Connection(Channel):
+    _survey: Survey
     marker: Marker
 
     def __init__(
@@ -84,17 +84,17 @@ class Line(Channel):
             if remark.is_unsafe:
                 raise UnsafeStoreError(f"{remark.setting} is {remark.value}: {remark.meaning}")
         for _ in range(_MOST_TRIES):
-            setting = self.server.survey(self._timeout_s)
-            marker = Marker.parse(setting.marker.record)
+            survey = self.server.survey(self._timeout_s)
+            marker = Marker.parse(survey.marker.record)
             if not (marker or self._create or self._epoch):
                 raise StoreError("there is no lease store in it")
-            if marker and self.server.continues(setting.identity, marker.server):
-                return self._adopt(setting, marker, sets_max_lease)
+            if marker and self.server.continues(survey.identity, marker.server):
+                return self._adopt(survey, marker, sets_max_lease)
             longest_ms = marker.max_lease_ms if marker else self._address.max_lease_ms
             epoch, has_a_past = 1 + secrets.randbelow(2**52), bool(marker or self._epoch)
             began_ms = 0 if self.server.has_clock else self.server.dating_ms()
-            new = Marker(epoch, setting.identity, longest_ms, has_a_past, began_ms)
-            self._replace_marker(setting, new)
+            new = Marker(epoch, survey.identity, longest_ms, has_a_past, began_ms)
+            self._replace_marker(survey, new)
         raise StoreError("its epoch keeps changing")
 
     def prepare(self, *, is_new: bool) -> None:
@@ -117,7 +117,7 @@ class Line(Channel):
             if is_new:
                 first_token = int(moment.dating_ms * 1000) + 1
                 marker = replace(marker, aged_ms=MAX_MS, first_token=first_token)
-            if not self._replace_marker(self._setting, marker):
+            if not self._replace_marker(self._survey, marker):
                 raise StoreError("it changed meanwhile; try again")
             self.open()
 
@@ -130,7 +130,7 @@ class Line(Channel):
             self.server.connect(self._timeout_s, self._create)
             self._connected = True
 
-    def _adopt(self, setting: Setting, marker: Marker, sets_max_lease: bool) -> None:
+    def _adopt(self, survey: Survey, marker: Marker, sets_max_lease: bool) -> None:
         if marker.max_lease_ms > self._address.max_lease_ms and not sets_max_lease:
             raise UnsafeStoreError(
                 f"it allows leases of {marker.max_lease_ms} ms, so after a loss of data this "
@@ -141,22 +141,22 @@ class Line(Channel):
             if self._epoch:
                 log.warning("%s has restarted, changed leader or lost data", self._address.label)
             self._on_new_epoch()
-        elif is_same(setting.marker, self._setting.marker):
-            setting = setting._replace(marker=self._setting.marker)
-        self._setting, self.marker, self._epoch = setting, marker, marker.epoch
+        elif is_same(survey.marker, self._survey.marker):
+            survey = survey._replace(marker=self._survey.marker)
+        self._survey, self.marker, self._epoch = survey, marker, marker.epoch
         self._surveyed = True
 
-    def _replace_marker(self, setting: Setting, marker: Marker) -> bool:
-        swap = Swap(MARKER, setting.marker, marker.text(), True)
+    def _replace_marker(self, survey: Survey, marker: Marker) -> bool:
+        swap = Swap(MARKER, survey.marker, marker.text(), True)
         self._surveyed = False
-        with contextlib.suppress(SettingChangedError):
-            return isinstance(self.server.exchange(setting, [swap], self._timeout_s)[0], Swapped)
+        with contextlib.suppress(EpochChangedError):
+            return isinstance(self.server.exchange(survey, [swap], self._timeout_s)[0], Swapped)
         return False
 
     def _moment(self) -> Moment:
         server, marker = self.server, self.marker
         now = server.judging_ms()
-        age_ms = marker.aged_ms + max(0, now - self._setting.marker.written_ms)
+        age_ms = marker.aged_ms + max(0, now - self._survey.marker.written_ms)
         longest_ms = max(self._address.max_lease_ms, marker.max_lease_ms)
         return Moment(marker, age_ms, longest_ms, now, server.dating_ms(), self._own_clock())
 
@@ -167,8 +167,8 @@ class Line(Channel):
         """With no clock on the server, each new client would otherwise wait all over again."""
         waits_ms = moment.max_lease_ms, wait_ms(request, moment)
         if any(self.marker.aged_ms < each <= moment.epoch_age_ms for each in waits_ms):
-            self._replace_marker(self._setting, replace(self.marker, aged_ms=moment.epoch_age_ms))
-            raise SettingChangedError
+            self._replace_marker(self._survey, replace(self.marker, aged_ms=moment.epoch_age_ms))
+            raise EpochChangedError
 
     def _failure(self, error: BaseException) -> BaseException:
         """The connection may hold half a reply, so it ends."""
