@@ -106,6 +106,10 @@ class Claim:
     """Lines to print with any verdict, each with a label of at most 8 letters."""
     guesses: Sequence[Guess] = ()
     """Those that its verdict could depend on."""
+    violation: str | None = None
+    """What happens if it is violated, in plain words."""
+    has_duration: bool = True
+    """False if the model only remembers that a violation happened, and not when it ended."""
 
     def guesswork(self, *, violated: bool) -> str | None:
         """Why this outcome of a search is no verdict, and what to look up."""

@@ -116,6 +116,7 @@ class HeartbeatDesign:
         premises = self.exclusion_premises(bounds)
         return Claim(
             id="heartbeat.no-two-live-owners",
+            violation="two owners work at once",
             statement="two owners never work at once; one that is still stopping counts as working",
             # No timeline should show a maximum hold or an early end. The theorem covers both.
             model=self.model(bounds, Network.HOSTILE, fold_retries=True, max_hold=False),
@@ -158,6 +159,8 @@ class HeartbeatDesign:
         model = self.model(UNTIMED, Network.HOSTILE, writes=True, littered=not self.flaws)
         return Claim(
             id="heartbeat.no-stale-write",
+            violation="the store accepts a write, or gives a token, that is out of date",
+            has_duration=False,
             statement="tokens only grow, and a fenced write from a superseded owner is refused",
             model=model,
             invariant="no_stale_write",
@@ -196,6 +199,8 @@ class HeartbeatDesign:
         deadline = Term("lease - margin on a fast clock", b.give_up.earliest)
         return Claim(
             id="heartbeat.no-false-loss",
+            violation="a healthy owner loses its lease",
+            has_duration=False,
             statement="a healthy owner keeps its lease through the latency, pauses and one outage",
             model=lambda _: model(1),
             scope=_ONE_OWNER,
@@ -244,6 +249,7 @@ class HeartbeatDesign:
         model = self.model(b, Network.TIMELY, fold_retries=True, nameless_rivals=True)
         return Claim(
             id="heartbeat.takeover",
+            violation="the lease stays taken for too long after its work has ended",
             statement="once the work has ended or died, the lease is free within "
             + seconds(b.takeover)
             + etcd_exception(sum(term.ms for term in freed), self.takeover_on_etcd()),

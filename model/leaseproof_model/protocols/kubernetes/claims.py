@@ -147,6 +147,7 @@ class KubernetesDesign:
         )
         return Claim(
             id="kubernetes.no-two-leaders",
+            violation="two pods lead at once",
             statement="two pods never lead at once; one that is still stopping counts as leading",
             model=lambda pods: Election(pods, bounds, **variant),
             invariant="no_two_leaders",
@@ -251,6 +252,8 @@ class KubernetesDesign:
         through = f"an outage of {seconds(outage)}" if outage else "the latency, but no outage"
         return Claim(
             id="kubernetes.no-false-loss",
+            violation="a healthy leader loses its lease",
+            has_duration=False,
             statement=f"a healthy leader keeps its lease through {through}",
             model=lambda _: Renewal(b, outage),
             scope="one leader among any number of followers",
@@ -302,6 +305,7 @@ class KubernetesDesign:
         longest = min(self.worst_takeover(), self.required_takeover)
         return Claim(
             id="kubernetes.takeover",
+            violation="nobody leads for too long after the leader has died",
             statement=f"once the leader has died, a follower leads within {seconds(longest)}",
             model=lambda _: Succession(b, longest),
             scope="one follower among any number",

@@ -180,6 +180,7 @@ class PatroniDesign:
         )
         return Claim(
             id=f"patroni.{name}",
+            violation="two members take writes at once",
             statement=statement,
             model=lambda members: Patroni(members, b, **variant),
             invariant=name.replace("-", "_"),
@@ -270,6 +271,8 @@ class PatroniDesign:
         through = f"an outage of {seconds(outage)}" if outage else "the latency, but no outage"
         return Claim(
             id="patroni.no-false-demotion",
+            violation="a healthy primary is demoted",
+            has_duration=False,
             statement=f"a healthy primary stays one through {through}",
             model=lambda _: Outage(b, retries, outage, watchdog=self._has_watchdog),
             scope="one primary among any number of replicas",
@@ -339,6 +342,7 @@ class PatroniDesign:
         unbounded = "an assumption is unbounded, so takeover has no bound"
         return Claim(
             id="patroni.takeover",
+            violation="no replica is promoted for too long after the primary is lost",
             statement="once the primary is cut off or dead, a replica begins its promotion within "
             + seconds(longest),
             model=lambda _: Failover(

@@ -109,6 +109,7 @@ class SupervisorDesign:
         stated = self.assume.stated("pause", "stop", "clock_drift", "store_clock_step")
         return Claim(
             id="supervisor.no-double-tick",
+            violation="two ticks of one loop run at once",
             statement="ticks of one loop never overlap; one that is still stopping counts",
             model=self.model(bounds),
             invariant="no_double_tick",
@@ -148,6 +149,8 @@ class SupervisorDesign:
         lemmas = ["counter_is_the_highest_token", "holder_has_the_last_token"]
         return Claim(
             id="supervisor.no-stale-write",
+            violation="the store accepts a write, or gives a token, that is out of date",
+            has_duration=False,
             statement="tokens only grow, and a superseded tick can neither write nor stamp",
             model=model,
             invariant="no_stale_write",
@@ -174,6 +177,7 @@ class SupervisorDesign:
             )
         return Claim(
             id="supervisor.honest-attendance",
+            violation="a loop that nobody ticks reads attended for too long",
             statement=statement,
             model=self.model(b, stamps=True),
             invariant="honest_attendance",
@@ -207,6 +211,7 @@ class SupervisorDesign:
         stated = ["pause", "store_latency", "clock_skew", "clock_drift", "store_clock_step"]
         return Claim(
             id="supervisor.no-false-alarm",
+            violation="a loop that is being ticked reads unattended",
             statement="once ticked, a loop never reads unattended",
             model=(lambda _: model(1)) if starves else model,
             scope="one supervisor" if starves else None,

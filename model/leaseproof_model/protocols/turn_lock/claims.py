@@ -245,6 +245,8 @@ class TurnLockDesign:
             invariant, scope = "no_turn_beside_a_rival", "one owner among any number of rivals"
         return Claim(
             id="turn_lock.no-two-turns",
+            violation="two turns run on one scope at once",
+            has_duration=invariant == "no_two_turns",
             statement="two turns never run on one scope",
             model=model,
             scope=scope,
@@ -296,6 +298,8 @@ class TurnLockDesign:
     def _live_verdict(self) -> Claim:
         return Claim(
             id="turn_lock.live-verdict-holds",
+            violation="a lock is released although its turn was found to be live",
+            has_duration=False,
             statement="a live verdict never releases",
             model=self.model(self.options(), owners=1 if self.guard else None),
             scope=_ONE_LOCKER if self.guard else None,
@@ -311,6 +315,8 @@ class TurnLockDesign:
         unsafe = self.timestamp_fence or self.own_flaws & FENCE_FLAWS
         return Claim(
             id="turn_lock.successor-survives",
+            violation="a release deletes a newer lock than the one that was judged",
+            has_duration=False,
             statement="a release never deletes a lock other than the one that was judged",
             model=self.model(self.options(), owners=1 if self.guard else None),
             scope=_ONE_LOCKER if self.guard else None,
@@ -378,6 +384,8 @@ class TurnLockDesign:
         on_etcd = etcd_exception(max(own_ms, policy.recovery), self.recovery_on_etcd())
         return Claim(
             id="turn_lock.recovery",
+            violation="a dead turn keeps its lock for too long",
+            has_duration=False,
             statement=f"{seconds(policy.recovery)}{on_etcd} after a turn's death, its lock is gone "
             "or any reconciliation releases it",
             model=self.model(options, owners=1, littered=expected),
