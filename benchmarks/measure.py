@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parent.parent
-LEASEPROOF = [sys.executable, "-m", "leaseproof_proofs"]
+LEASEPROOF = [sys.executable, "-m", "leaseproof"]
 
 
 class Run(NamedTuple):

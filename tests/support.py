@@ -8,8 +8,8 @@ from pathlib import Path
 
 import jsonschema
 
+from leaseproof.ops.cli.main import main
 from leaseproof.timing.file.validation import validated
-from leaseproof_proofs.cli.main import main
 from leaseproof_proofs.sources.designs import designs
 
 ROOT = Path(__file__).parent.parent

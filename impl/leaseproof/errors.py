@@ -73,6 +73,13 @@ class MayLingerError(ChildProcessError):
     """A command's guardian died, so some of the command may be running. Do not release for it."""
 
 
+class BadInputError(Exception):
+    """A mistake in what a command was given. The message says how to repair it."""
+
+    def as_json(self) -> dict[str, object]:
+        return {"problem": str(self)}
+
+
 class StoreError(RedactedError):
     """A store cannot be opened or read. It says nothing about who owns a lease."""
 

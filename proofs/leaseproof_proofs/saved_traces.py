@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from leaseproof.errors import BadInputError
 from leaseproof.timing.file.problems import TimingFileError
 from leaseproof.timing.file.validation import inconsistencies, validated
 from leaseproof_model import Claim
 from leaseproof_model.semantics.concrete import Concrete, State, Step
-from leaseproof_proofs.cli.output import BadInputError
 from leaseproof_proofs.sources.designs import Design, design_of
 from leaseproof_proofs.sources.timing_file import Source
 from leaseproof_proofs.trace import Event, Instant, Trace

@@ -64,7 +64,7 @@ def test_too_few_faults_give_no_verdict_and_the_logs_are_kept(tmp_path):
 
 
 def test_no_worker_outlives_a_run_that_is_killed(tmp_path):
-    command = [sys.executable, "-m", "leaseproof_proofs", "torture", "--keep", tmp_path]
+    command = [sys.executable, "-m", "leaseproof", "torture", "--keep", tmp_path]
     with subprocess.Popen(command) as run:
         eventually(lambda: len(psutil.Process(run.pid).children(recursive=True)) > 5)
         _backup, _guardian, *started = psutil.Process(run.pid).children(recursive=True)

@@ -1,1 +1,1 @@
-"""One module a command. Each has `run(options) -> Output`, and is imported only when used."""
+"""The checker's commands: a module for each, listed in `leaseproof.ops.cli.commands`."""

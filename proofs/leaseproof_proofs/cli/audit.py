@@ -1,12 +1,15 @@
 """`leaseproof audit`: checks event logs against the model and the assumed bounds."""
 
 import math
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from leaseproof.errors import BadInputError
+from leaseproof.ops.cli.options import add_format, add_timing_file
+from leaseproof.ops.cli.output import Output
+from leaseproof.text import printable, table
 from leaseproof.timing.file.reader import locate, read_timing_file
 from leaseproof_proofs.audit import BadLogError, Finding, Report, audit
-from leaseproof_proofs.cli.output import BadInputError, Output, printable, table
 from leaseproof_proofs.sources.designs import designs
 
 _KINDS = {
@@ -25,6 +28,12 @@ _CAVEATS = {
     "token_jumps": "time(s) the tokens start afresh from the clock, as after a loss of data",
     "repeated_lines": "repeated line(s) were skipped",
 }
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("logs", nargs="+", metavar="LOG", help="JSON Lines; - is standard input")
+    add_timing_file(parser, "--file")
+    add_format(parser)
 
 
 def run(options: Namespace) -> Output:

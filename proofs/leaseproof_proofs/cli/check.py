@@ -1,14 +1,23 @@
 """`leaseproof check`: a verdict on each property at the file's timings."""
 
 import json
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
 
-from leaseproof_proofs.cli.output import Entry, Output, write_file
+from leaseproof.ops.cli.options import add_timing_file
+from leaseproof.ops.cli.output import Output, write_file
+from leaseproof_proofs.cli.shared_options import (
+    add_budget,
+    add_ci_formats,
+    add_owners,
+    add_set,
+    is_model,
+)
 from leaseproof_proofs.reports.blame import settings_named_in
+from leaseproof_proofs.reports.entries import Entry
 from leaseproof_proofs.reports.findings import (
     STATUSES,
     finding_json,
@@ -27,6 +36,7 @@ from leaseproof_proofs.tuning.settings import (
 )
 from leaseproof_proofs.verify.checker import Checker, checker_for
 from leaseproof_proofs.verify.judging import Finding, never_fired, overall
+lazy from leaseproof_proofs.cli import own_model
 lazy from leaseproof_proofs.saved_traces import saved
 lazy from leaseproof_proofs.tuning.repair import smallest_repair
 
@@ -88,7 +98,18 @@ def beside_verdicts(sources: list[Source]) -> dict[str, object]:
     }
 
 
+def add_options(parser: ArgumentParser) -> None:
+    add_timing_file(parser)
+    add_set(parser)
+    add_ci_formats(parser)
+    add_owners(parser)
+    parser.add_argument("--save-trace", metavar="TRACE", help="save any counterexamples, as JSON")
+    add_budget(parser)
+
+
 def run(options: Namespace) -> Output:
+    if is_model(options):
+        return own_model.check(options)
     sources = every_source(options.file, options.profile)
     with checker_for(options) as checker:
         results = [check(source, checker) for source in sources]

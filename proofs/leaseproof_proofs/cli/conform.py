@@ -1,21 +1,39 @@
 """`leaseproof conform`: does the real runtime do what the models say?"""
 
 import contextlib
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from leaseproof_proofs.cli.output import BadInputError, Output
+from leaseproof.errors import BadInputError
+from leaseproof.ops.cli.options import add_format, add_timing_file, between
+from leaseproof.ops.cli.output import Output
+from leaseproof.timing.file.reader import optional_file
+from leaseproof_proofs.cli.shared_options import refuse_models
 from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_runtime
 from leaseproof_proofs.conformance.run import Effort, Suite, conform
 from leaseproof_proofs.conformance.store_suite.clients import clients_of
 from leaseproof_proofs.conformance.store_suite.run import check_store
 from leaseproof_proofs.flaws import known_flaws
-from leaseproof_proofs.sources.designs import example_file, heartbeat_design, optional_file
+from leaseproof_proofs.sources.designs import example_file, heartbeat_design
 from leaseproof_proofs.sources.sections import protocol_of
 from leaseproof_proofs.verify.judging import NO_RUNTIME, overall
 
 
+def add_options(parser: ArgumentParser) -> None:
+    add_timing_file(parser)
+    add_format(parser)
+    parser.add_argument("--runs", type=between(1, 10**9), default=200, metavar="N")
+    parser.add_argument("--seed", type=between(0, 2**62), default=0, metavar="N")
+    parser.add_argument(
+        "--flaw", metavar="NAME", help="put a flaw into the runtime, to see the test fail"
+    )
+    parser.add_argument(
+        "--store", metavar="URL", help="test this store instead, touching only keys of its own"
+    )
+
+
 def run(options: Namespace) -> Output:
+    refuse_models(options.file)
     if options.store is not None:
         return _run_on_store(options)
     file = optional_file(options.file)

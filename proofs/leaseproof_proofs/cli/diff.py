@@ -1,13 +1,18 @@
 """`leaseproof diff`: what a change to the timing file does, and whether it is a regression."""
 
 import shlex
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any
 
+from leaseproof.errors import BadInputError
+from leaseproof.ops.cli.options import add_profile, milliseconds
+from leaseproof.ops.cli.output import Output
+from leaseproof.text import printable
 from leaseproof.timing.file.schema import TimingFile
-from leaseproof_proofs.cli.output import BadInputError, Entry, Output, printable
+from leaseproof_proofs.cli.shared_options import add_budget, add_ci_formats, refuse_models
 from leaseproof_proofs.reports.changes import diff_entries, diff_json
+from leaseproof_proofs.reports.entries import Entry
 from leaseproof_proofs.sources.timing_file import (
     NOTHING,
     Source,
@@ -19,7 +24,23 @@ from leaseproof_proofs.tuning.diff import diff
 from leaseproof_proofs.verify.checker import checker_for
 
 
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE", help="OLD NEW, or one FILE with --base")
+    parser.add_argument("--base", metavar="GIT_REF", help="compare with the file at this revision")
+    add_profile(parser)
+    add_ci_formats(parser)
+    parser.add_argument(
+        "--tolerance",
+        type=milliseconds,
+        default=0,
+        metavar="DURATION",
+        help="how much a safety margin may shrink (default: not at all)",
+    )
+    add_budget(parser)
+
+
 def run(options: Namespace) -> Output:
+    refuse_models(*options.files)
     pairs = list(_pairs(options))
     with checker_for(options) as checker:
         diffs = [(new, diff(old, new.file, checker, options.tolerance)) for old, new in pairs]

@@ -1,14 +1,18 @@
 """`leaseproof export`: TLA+ for TLC, and SMT-LIB for any solver. It gives no verdict."""
 
 import re
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from leaseproof.errors import BadInputError
+from leaseproof.ops.cli.options import add_format, add_timing_file, milliseconds
+from leaseproof.ops.cli.output import EXIT_CODES, Output
+from leaseproof.text import printable
 from leaseproof_model import Claim
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.cli.output import EXIT_CODES, BadInputError, Output, printable
+from leaseproof_proofs.cli.shared_options import add_owners, add_set, add_timeout, is_model
 from leaseproof_proofs.export.folder import write_export
 from leaseproof_proofs.export.proofs import proofs_as_smtlib
 from leaseproof_proofs.export.smtlib import Script
@@ -17,7 +21,7 @@ from leaseproof_proofs.export.tla import Tla, to_tla
 from leaseproof_proofs.export.vocabulary import Names
 from leaseproof_proofs.reports.findings import wrapped
 from leaseproof_proofs.sources.designs import every_claim
-from leaseproof_proofs.sources.models.loader import OwnModel, is_model_file, load_model
+from leaseproof_proofs.sources.models.loader import OwnModel, load_model
 from leaseproof_proofs.sources.models.mistakes import located
 from leaseproof_proofs.sources.timing_file import one_source
 
@@ -25,10 +29,38 @@ _MANY_TICKS = 100
 _LONGEST_SLUG = 100
 
 
+def add_options(parser: ArgumentParser) -> None:
+    add_timing_file(parser)
+    add_set(parser)
+    add_format(parser)
+    parser.add_argument("--to", choices=["tla", "smt-lib"], help="default: both")
+    parser.add_argument(
+        "-o", "--output", default="leaseproof-export", metavar="FOLDER", help="default: %(default)s"
+    )
+    parser.add_argument(
+        "--property",
+        action="append",
+        default=[],
+        metavar="ID",
+        help="export only this property; may be repeated",
+    )
+    add_owners(parser)
+    parser.add_argument(
+        "--tick",
+        type=milliseconds,
+        metavar="DURATION",
+        help="the unit of time in TLA+ (default: one that divides every timing)",
+    )
+    parser.add_argument(
+        "--symmetry", dest="permute", action="store_true", help="have TLC permute like members"
+    )
+    add_timeout(parser)
+
+
 def run(options: Namespace) -> Output:
     if options.tick == 0:
         raise BadInputError("--tick must be at least 1ms")
-    if is_model_file(options.file):
+    if is_model(options):
         own = load_model(options.file, options.set)
         with located(own.path):
             return _export(own.claims(), options, own)

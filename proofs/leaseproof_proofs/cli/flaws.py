@@ -2,13 +2,20 @@
 
 import difflib
 import json
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from leaseproof.errors import BadInputError
+from leaseproof.ops.cli.options import add_format
+from leaseproof.ops.cli.output import Output
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.cli.output import BadInputError, Output
 from leaseproof_proofs.flaws import KnownFlaw, known_flaws
 from leaseproof_proofs.reports.findings import finding_json, finding_text, wrapped
 from leaseproof_proofs.verify.judging import verify
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", metavar="NAME")
+    add_format(parser)
 
 
 def run(options: Namespace) -> Output:

@@ -2,14 +2,24 @@
 
 import contextlib
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from leaseproof_proofs.cli.output import BadInputError, Output, printable
+from leaseproof.errors import BadInputError
+from leaseproof.ops.cli.options import add_format
+from leaseproof.ops.cli.output import Output
+from leaseproof.text import printable
 from leaseproof_proofs.sources.importing.documents import read
 from leaseproof_proofs.sources.importing.found import UnimportableError
 from leaseproof_proofs.sources.importing.importers import imported
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="YAML or JSON, read together; - is standard input"
+    )
+    add_format(parser)
 
 
 def run(options: Namespace) -> Output:

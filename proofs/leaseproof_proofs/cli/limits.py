@@ -1,19 +1,31 @@
 """`leaseproof limits`: how far each setting and assumption can move before a property fails."""
 
 import math
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from leaseproof.ops.cli.options import add_format, add_timing_file
+from leaseproof.ops.cli.output import Output
 from leaseproof_model.claims import seconds
-from leaseproof_proofs.cli.output import Output
+from leaseproof_proofs.cli.shared_options import add_budget, add_set, is_model
 from leaseproof_proofs.reports.limits import limit_json, limit_line, matters
 from leaseproof_proofs.reports.notes import figures_json, notes_json, notes_text
 from leaseproof_proofs.sources.designs import designs, figures
 from leaseproof_proofs.sources.timing_file import one_source
 from leaseproof_proofs.tuning.limits import Limit, contains, limits, worst_times
 from leaseproof_proofs.verify.checker import checker_for
+lazy from leaseproof_proofs.cli import own_model
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_timing_file(parser)
+    add_set(parser)
+    add_format(parser)
+    add_budget(parser)
 
 
 def run(options: Namespace) -> Output:
+    if is_model(options):
+        return own_model.limits(options)
     source = one_source(options.file, options.profile)
     with checker_for(options) as checker:
         found = limits(source.file, checker)

@@ -6,10 +6,12 @@ from argparse import Namespace
 from collections.abc import Iterator
 from enum import Enum
 
+from leaseproof.errors import BadInputError
+from leaseproof.ops.cli.output import Output
 from leaseproof_model import Claim
 from leaseproof_model.semantics.layout import Layout
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.cli.output import BadInputError, Entry, Output
+from leaseproof_proofs.reports.entries import Entry
 from leaseproof_proofs.reports.findings import (
     STATUSES,
     finding_json,

@@ -1,17 +1,20 @@
 """`leaseproof prove`: the theorems, their conditions, and whether the file meets them."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
+from leaseproof.ops.cli.options import add_format, add_timing_file
+from leaseproof.ops.cli.output import Output
+from leaseproof.timing.file.reader import optional_file
 from leaseproof_model import Claim, Design
 from leaseproof_model.claims import seconds
 from leaseproof_model.protocols.data_loss.claims import ASSUMED
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.cli.output import Output
+from leaseproof_proofs.cli.shared_options import add_budget, add_set, is_model
 from leaseproof_proofs.reports.findings import formula, theorem_json, with_numbers, wrapped
 from leaseproof_proofs.reports.notes import notes_text
 from leaseproof_proofs.smt.outcomes import Proof
-from leaseproof_proofs.sources.designs import designs, every_claim, example_file, optional_file
+from leaseproof_proofs.sources.designs import designs, every_claim, example_file
 from leaseproof_proofs.trace import Trace
 from leaseproof_proofs.tuning.settings import is_exclusion
 from leaseproof_proofs.verify.judging import (
@@ -24,11 +27,22 @@ from leaseproof_proofs.verify.judging import (
     theorem_covers,
     theorem_key,
 )
+lazy from leaseproof_proofs.cli import own_model
 
 _MOST_FAILURES_SHOWN = 3
 
 
+def add_options(parser: ArgumentParser) -> None:
+    add_timing_file(parser)
+    add_set(parser)
+    add_format(parser)
+    parser.add_argument("-v", "--verbose", action="store_true", help="name every obligation")
+    add_budget(parser)
+
+
 def run(options: Namespace) -> Output:
+    if is_model(options):
+        return own_model.prove(options)
     file = optional_file(options.file, options.profile)
     budget = Budget.of(options)
     text: list[str] = []

@@ -1,17 +1,26 @@
 """`leaseproof replay`: runs saved counterexamples on the real runtime, and makes tests of them."""
 
 import os
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import msgspec
 
+from leaseproof.errors import BadInputError
+from leaseproof.ops.cli.options import FILE_HELP, add_format
+from leaseproof.ops.cli.output import Output, write_file
 from leaseproof.timing.file.reader import locate
-from leaseproof_proofs.cli.output import BadInputError, Output, write_file
 from leaseproof_proofs.conformance.replay import departure
 from leaseproof_proofs.reports.rendering import render
 from leaseproof_proofs.reports.timeline import timeline
 from leaseproof_proofs.saved_traces import Counterexample, load
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("trace", metavar="TRACE", help="from `check --save-trace`")
+    parser.add_argument("--pytest", metavar="PATH", help="also write them as a pytest module")
+    parser.add_argument("--file", metavar="FILE", help=f"for that test to check; {FILE_HELP}")
+    add_format(parser)
 
 
 def run(options: Namespace) -> Output:

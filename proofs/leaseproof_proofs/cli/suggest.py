@@ -2,11 +2,13 @@
 
 import math
 import textwrap
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from leaseproof.ops.cli.options import add_format, add_timing_file
+from leaseproof.ops.cli.output import Output
 from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model.claims import seconds
-from leaseproof_proofs.cli.output import Output
+from leaseproof_proofs.cli.shared_options import add_budget, refuse_models
 from leaseproof_proofs.reports.findings import finding_json, finding_text, headline
 from leaseproof_proofs.reports.notes import time_label
 from leaseproof_proofs.sources.designs import design_of
@@ -41,7 +43,17 @@ _NO_HEADROOM = (
 )
 
 
+def add_options(parser: ArgumentParser) -> None:
+    add_timing_file(parser)
+    add_format(parser)
+    earlier = parser.add_mutually_exclusive_group()
+    earlier.add_argument("--base", metavar="GIT_REF", help="keep this revision's safety margins")
+    earlier.add_argument("--old", metavar="FILE", help="keep this file's safety margins")
+    add_budget(parser)
+
+
 def run(options: Namespace) -> Output:
+    refuse_models(options.file)
     source = one_source(options.file, options.profile)
     old = NOTHING
     if options.base is not None or options.old is not None:

@@ -4,14 +4,17 @@ import contextlib
 import sys
 import tempfile
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
 from tqdm import tqdm
 
-from leaseproof_proofs.cli.output import BadInputError, Output, table
+from leaseproof.errors import BadInputError
+from leaseproof.ops.cli.options import add_format, between
+from leaseproof.ops.cli.output import Output
+from leaseproof.text import table
 from leaseproof_proofs.servers import MissingProgramError
 from leaseproof_proofs.torture.audited import add_audit
 from leaseproof_proofs.torture.flaws import flaws_for
@@ -19,6 +22,21 @@ from leaseproof_proofs.torture.judge import Findings, judge
 from leaseproof_proofs.torture.run import torture
 
 _MOST_SHOWN = 10
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--store",
+        type=str.lower,
+        choices=["sqlite", "postgresql", "redis", "etcd"],
+        default="sqlite",
+        help="the kind of server to start (default: %(default)s)",
+    )
+    parser.add_argument("--faults", type=between(1, 10**6), default=30, metavar="N")
+    parser.add_argument("--seed", type=between(0, 2**62), default=0, metavar="N")
+    parser.add_argument("--flaw", metavar="NAME", help="break the runtime, to see it caught")
+    parser.add_argument("--keep", metavar="FOLDER", help="keep the logs there")
+    add_format(parser)
 
 
 def run(options: Namespace) -> Output:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from leaseproof_proofs.cli.output import BadInputError, printable
+from leaseproof.errors import BadInputError
+from leaseproof.text import printable
 
 MARK = "Written by `leaseproof export`, which replaces any file that starts with this line."
 

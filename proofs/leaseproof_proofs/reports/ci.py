@@ -5,21 +5,44 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from leaseproof_proofs.cli.output import Entry, Output, printable
+from leaseproof import TimingFileError
+from leaseproof.text import printable
+from leaseproof_proofs.reports.entries import Entry
+from leaseproof_proofs.sources.models import MistakeError
+from leaseproof_proofs.sources.timing_file import line_of_problem
 lazy from leaseproof_proofs.reports.rendering import render
 
 _JUNIT_TAGS = {"failed": "failure", "unknown": "error"}
 _GITHUB_LEVELS = {"failed": "error", "unknown": "error", "warning": "warning"}
 
 
-def ci_lines(form: str, command: str, output: Output) -> list[str]:
-    entries = output.entries()
+def ci_lines(form: str, command: str, text: Sequence[str], entries: Sequence[Entry]) -> list[str]:
     if form == "github":
-        return [*_annotations(entries), *(printable(line) for line in _as_log(output.text))]
+        return [*_annotations(entries), *(printable(line) for line in _as_log(text))]
     if form == "junit":
         return [_junit(command, entries)]
-    summary = output.text[-1] if output.text else "bad input"
+    summary = text[-1] if text else "bad input"
     return [render("results.md", command=command, summary=summary, entries=entries).rstrip()]
+
+
+def error_entries(error: Exception) -> list[Entry]:
+    if isinstance(error, MistakeError):
+        path = error.path
+        return [Entry(str(path), "the model", "unknown", error.problem, [], path, error.line)]
+    if not isinstance(error, TimingFileError):
+        return [Entry("leaseproof", "error", "unknown", str(error), [], Path(), 1)]
+    return [
+        Entry(
+            str(error.path),
+            each.key or "the file",
+            "unknown",
+            each.problem,
+            [each.problem, f"repair: {each.repair}"],
+            error.path,
+            line_of_problem(error.path, each),
+        )
+        for each in error.problems
+    ]
 
 
 def _junit(command: str, entries: Sequence[Entry]) -> str:

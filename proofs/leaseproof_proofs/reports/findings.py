@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from leaseproof_model import Claim, Inequality, Term
 from leaseproof_model.claims import seconds
-from leaseproof_proofs.cli.output import Status
+from leaseproof_proofs.reports.entries import Status
 from leaseproof_proofs.reports.timeline import step_json, timeline
 from leaseproof_proofs.smt.outcomes import Proof
 from leaseproof_proofs.verify.judging import NO_RUNTIME, Finding, flaws_of, overall, theorem_covers

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jinja2
 
-from leaseproof_proofs.cli.output import printable
+from leaseproof.text import printable
 
 
 def markdown(text: object) -> str:

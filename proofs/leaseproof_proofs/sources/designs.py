@@ -4,8 +4,7 @@ from importlib import resources
 from pathlib import Path
 
 from leaseproof import ResolvedHeartbeatTiming, TurnLockTiming, resolve_heartbeat_timing
-from leaseproof.timing.file.problems import NoTimingFileError
-from leaseproof.timing.file.reader import locate, read_timing_file
+from leaseproof.timing.file.reader import read_timing_file
 from leaseproof.timing.file.schema import SECTIONS, TimingFile
 from leaseproof.timing.supervisor import SupervisorTimingInput
 from leaseproof_model import Claim
@@ -25,16 +24,6 @@ def packaged(name: str) -> Path:
 def example_file() -> TimingFile:
     """A safe file with every section, for what does not depend on the numbers."""
     return read_timing_file(packaged("example.toml"))
-
-
-def optional_file(given: str | None, profile: str | None = None) -> TimingFile | None:
-    """None if no file is given and the current folder has none."""
-    try:
-        return read_timing_file(locate(given), profile)
-    except NoTimingFileError:
-        if given is None and profile is None:
-            return None
-        raise
 
 
 def designs(file: TimingFile) -> dict[str, SectionDesign]:

@@ -10,7 +10,7 @@ import redis
 
 import leaseproof
 from leaseproof import StoreError, UnsafeStoreError
-from leaseproof_proofs.cli.main import main
+from leaseproof.ops.cli.main import main
 from support import ROOT, cli, cli_json, eventually
 
 
@@ -110,9 +110,7 @@ def test_run_takes_a_server_that_is_down_for_a_lease_not_acquired(start_server, 
     with pytest.raises(StoreError, match="cannot use redis:"):
         leaseproof.connect(server.url)
     words = ["--file", timing_file(), "--store", server.url, "--lease", "job", "--", "true"]
-    assert (
-        subprocess.run([sys.executable, "-m", "leaseproof_proofs", "run", *words]).returncode == 75
-    )
+    assert subprocess.run([sys.executable, "-m", "leaseproof", "run", *words]).returncode == 75
 
 
 def test_format_1_opens(redis_server):

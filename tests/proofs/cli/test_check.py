@@ -15,7 +15,7 @@ def verdicts(properties):
 
 
 def test_a_slow_stop_is_a_short_replayed_timeline():
-    command = [sys.executable, "-m", "leaseproof_proofs", "check", SLOW_STOP]
+    command = [sys.executable, "-m", "leaseproof", "check", SLOW_STOP]
     done = subprocess.run(command, capture_output=True, text=True)
     timeline = re.findall(r"^ +\d+\.\d{3} s  (\w+)", done.stdout, re.MULTILINE)
     assert (done.returncode, done.stderr) == (1, "")

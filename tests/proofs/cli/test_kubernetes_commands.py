@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from leaseproof_proofs.cli.main import main
+from leaseproof.ops.cli.main import main
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 ASSUME = '[assume]\npause = "0s"\nstop = "0s"\nclock_drift = "0ppm"\nstore_latency = "0s"\n'

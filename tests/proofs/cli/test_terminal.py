@@ -17,7 +17,7 @@ from support import ROOT, eventually
 def test_progress_is_shown_and_ctrl_c_leaves_nothing_running(words):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 120))
-    command = [sys.executable, "-m", "leaseproof_proofs", *words, ROOT / "examples/safe.toml"]
+    command = [sys.executable, "-m", "leaseproof", *words, ROOT / "examples/safe.toml"]
     shown = bytearray()
 
     def has_shown(text):

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from leaseproof_proofs.budget import Budget, OutOfTime
-from leaseproof_proofs.cli import main as command_line
+from leaseproof_proofs.cli import shared_options
 from leaseproof_proofs.search import native
 from leaseproof_proofs.search.explore import search
 from leaseproof_proofs.sources.models.loader import load_model
@@ -75,7 +75,7 @@ def gate(tmp_path, monkeypatch):
     "endless", [{"loading": "while True: pass"}, {"entering": "while True: pass"}]
 )
 def test_a_model_that_never_returns_is_unknown(gate, command, endless, monkeypatch):
-    monkeypatch.setattr(command_line, "_REPORTING_S", 0.1)
+    monkeypatch.setattr(shared_options, "_REPORTING_S", 0.1)
     handler, began = signal.getsignal(signal.SIGALRM), time.monotonic()
     code, out, err = cli(command, gate(**endless), "--timeout", "100ms")
     assert (code, err) == (3, "")
@@ -85,7 +85,7 @@ def test_a_model_that_never_returns_is_unknown(gate, command, endless, monkeypat
 
 
 def test_work_on_a_timing_file_that_never_looks_at_the_time_is_ended(timing_file, monkeypatch):
-    monkeypatch.setattr(command_line, "_REPORTING_S", 0.1)
+    monkeypatch.setattr(shared_options, "_REPORTING_S", 0.1)
     monkeypatch.setattr("leaseproof_proofs.cli.limits.one_source", lambda *_: time.sleep(60))
     code, report, _ = cli_json("limits", timing_file(), "--timeout", "100ms")
     assert (code, report["verdict"]) == (3, "unknown")

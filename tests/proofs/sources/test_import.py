@@ -4,7 +4,7 @@ import tomllib
 import pytest
 import yaml
 
-from leaseproof_proofs.cli.main import main
+from leaseproof.ops.cli.main import main
 
 SECRET = "hunter2"
 FLAGS = [

@@ -7,7 +7,7 @@ import pytest
 
 from support import ROOT, cli, eventually
 
-COMMAND = [sys.executable, "-m", "leaseproof_proofs"]
+COMMAND = [sys.executable, "-m", "leaseproof"]
 
 
 @pytest.fixture(autouse=True)

@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 
 import leaseproof
+from leaseproof.ops.cli.commands import COMMANDS
+from leaseproof.ops.cli.parser import parser_of
 from leaseproof.passwords import has_password, redacted
 from leaseproof_proofs.audit import BadLogError, audit
-from leaseproof_proofs.cli.options import _parser
 from support import cli, timing_text
 
 # Both ends of each password are marked. None of these is ever opened as a store.
@@ -95,7 +96,8 @@ def places(parser, words=()):
 
 
 def test_no_argument_of_any_command_repeats_or_keeps_one():
-    for number, place in enumerate([[None], *places(_parser())]):
+    every_place = [each for name in COMMANDS for each in places(parser_of(name), [name])]
+    for number, place in enumerate([[None], ["--no-such-option", None], *every_place]):
         for url in (URLS[2], URLS[number % len(URLS)]):
             code, *outputs = cli(*[url if word is None else word for word in place])
             assert (code, leaks(*outputs)) == (2, False), (place, outputs)
@@ -122,7 +124,7 @@ def test_a_loop_keeps_its_command_whole_but_does_not_print_it():
 @pytest.mark.parametrize("name", ["EVENTS", "PROFILE", "ROOT"])
 def test_no_environment_variable_repeats_one(name):
     words = ["loops"] if name == "ROOT" else ["run", "--store", STORE, "--lease", "j", "--", "true"]
-    command = [sys.executable, "-m", "leaseproof_proofs", *words]
+    command = [sys.executable, "-m", "leaseproof", *words]
     if name == "PROFILE":
         Path("leaseproof.toml").write_text(timing_text() + "\n[profiles.live]\n")
     env = os.environ | {f"LEASEPROOF_{name}": URLS[0]}

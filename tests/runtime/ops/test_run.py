@@ -51,7 +51,7 @@ def start():
     with contextlib.ExitStack() as stack:
 
         def start(*command, options=(), **more):
-            words = ["-m", "leaseproof_proofs", "run", *STORE, "--lease", "job", *options, "--"]
+            words = ["-m", "leaseproof", "run", *STORE, "--lease", "job", *options, "--"]
             pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE) | more
             child = subprocess.Popen([sys.executable, *words, *command], text=True, **pipes)
             stack.enter_context(child)

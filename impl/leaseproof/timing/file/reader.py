@@ -47,6 +47,16 @@ def read_timing_file(path: Path, profile: str | None = None) -> TimingFile:
     return profiles[choose_profile(path, profiles, profile)]
 
 
+def optional_file(given: str | None, profile: str | None = None) -> TimingFile | None:
+    """None if no file is given and the current folder has none."""
+    try:
+        return read_timing_file(locate(given), profile)
+    except NoTimingFileError:
+        if given is None and profile is None:
+            return None
+        raise
+
+
 def choose_profile(path: Path, profiles: Profiles, name: str | None) -> str | None:
     """A file with profiles has no default, so that production never runs on another's timing."""
     if name is None and None not in profiles:

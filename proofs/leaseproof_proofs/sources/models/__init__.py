@@ -4,7 +4,8 @@ import linecache
 import os
 from pathlib import Path
 
-from leaseproof_proofs.cli.output import BadInputError, printable
+from leaseproof.errors import BadInputError
+from leaseproof.text import printable
 
 
 def is_model_file(path: str | os.PathLike[str] | None) -> bool:
@@ -19,6 +20,9 @@ class MistakeError(BadInputError):
         self.path = path
         self.line = line
         self.problem = problem
+
+    def as_json(self) -> dict[str, object]:
+        return {"file": str(self.path), "line": self.line, "problem": self.problem}
 
     def __str__(self) -> str:
         linecache.checkcache(str(self.path))

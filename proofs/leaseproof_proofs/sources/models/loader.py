@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 
+from leaseproof.errors import BadInputError
 from leaseproof_model import Model, ModelError
-from leaseproof_proofs.cli.output import BadInputError
 from leaseproof_proofs.sources.models import MistakeError, is_model_file
 from leaseproof_proofs.sources.models.design import OwnModel
 from leaseproof_proofs.sources.models.mistakes import located

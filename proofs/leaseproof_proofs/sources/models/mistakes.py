@@ -7,9 +7,9 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
+from leaseproof.errors import BadInputError
 from leaseproof_model import ModelError, Record
 from leaseproof_model.language import Disabled
-from leaseproof_proofs.cli.output import BadInputError
 from leaseproof_proofs.sources.models import MistakeError
 from leaseproof_proofs.sources.models.instrumenting import Sources
 

@@ -10,11 +10,11 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
+from leaseproof.errors import BadInputError
 from leaseproof.timing.file import quantities
 from leaseproof.timing.file.quantities import BadValueError, normal_key
 from leaseproof_model import Count, Duration, Model, ModelError, Rate
 from leaseproof_model.semantics.layout import type_hints
-from leaseproof_proofs.cli.output import BadInputError
 from leaseproof_proofs.tuning.spelling import duration_text, rate_text
 
 _MOST_MEMBERS = 1000

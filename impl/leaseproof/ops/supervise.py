@@ -4,7 +4,7 @@ import json
 import logging
 import signal
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict
 
 from leaseproof import (
@@ -12,12 +12,14 @@ from leaseproof import (
     load_supervisor_timing,
     run_loop_supervisor,
 )
+from leaseproof.ops.cli.options import between
+from leaseproof.ops.cli.output import Output
+from leaseproof.ops.loops import add_loop_options, require_root
+from leaseproof.ops.shared_store import open_if_given
 from leaseproof.supervisor.root import open_store
+from leaseproof.text import printable
+from leaseproof.timing.file.reader import optional_file
 from leaseproof.timing.supervisor import SupervisorTimingInput, resolve_supervisor_timing
-from leaseproof_proofs.cli.loops import require_root
-from leaseproof_proofs.cli.output import Output, printable
-from leaseproof_proofs.cli.shared_store import open_if_given
-from leaseproof_proofs.sources.designs import optional_file
 
 
 class _Drain:
@@ -31,6 +33,19 @@ class _Drain:
     def on_signal(self, number: int, _: object) -> None:
         self.asked = True
         signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.epilog = "SIGTERM lets the beat under way finish; a second one ends it at once."
+    add_loop_options(parser, "file")
+    parser.add_argument("--max", type=between(1, 10**9), metavar="N", help="stop after N beats")
+    parser.add_argument("--holder", type=_name, metavar="NAME", help="default: HOST:PID")
+
+
+def _name(text: str) -> str:
+    if not (text.isprintable() and 0 < len(text) <= 200):
+        raise ArgumentTypeError("give from 1 to 200 printable characters")
+    return text
 
 
 def run(options: Namespace) -> Output:

@@ -1,12 +1,20 @@
 """The store that a command's `--store` names."""
 
 import contextlib
+import os
+from argparse import ArgumentParser
 from collections.abc import Iterator
 
 import leaseproof
+from leaseproof.errors import BadInputError
 from leaseproof.stores.memory import MemoryStore
 from leaseproof.stores.requests import Read, valid_name
-from leaseproof_proofs.cli.output import BadInputError
+
+
+def add_store(parser: ArgumentParser) -> None:
+    store = os.environ.get("LEASEPROOF_STORE") or None
+    where = "postgresql://, redis://, etcd:// or sqlite:// (default: $LEASEPROOF_STORE)"
+    parser.add_argument("--store", default=store, required=not store, metavar="URL", help=where)
 
 
 def open_shared(

@@ -3,30 +3,17 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
+
+from leaseproof.errors import BadInputError
 
 EXIT_CODES = {"safe": 0, "violated": 1, "unknown": 3}
 BAD_INPUT = 2
 _MARK_WITHIN = 200
 
-Status = Literal["passed", "failed", "unknown", "warning", "note"]
 
-
-class BadInputError(Exception):
-    """A mistake in the options. The message says how to repair it."""
-
-
-def printable(text: str) -> str:
-    """The user's text, unable to move a terminal's cursor or to begin a line of its own."""
-    return text if text.isprintable() else repr(text)
-
-
-def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(map(str.ljust, row, [*widths[:-1], 0], strict=False)).rstrip() for row in cells
-    ]
+class NoVerdictError(Exception):
+    """The command could not finish, so its answer is "unknown"."""
 
 
 def write_file(target: str | Path, content: str, *, replaces: str | None = None) -> None:
@@ -43,24 +30,15 @@ def write_file(target: str | Path, content: str, *, replaces: str | None = None)
         raise BadInputError(f"cannot write {os.fspath(target)}: {error.strerror}") from None
 
 
-class Entry(NamedTuple):
-    """One result, for the formats that CI systems read."""
-
-    group: str
-    name: str
-    status: Status
-    summary: str
-    detail: Sequence[str]
-    path: Path
-    line: int
-
-
 class Output(NamedTuple):
     text: list[str]
     json: dict[str, Any] | None
     """None for a command that has printed as it went."""
     exit_code: int = 0
-    entries: Callable[[], list[Entry]] = list
+    entries: Callable[[], Sequence[Any]] = list
+    """Its results one by one, for a `formatter` of the command's own."""
+    error: Exception | None = None
+    """What kept the command from giving a result."""
 
     @classmethod
     def of_verdict(cls, verdict: str, text: list[str], **json: object) -> Output:

@@ -1,10 +1,18 @@
 """`leaseproof break`: ends one grant of a lease, without letting a rival in early."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
-from leaseproof_model.claims import seconds
-from leaseproof_proofs.cli.output import Output
-from leaseproof_proofs.cli.shared_store import open_shared
+from leaseproof.ops.cli.options import add_format, between
+from leaseproof.ops.cli.output import Output
+from leaseproof.ops.shared_store import add_store, open_shared
+from leaseproof.text import seconds
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_store(parser)
+    parser.add_argument("--lease", required=True, metavar="NAME")
+    parser.add_argument("--token", type=between(1, 2**63 - 1), required=True, metavar="N")
+    add_format(parser)
 
 
 def run(options: Namespace) -> Output:

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 import psutil
 
 from leaseproof import LeaseStore, UnsafeStoreError
+from leaseproof.ops.doctor.measure import Samples
 from leaseproof.stores.remote.store import RemoteStore
 from leaseproof.stores.sqlite import SqliteStore
+from leaseproof.text import seconds
 from leaseproof.timing.file.schema import TimingFile
 from leaseproof.timing.supervisor import resolve_supervisor_timing
-from leaseproof_model.claims import seconds
-from leaseproof_proofs.doctor.measure import Samples
 
 _SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "fuse.sshfs", "fuse.glusterfs", "ceph", "lustre")
 

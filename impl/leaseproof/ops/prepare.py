@@ -1,11 +1,22 @@
 """`leaseproof prepare`: sets up a store, and can declare it new."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from leaseproof.ops.cli.options import add_format
+from leaseproof.ops.cli.output import Output
+from leaseproof.ops.shared_store import add_store, open_shared
 from leaseproof.stores.remote.store import RemoteStore
-from leaseproof_model.claims import seconds
-from leaseproof_proofs.cli.output import Output
-from leaseproof_proofs.cli.shared_store import open_shared
+from leaseproof.text import seconds
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_store(parser)
+    parser.add_argument(
+        "--new",
+        action="store_true",
+        help="it has never been used, so grants need not wait; run this once, by hand",
+    )
+    add_format(parser)
 
 
 def run(options: Namespace) -> Output:

@@ -1,12 +1,18 @@
 """`leaseproof init`: writes a commented timing file."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from importlib import resources
 from pathlib import Path
 
+from leaseproof.ops.cli.options import add_format
+from leaseproof.ops.cli.output import Output
 from leaseproof.timing.file.problems import Problem, TimingFileError
 from leaseproof.timing.file.reader import DEFAULT_PATH, PYPROJECT, pyproject_has_settings
-from leaseproof_proofs.cli.output import Output
-from leaseproof_proofs.sources.designs import packaged
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", metavar="FILE", help=f"default: {DEFAULT_PATH}")
+    add_format(parser)
 
 
 def run(options: Namespace) -> Output:
@@ -14,7 +20,7 @@ def run(options: Namespace) -> Output:
     if options.file is None and pyproject_has_settings():
         problem = Problem("", "it has [tool.leaseproof] already", "use that, or give a path")
         raise TimingFileError(PYPROJECT, [problem])
-    template = packaged("starter.toml").read_text("utf-8")
+    template = resources.read_text("leaseproof.ops", "starter.toml")
     try:
         with path.open("x", encoding="utf-8") as stream:
             stream.write(template)

@@ -3,20 +3,68 @@
 import dataclasses
 import os
 import shlex
-from argparse import Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
 import leaseproof
 from leaseproof import LeaseStore, Loop, UnreadableLoop
+from leaseproof.errors import BadInputError
+from leaseproof.ops.cli.options import add_format, add_timing_file, milliseconds
+from leaseproof.ops.cli.output import Output
+from leaseproof.ops.shared_store import open_if_given
 from leaseproof.stores.requests import DEFAULT_TIMEOUT_MS
 from leaseproof.supervisor.stamps import period_ms
+from leaseproof.text import printable, table
+from leaseproof.timing.file.reader import optional_file
 from leaseproof.timing.file.schema import Supervisor
-from leaseproof_proofs.cli.output import BadInputError, Output, printable, table
-from leaseproof_proofs.cli.shared_store import open_if_given
-from leaseproof_proofs.sources.designs import optional_file
 
 _UNATTENDED = 1
+_ACTIONS = {
+    "list": "show each loop's attendance (the default)",
+    "add": "register a loop: add ID -- COMMAND ..., or add ID --call MODULE:FUNCTION",
+    "pause": "stop ticking a loop",
+    "resume": "tick it again",
+    "remove": "forget a loop",
+}
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.epilog = "Listing exits 1 if a loop is unattended."
+    parser.set_defaults(words=[])
+    add_loop_options(parser, "--file")
+    actions = parser.add_subparsers(dest="action", metavar="ACTION")
+    for name, what in _ACTIONS.items():
+        action = actions.add_parser(name, help=what, description=what)
+        if name != "list":
+            action.add_argument("id", metavar="ID")
+        if name == "add":
+            action.add_argument("--call", metavar="MODULE:FUNCTION")
+            action.add_argument(
+                "--period",
+                type=milliseconds,
+                metavar="DURATION",
+                help="a period of its own for attendance (default: follow the file's tick_period)",
+            )
+            action.add_argument("--paused", action="store_true")
+        # These go before or after the action, so here they must have no defaults.
+        action.argument_default = SUPPRESS
+        add_loop_options(action, "--file")
+
+
+def add_loop_options(parser: ArgumentParser, file_option: str) -> None:
+    root = parser.argument_default or os.environ.get("LEASEPROOF_ROOT") or ".leaseproof"
+    where = "where the loops and leases are kept (default: $LEASEPROOF_ROOT, else .leaseproof)"
+    parser.add_argument("--root", default=root, metavar="FOLDER", help=where)
+    parser.add_argument(
+        "--store",
+        nargs="?",
+        const=os.environ.get("LEASEPROOF_STORE", ""),
+        metavar="URL",
+        help="keep leases and stamps there, for several hosts; with no URL, in $LEASEPROOF_STORE",
+    )
+    add_timing_file(parser, file_option)
+    add_format(parser)
 
 
 def run(options: Namespace) -> Output:

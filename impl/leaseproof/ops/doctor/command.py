@@ -1,13 +1,29 @@
 """`leaseproof doctor`: do a store and this host bear out the timing file?"""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 from leaseproof import ExecutionOwnershipError
-from leaseproof_proofs.cli.output import BadInputError, Output, table
-from leaseproof_proofs.cli.shared_store import open_shared
-from leaseproof_proofs.doctor import checks
-from leaseproof_proofs.doctor.measure import measure, place_to_measure
-from leaseproof_proofs.sources.designs import optional_file
+from leaseproof.errors import BadInputError
+from leaseproof.ops.cli.options import add_format, add_timing_file, milliseconds
+from leaseproof.ops.cli.output import Output
+from leaseproof.ops.doctor import checks
+from leaseproof.ops.doctor.measure import measure, place_to_measure
+from leaseproof.ops.shared_store import add_store, open_shared
+from leaseproof.text import table
+from leaseproof.timing.file.reader import optional_file
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_store(parser)
+    add_timing_file(parser)
+    parser.add_argument(
+        "--duration",
+        type=milliseconds,
+        default=2000,
+        metavar="DURATION",
+        help="how long to measure (default: 2s)",
+    )
+    add_format(parser)
 
 
 def run(options: Namespace) -> Output:

@@ -1,17 +1,20 @@
 """`leaseproof run`: runs a command in any language, on at most one holder of a lease at a time."""
 
 import logging
+import math
 import os
 import signal
 import sys
 import threading
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 import leaseproof
-from leaseproof.errors import MayLingerError, is_denial
+from leaseproof.errors import BadInputError, MayLingerError, is_denial
+from leaseproof.ops.cli.options import add_timing_file, milliseconds
+from leaseproof.ops.cli.output import Output
+from leaseproof.ops.shared_store import add_store, open_shared
 from leaseproof.system.guardian import FORWARDED, Guarded
-from leaseproof_proofs.cli.output import BadInputError, Output, printable
-from leaseproof_proofs.cli.shared_store import open_shared
+from leaseproof.text import printable
 
 NOT_ACQUIRED, LOST = 75, 124
 _BY_SIGNAL = 128
@@ -50,6 +53,24 @@ class _Signals:
         self.early.append(number)
         if not self.held and len(self.early) == 1:
             raise _SignalledError
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s --store URL --lease NAME [options] -- COMMAND ..."
+    parser.epilog = "It exits as the command does, or 75 without the lease, or 124 on losing it."
+    parser.set_defaults(format="text", words=[])
+    add_store(parser)
+    parser.add_argument("--lease", required=True, metavar="NAME")
+    parser.add_argument(
+        "--wait",
+        nargs="?",
+        type=milliseconds,
+        const=math.inf,
+        default=0,
+        metavar="DURATION",
+        help="wait for the lease, for ever or this long",
+    )
+    add_timing_file(parser, "--file")
 
 
 def run(options: Namespace) -> Output:

@@ -1,11 +1,17 @@
 """`leaseproof status`: the leases that are taken."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 from leaseproof import LeaseStatus
-from leaseproof_model.claims import seconds
-from leaseproof_proofs.cli.output import Output, table
-from leaseproof_proofs.cli.shared_store import open_shared
+from leaseproof.ops.cli.options import add_format
+from leaseproof.ops.cli.output import Output
+from leaseproof.ops.shared_store import add_store, open_shared
+from leaseproof.text import seconds, table
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_store(parser)
+    add_format(parser)
 
 
 def run(options: Namespace) -> Output:

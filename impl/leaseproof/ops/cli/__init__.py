@@ -1,0 +1,1 @@
+"""The command line that every command runs in, the checker's too."""
