@@ -227,6 +227,13 @@ def test_a_step_too_wide_for_the_cut_off_is_not_left_out(model):
     assert verdict("prove", path, "--set", "clients=5") == (1, "violated")
 
 
+def test_a_harmless_wide_step_is_proved_for_any_number(model):
+    crowd = ", ".join(f"{name}: Client" for name in "abcd")
+    path = model(LOCK + THEOREM + f"    @action\n    def halt(self, {crowd}): a.working = False\n")
+    code, out, _ = cli("prove", path, "--set", "clients=4")
+    assert (code, "2 or more" in out) == (0, True)
+
+
 def test_a_theorem_names_what_it_holds_fixed(model):
     words = "prove", model(LOCK + THEOREM), "--set", "ttl=unbounded"
     code, out, _ = cli(*words)

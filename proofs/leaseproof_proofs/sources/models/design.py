@@ -11,7 +11,7 @@ from typing import Any
 from leaseproof_model import Claim, Count, Duration, Model, Premises, Theorem
 from leaseproof_model.language import Role
 from leaseproof_model.semantics.layout import Layout, methods
-from leaseproof_proofs.sources.models.likeness import size_is_free
+from leaseproof_proofs.sources.models.any_size import size_is_free
 from leaseproof_proofs.sources.models.premises import premises_of
 from leaseproof_proofs.sources.models.settings import Setting
 from leaseproof_proofs.sources.models.symbolic import symbolic

@@ -59,7 +59,7 @@ def _vet_file(own: OwnModel) -> None:
     if own.free:
         _vet_symbolic(own.kind, own.values, own.free)
     if count := own.counted:
-        size = max(own.fewest_members, _OTHER_COUNT)
+        size = max(_OTHER_COUNT, *(len(kinds) for _, _, kinds in methods(own.kind)))
         _vet_symbolic(
             own.kind, {**own.values, count: size + (size == own.values[count])}, own.free, 1
         )

@@ -1,6 +1,7 @@
 """Whether a proof about a few members of a user's model speaks for any number of them.
 
-Trying some sizes cannot show that, since a model may change at a size that was not tried. So the
+The traced rules show whether members are alike at one size, and the search's symmetry uses just
+that. They cannot show it for a size that was not traced: a model may single out "client 50". So the
 count must reach nothing but `Record.named`, and no code may look at a family or at a name.
 """
 
@@ -17,7 +18,6 @@ from leaseproof_model.semantics import tracing
 from leaseproof_model.semantics.layout import methods
 from leaseproof_proofs.smt.obligations import Obligations
 
-_WIDEST_METHOD = 3  # the cut-off is worked out from a model with this many members
 _ENGINE = ("leaseproof_model", "leaseproof_proofs")
 
 
@@ -29,13 +29,10 @@ def size_is_free(
     premises: Premises,
 ) -> bool:
     """`build` makes a model of the given class, with the given value for `count`."""
-    marked = list(methods(kind))
-    if any(len(kinds) > _WIDEST_METHOD for _, _, kinds in marked):
-        return False
     inits = [vars(base)["__init__"] for base in kind.__mro__[:-1] if "__init__" in vars(base)]
     watch = _Watch()
     watched = watch.model_class(kind, families)
-    goals = [name for name, mark, _ in marked if mark.role in ("invariant", "lemma")]
+    goals = [name for name, mark, _ in methods(kind) if mark.role in ("invariant", "lemma")]
     try:
         made = dict(_families_made(inits, count))
         if made.keys() != set(families) or not any(made.values()):
