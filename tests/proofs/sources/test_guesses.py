@@ -101,6 +101,10 @@ OUTCOMES = {
     "beside a reader of Leases": (granted("get"), SAFE),
     "beside a namesake of a writer": (granted("update", namespace="other"), SAFE),
     "beside a pod that shares its account": (granted("update", manager_account="op"), SAFE),
+    "with a switch among Helm values": (
+        [workload(MANAGER), {"controller": {"replicaCount": 2, "leaderElect": True}}],
+        UNKNOWN,
+    ),
     "a namesake of Flux": ([workload("ghcr.io/fluxcd/other:1", "--leader-elect")], UNKNOWN),
     "a release that no unseen file undoes": ([workload(SCHEDULER, "--config=/x")], VIOLATED),
     "a variable that may replace flags": ([workload(MANAGER, *timings(9, 8, 4), "$(X)")], UNKNOWN),

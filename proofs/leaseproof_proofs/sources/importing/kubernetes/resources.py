@@ -14,6 +14,7 @@ Place = tuple[int, str]
 
 _BLOCKS = ("leaderElection", "leaderElectionConfig")
 _MENTIONS_BLOCK = re.compile(r"^[^#\n]*?leaderElection(Config)?[\"']?\s*:", re.MULTILINE)
+_SWITCH = re.compile(r"(enable)?leader[-_]?elect(ion)?([-_]?enabled)?$", re.IGNORECASE)
 NEVER_READ = ("Secret", "CustomResourceDefinition")
 _LONGEST_NAME = 100
 _REPLICATED = (
@@ -79,6 +80,7 @@ class Resources:
                 self.containers += [Container(resource, node, x) for x in tables(node.get(kind))]
             name = name_of(resource) or text(resource.get("kind"))[:_LONGEST_NAME]
             self.blocks += [Block(name or _BLOCKS[0], keys, resource) for keys in _blocks(node)]
+            self.blocks += [Block(name or _BLOCKS[0], x, resource) for x in self._switches(node)]
             if node.get("kind") in ("Role", "ClusterRole"):
                 self.roles.append(node)
             if "roleRef" in node:
@@ -89,6 +91,11 @@ class Resources:
                     self.embedded[id(node["data"]), file] = inner
                     for whole, part in _walk(inner):
                         self.blocks += [Block(name, x, whole, node, file) for x in _blocks(part)]
+
+    def _switches(self, node: Table) -> list[Table]:
+        """One that stands alone, as in Helm values, shows an election whose timings are unseen."""
+        found = [{k: v} for k, v in node.items() if isinstance(v, bool) and _SWITCH.match(text(k))]
+        return [] if found and any(node is block.keys for block in self.blocks) else found
 
     def replicas(self, container: Container) -> int | None:
         """The most pods that run it, outside a rollout. None if the input does not say."""
