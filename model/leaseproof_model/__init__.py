@@ -14,6 +14,7 @@ from leaseproof_model.claims import (
     well_formed,
 )
 from leaseproof_model.language import (
+    Assumed,
     Clock,
     Count,
     Due,
@@ -37,6 +38,7 @@ from leaseproof_model.spans import ANY_TIME, Span, drifting, has_passed
 
 __all__ = [
     "ANY_TIME",
+    "Assumed",
     "Claim",
     "Clock",
     "Count",

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple, Protocol
@@ -66,6 +66,8 @@ class Theorem:
     expected: bool = True
     """False for a flawed design, whose proof may fail without anything being wrong with it."""
     scope: str = "any number of owners"
+    fewest_members: int | None = None
+    """If set, each size from this one up to the cut-off needs a proof of its own."""
 
 
 class Guess(NamedTuple):
@@ -110,6 +112,10 @@ class Claim:
     """What happens if it is violated, in plain words."""
     has_duration: bool = True
     """False if the model only remembers that a violation happened, and not when it ended."""
+    owners: int | None = None
+    """How many take part, if a setting decides that and `model` ignores its argument."""
+    built_from: Hashable | None = None
+    """Stands for the model in caches, if its public attributes may not show all that it does."""
 
     def guesswork(self, *, violated: bool) -> str | None:
         """Why this outcome of a search is no verdict, and what to look up."""

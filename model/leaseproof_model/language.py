@@ -22,6 +22,9 @@ Token = Annotated[int, "token"]
 Duration = Annotated[float, "duration"]
 """A setting in whole milliseconds, or infinity for "unbounded"."""
 
+Assumed = Annotated[Duration, "assumed"]
+"""A duration that describes the world, such as the longest pause. No repair changes it."""
+
 Count = Annotated[int, "count"]
 """A setting that says how many members a family has."""
 

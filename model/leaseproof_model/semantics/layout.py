@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from leaseproof_model.language import (
+    Assumed,
     Clock,
     Count,
     Duration,
@@ -187,7 +188,7 @@ def _resolved(hint: Any) -> Any:
     if isinstance(hint, typing.TypeVar) and hint.__bound__:
         return _resolved(hint.__bound__)
     if origin is Annotated:
-        ours = (x for x in (Clock, Token, Duration, Count, Rate) if _starts(arguments, x))
+        ours = (x for x in (Clock, Token, Assumed, Duration, Count, Rate) if _starts(arguments, x))
         return next(ours, None) or _resolved(arguments[0])
     if isinstance(origin, type) and issubclass(origin, Record):
         return origin
@@ -195,7 +196,8 @@ def _resolved(hint: Any) -> Any:
 
 
 def _starts(arguments: tuple[object, ...], annotated: object) -> bool:
-    return arguments[:2] == typing.get_args(annotated)
+    marks = typing.get_args(annotated)
+    return arguments[: len(marks)] == marks
 
 
 def _fields(kind: type) -> list[tuple[str, Field, object]]:

@@ -23,7 +23,7 @@ def traced(layout: Layout) -> Flat:
 
 def fingerprint(model: Model) -> Hashable:
     """Equal for two instances that behave alike."""
-    return id(type(model)), repr([each for each in vars(model).items() if each[0][0] != "_"])
+    return type(model), repr([each for each in vars(model).items() if each[0][0] != "_"])
 
 
 class Templates:

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import get_args
 
-from leaseproof_model import Duration, Model, Record
+from leaseproof_model import Assumed, Duration, Model, Record
 from leaseproof_model.language import Role
 from leaseproof_model.semantics.layout import Layout, type_hints
 from leaseproof_proofs.sources.models import MistakeError
@@ -361,7 +361,8 @@ def _unused_parameters(kind: type, function: ast.FunctionDef) -> Iterator[_Findi
         if each.arg in read or each.arg[0] == "_":
             continue
         if function.name == "__init__" and issubclass(kind, Model):
-            if type_hints(kind, "__init__", vars(kind)["__init__"]).get(each.arg) == Duration:
+            hint = type_hints(kind, "__init__", vars(kind)["__init__"]).get(each.arg)
+            if hint in (Duration, Assumed):
                 yield each, f"the setting {each.arg} is never used; use it, or delete it"
         elif "invariant" in _decorators(function) and len(parameters) > 1:
             yield each, f"{function.name} says nothing of {each.arg}; use it, or delete it"

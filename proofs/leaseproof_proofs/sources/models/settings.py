@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from leaseproof.errors import BadInputError
 from leaseproof.timing.file import quantities
 from leaseproof.timing.file.quantities import BadValueError, normal_key
-from leaseproof_model import Count, Duration, Model, ModelError, Rate
+from leaseproof_model import Assumed, Count, Duration, Model, ModelError, Rate
 from leaseproof_model.semantics.layout import type_hints
 from leaseproof_proofs.tuning.spelling import duration_text, rate_text
 
@@ -24,6 +24,7 @@ class Setting(NamedTuple):
     name: str
     kind: Any
     default: Any
+    is_assumed: bool = False
 
     def parsed(self, text: str) -> object:
         if self.kind == Duration:
@@ -80,7 +81,9 @@ def settings_of(kind: type[Model]) -> dict[str, Setting]:
         hint = hints.get(name, type(parameter.default))
         if name.endswith("_ms") and hint in (int, float):
             hint = Duration
-        found[name] = setting = Setting(name, Rate if hint is Fraction else hint, parameter.default)
+        read_as = Rate if hint is Fraction else Duration if hint == Assumed else hint
+        is_assumed = hint == Assumed or read_as == Rate
+        found[name] = setting = Setting(name, read_as, parameter.default, is_assumed)
         if setting.default is not parameter.empty and (wanted := _wanted_default(setting)):
             raise ModelError(f"the default of {name} must be {wanted}", kind, "__init__")
     return found
