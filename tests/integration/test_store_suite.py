@@ -11,7 +11,7 @@ from leaseproof.stores.memory import MemoryStore
 from leaseproof.stores.requests import Acquire, Break, Read, Release, Renew, Revoke, Write
 from leaseproof.system.clock import now_ms
 from leaseproof_proofs.conformance.run import Effort
-from leaseproof_proofs.conformance.store_suite.clients import in_new_namespace
+from leaseproof_proofs.conformance.store_suite.clients import clients_of
 from leaseproof_proofs.conformance.store_suite.run import check_store
 from leaseproof_proofs.testing import StoreConformance
 from support import cli, cli_json
@@ -53,10 +53,13 @@ def test_the_command_leaves_other_keys_alone_and_none_of_its_own(start_server):
         assert {key: raw.dump(key) for key in raw.scan_iter()} == before
 
 
-def test_the_users_namespace_is_replaced_and_other_options_stay():
-    url = in_new_namespace("redis://host?name%73pace=live&max-lease=1h&password=a%26b")
-    assert url.startswith("redis://host?password=a%26b&namespace=conform-")
-    assert ("live" in url, "1h" in url) == (False, False)
+def test_the_users_namespace_is_replaced_and_other_options_stay(redis_server):
+    url = f"{redis_server.url}?name%73pace=live&max-lease=1h&client_name=a%26b"
+    with clients_of(url) as clients:
+        for address in (client.address for client in clients):
+            assert address.namespace.startswith("conform-")
+            assert address.max_lease_ms < 3_600_000
+            assert address.options == {"client_name": "a&b"}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from leaseproof.stores.remote import decisions
 from leaseproof.stores.remote.connect import open_remote
 from leaseproof_proofs.conformance.bindings import Scratch
 from leaseproof_proofs.conformance.run import Effort, hypothesis_home, jobs
-from leaseproof_proofs.conformance.store_suite.clients import in_new_namespace
 
 
 class OnServer(Scratch):
@@ -30,7 +29,7 @@ def test_the_heartbeat_agrees_with_the_model_to_the_millisecond(
 ):
     # A server starts a name's tokens from its clock, and the model starts them from 1.
     monkeypatch.setattr(decisions, "_floor", lambda known, _: known.record.token)
-    url = in_new_namespace(request.getfixturevalue(f"{kind}_server").url)
+    url = f"{request.getfixturevalue(f'{kind}_server').url}?namespace=virtual-time"
     place = OnServer(tmp_path, url)
     with place.open_store(float) as first, hypothesis_home(place):
         first.declare_new()

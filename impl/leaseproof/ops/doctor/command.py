@@ -7,7 +7,7 @@ from leaseproof.errors import BadInputError
 from leaseproof.ops.cli.options import add_format, add_timing_file, milliseconds
 from leaseproof.ops.cli.output import Output
 from leaseproof.ops.doctor import checks
-from leaseproof.ops.doctor.measure import measure, place_to_measure
+from leaseproof.ops.doctor.measure import measure
 from leaseproof.ops.shared_store import add_store, open_shared
 from leaseproof.text import table
 from leaseproof.timing.file.reader import optional_file
@@ -31,11 +31,10 @@ def run(options: Namespace) -> Output:
     with open_shared(options.store, create=True, lazy=True) as store:
         found = list(checks.settings(store, file))
         if all(each.status != "failed" for each in found):
-            with place_to_measure(store) as place:
-                try:
-                    found += checks.measured(measure(place, options.duration), file)
-                except ExecutionOwnershipError as error:
-                    raise BadInputError(f"cannot measure the store: {error}") from None
+            try:
+                found += checks.measured(measure(store, options.duration), file)
+            except ExecutionOwnershipError as error:
+                raise BadInputError(f"cannot measure the store: {error}") from None
     failed = [each.subject for each in found if each.status == "failed"]
     text = table([(each.status, each.subject, each.found, each.meaning) for each in found])
     if failed:

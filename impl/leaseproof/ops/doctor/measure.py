@@ -1,17 +1,15 @@
 """Times a store's requests and this host's timers, side by side."""
 
-import contextlib
-import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from leaseproof import LeaseStore, StoreError, now_ms
-from leaseproof.stores.remote.connect import open_remote
+from leaseproof import LeaseStore, now_ms
+from leaseproof.stores.remote.scratch import scratch_namespace
 from leaseproof.stores.remote.store import RemoteStore
 from leaseproof.stores.requests import new_lease_id
-from leaseproof.system.timers import TIMERS, log
+from leaseproof.system.timers import TIMERS
 
 _TIMER_MS = 5
 _REST_S = 0.01
@@ -25,25 +23,14 @@ class Samples:
     pauses_ms: list[float] = field(default_factory=list)
 
 
-@contextlib.contextmanager
-def place_to_measure(store: LeaseStore) -> Iterator[LeaseStore]:
-    """On a server, a namespace of its own, which need not wait and leaves nothing behind."""
-    if not isinstance(store, RemoteStore):
-        yield store
-        return
-    address = store.address.elsewhere(f"doctor-{os.urandom(8).hex()}")
-    with open_remote(address) as scratch:
-        scratch.declare_new()
-        try:
-            yield scratch
-        finally:
-            try:
-                scratch.erase()
-            except StoreError as error:
-                log.warning("could not remove the namespace %s: %s", address.namespace, error)
-
-
 def measure(store: LeaseStore, duration_ms: int) -> Samples:
+    if not isinstance(store, RemoteStore):
+        return _sample(store, duration_ms)
+    with scratch_namespace(store.address, "doctor", _LEASE_MS) as scratch:
+        return _sample(scratch, duration_ms)
+
+
+def _sample(store: LeaseStore, duration_ms: int) -> Samples:
     samples, ended = Samples(), threading.Event()
     end_ms = now_ms() + duration_ms
 

@@ -1,7 +1,7 @@
 """A remote store's URL: leaseproof's own options, and the rest for its driver."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 lazy from leaseproof.timing.file.quantities import BadValueError, duration_ms
@@ -69,9 +69,6 @@ class Address:
     @property
     def label(self) -> str:
         return f"{self.scheme}://{self.hosts}{self.path}"
-
-    def elsewhere(self, namespace: str) -> Address:
-        return replace(self, namespace=namespace, max_lease_ms=DEFAULT_MAX_LEASE_MS)
 
     def for_driver(self, scheme: str) -> str:
         password = "" if self.password is None else ":" + quote(self.password, safe="")
