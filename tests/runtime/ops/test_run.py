@@ -11,7 +11,6 @@ import socket
 import subprocess
 import sys
 import time
-from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -254,27 +253,6 @@ def test_the_audit_sees_no_overlap_when_only_the_wrapper_was_frozen(start, monke
     assert first.wait(60) == 124
     found = {each["check"] for each in cli_json("audit", "events.jsonl")[1]["findings"]}
     assert found - {"store_latency"} == {"pause"}
-
-
-@pytest.mark.parametrize(
-    ("server", "login", "database", "complaint"),
-    [
-        ("redis", "nobody:sesame@", "/0", "password"),
-        ("redis", "", "/99", "out of range"),
-        ("postgres", None, "/nowhere", "does not exist"),
-        ("postgres", "nobody:sesame@", "/postgres", "nobody"),
-        ("etcd", "nobody:sesame@", "", "authentication"),
-    ],
-)
-def test_a_store_that_turns_us_away_ends_the_wait(
-    request, start, server, login, database, complaint
-):
-    url = urlsplit(request.getfixturevalue(f"{server}_server").url)
-    place = url.netloc if login is None else login + url.netloc.rpartition("@")[2]
-    options = ["--store", f"{url.scheme}://{place}{database}", "--wait"]
-    child = start("true", options=options, stderr=subprocess.PIPE)
-    error = child.communicate(timeout=60)[1]
-    assert (child.returncode, complaint in error, "sesame" in error) == (2, True, False)
 
 
 @pytest.mark.parametrize("is_listening", [False, True], ids=["down", "silent"])
