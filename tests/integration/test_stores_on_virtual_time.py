@@ -6,8 +6,8 @@ import pytest
 
 from leaseproof.stores.remote import decisions
 from leaseproof.stores.remote.connect import open_remote
-from leaseproof_proofs.conformance.bindings import Scratch
 from leaseproof_proofs.conformance.run import Effort, hypothesis_home, jobs
+from leaseproof_proofs.conformance.scratch import Scratch
 
 
 class OnServer(Scratch):

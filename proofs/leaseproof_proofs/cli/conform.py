@@ -11,8 +11,8 @@ from leaseproof.timing.file.reader import optional_file
 from leaseproof_proofs.cli.shared_options import refuse_models
 from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_runtime
 from leaseproof_proofs.conformance.run import Effort, Suite, conform
-from leaseproof_proofs.conformance.store_suite.clients import clients_of
-from leaseproof_proofs.conformance.store_suite.run import check_store
+from leaseproof_proofs.conformance.store.clients import clients_of
+from leaseproof_proofs.conformance.store.run import check_store
 from leaseproof_proofs.flaws import known_flaws
 from leaseproof_proofs.sources.designs import example_file, heartbeat_design
 from leaseproof_proofs.sources.sections import protocol_of

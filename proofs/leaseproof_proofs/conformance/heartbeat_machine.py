@@ -14,11 +14,11 @@ from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
 from leaseproof_model.protocols.heartbeat.model import Heartbeat, Network
 from leaseproof_model.semantics.layout import Layout
-from leaseproof_proofs.conformance.bindings import Scratch
-from leaseproof_proofs.conformance.lockstep import Lockstep
-from leaseproof_proofs.conformance.process import Message
-from leaseproof_proofs.conformance.rig import Rig, plain_holds
-from leaseproof_proofs.conformance.workers import Shell
+from leaseproof_proofs.conformance.heartbeat.drift import Lockstep
+from leaseproof_proofs.conformance.scratch import Scratch
+from leaseproof_proofs.conformance.simulation.cluster import Cluster, plain_holds
+from leaseproof_proofs.conformance.simulation.process import Message
+from leaseproof_proofs.conformance.simulation.workers import Shell
 from leaseproof_proofs.sources.designs import example_file, heartbeat_design, runtime_timing
 
 Move = Callable[[], None]
@@ -94,17 +94,19 @@ class HeartbeatMachine(RuleBasedStateMachine):
         store_rate, *owner_rates = (1 + skew * drift for skew in skews)
         name = f"conformance {next(_LEASE_NUMBERS)}"
         timing = runtime_timing(design)
-        rig = Rig(plain_holds(name, timing), self.scratch.open_store, name, owner_rates, store_rate)
+        cluster = Cluster(
+            plain_holds(name, timing), self.scratch.open_store, name, owner_rates, store_rate
+        )
         network = Network.HEALTHY if healthy else Network.HOSTILE
         model = Heartbeat(_OWNERS, design.bounds(), network, pace=design.pace, writes=True)
-        self._run = Lockstep(rig, model, timing)
+        self._run = Lockstep(cluster, model, timing)
         self.begin_a_hold(0, hold)
 
     def teardown(self) -> None:
         if self._run:
             self.reached.update(self._run.fired)
             self.steps.append(len(self._run.story))
-            self._run.rig.close()
+            self._run.cluster.close()
 
     @precondition(lambda self: len(self.run.live_holders()) < _OWNERS)
     @rule(pick=_PICK, hold=_HOLDS)
@@ -185,7 +187,7 @@ class HeartbeatMachine(RuleBasedStateMachine):
         self.run.restart_store()
 
     def _messages(self, *, landed: bool) -> list[Message]:
-        return [m for m in reversed(self.run.rig.network) if m.landed == landed and not m.lost]
+        return [m for m in reversed(self.run.cluster.network) if m.landed == landed and not m.lost]
 
     def _faults(self, fault: Callable[[int], None]) -> list[Move]:
         if self.run.allows("begin_outage"):
@@ -203,13 +205,13 @@ class HeartbeatMachine(RuleBasedStateMachine):
 
     def _delays(self) -> list[float]:
         """From now to each real timer, to the lease's end, and to the model's next deadline."""
-        rig = self.run.rig
+        cluster = self.run.cluster
         delays = [min([self.run.timing.lease_duration_ms, *self.run.time_left().values()])]
         for owner, holder in self.run.live_holders().items():
             ahead = (timer.due_ms - holder.process.now_ms() for timer in holder.process.timers)
-            delays += [max(0, math.ceil(each / rig.owner_rates[owner])) for each in ahead]
-        if expires_in_ms := rig.status().expires_in_ms:
-            delays.append(math.ceil(expires_in_ms / rig.store_rate))
+            delays += [max(0, math.ceil(each / cluster.owner_rates[owner])) for each in ahead]
+        if expires_in_ms := cluster.status().expires_in_ms:
+            delays.append(math.ceil(expires_in_ms / cluster.store_rate))
         return delays
 
     def _answer_everything(self) -> None:

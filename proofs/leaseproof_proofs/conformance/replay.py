@@ -3,8 +3,8 @@
 import contextlib
 
 from leaseproof_model import Claim
-from leaseproof_proofs.conformance.bindings import scratch
-from leaseproof_proofs.conformance.world import MismatchError
+from leaseproof_proofs.conformance.scratch import scratch
+from leaseproof_proofs.conformance.simulation.world import MismatchError
 from leaseproof_proofs.sources.designs import Design, has_runtime
 from leaseproof_proofs.trace import Trace
 from leaseproof_proofs.verify.judging import NO_RUNTIME

@@ -13,18 +13,18 @@ from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
 from leaseproof_model import Model
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
-from leaseproof_proofs.conformance.binding import Binding
-from leaseproof_proofs.conformance.bindings import Scratch, scratch
 from leaseproof_proofs.conformance.contracts import CONTRACTS, Contract
-from leaseproof_proofs.conformance.contracts.trial import Trial
 from leaseproof_proofs.conformance.heartbeat_machine import (
     HeartbeatMachine,
     model_actions,
     small_designs,
 )
+from leaseproof_proofs.conformance.scratch import Scratch, scratch
+from leaseproof_proofs.conformance.simulation.base import Binding
+from leaseproof_proofs.conformance.simulation.world import MismatchError
 from leaseproof_proofs.conformance.subjects import Subject, subjects
+from leaseproof_proofs.conformance.trial import Trial
 from leaseproof_proofs.conformance.walks import walk_machine
-from leaseproof_proofs.conformance.world import MismatchError
 from leaseproof_proofs.search.tours import Run, Tours, tours
 
 _RULES_A_RUN = 50

@@ -6,7 +6,7 @@ from typing import Any
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
-from leaseproof_proofs.conformance.binding import Binding
+from leaseproof_proofs.conformance.simulation.base import Binding
 from leaseproof_proofs.trace import Event
 
 _PICK = st.integers(0, 719)

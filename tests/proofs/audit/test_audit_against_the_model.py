@@ -12,7 +12,7 @@ from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
 from leaseproof_model.protocols.heartbeat.model import Network
 from leaseproof_proofs.audit import audit
-from leaseproof_proofs.conformance.bindings import scratch
+from leaseproof_proofs.conformance.scratch import scratch
 from leaseproof_proofs.trace import Event
 
 # Too slow to stop for its margin, so that owners can overlap.
@@ -27,7 +27,7 @@ def walk(place, design, seed, log):
     true_ms = {}
 
     def on_true_time(event):
-        """The rig sets each owner's clock apart, and winds it on to end an untimed wait."""
+        """The cluster sets each owner's clock apart, and winds it on to end an untimed wait."""
         true_ms[event["hold"], event["at_ms"]] = binding.now_ms
         times = {k: true_ms[event["hold"], v] for k, v in event.items() if k.endswith("_ms")}
         seen.append(event | times)
@@ -62,7 +62,7 @@ def walk(place, design, seed, log):
                 )
     with log.open("w") as file:
         for seq, event in enumerate(seen):
-            print(json.dumps({"v": 1, "source": "rig", "seq": seq} | event), file=file)
+            print(json.dumps({"v": 1, "source": "cluster", "seq": seq} | event), file=file)
     return overlapped
 
 

@@ -11,15 +11,17 @@ import leaseproof
 from leaseproof import ExecutionAuthorityLostError, ExecutionOwnershipError, LeaseHeldError
 from leaseproof.stores.memory import MemoryStore
 from leaseproof.stores.requests import Release
-from leaseproof_proofs.conformance.rig import Rig, plain_holds
+from leaseproof_proofs.conformance.simulation.cluster import Cluster, plain_holds
 
 TIMING = leaseproof.resolve_heartbeat_timing(30_000)
 
 
 @pytest.fixture
-def rig():
-    with contextlib.closing(Rig(plain_holds("job", TIMING), MemoryStore, "job", [1, 1], 1)) as rig:
-        yield rig
+def cluster():
+    with contextlib.closing(
+        Cluster(plain_holds("job", TIMING), MemoryStore, "job", [1, 1], 1)
+    ) as cluster:
+        yield cluster
 
 
 @pytest.fixture(params=["thread", "asyncio"])
@@ -27,36 +29,36 @@ def shell(request):
     return request.param
 
 
-def start(rig, owner, shell, **options):
-    rig.start(owner, shell, **options)
-    return rig.holders[owner]
+def start(cluster, owner, shell, **options):
+    cluster.start(owner, shell, **options)
+    return cluster.holders[owner]
 
 
-def answer(rig, holder):
+def answer(cluster, holder):
     message = holder.awaited
-    rig.land(message)
-    rig.deliver(message)
+    cluster.land(message)
+    cluster.deliver(message)
 
 
-def next_timer(rig, holder):
+def next_timer(cluster, holder):
     timer = holder.process.next_timer()
-    rig.time.now_ms += timer.due_ms - holder.process.now_ms()
-    rig.fire(holder, timer)
+    cluster.time.now_ms += timer.due_ms - holder.process.now_ms()
+    cluster.fire(holder, timer)
 
 
-def test_the_deadline_fires_while_the_store_hangs_and_release_waits_for_the_work(rig, shell):
-    holder = start(rig, 0, shell)
-    answer(rig, holder)
+def test_the_deadline_fires_while_the_store_hangs_and_release_waits_for_the_work(cluster, shell):
+    holder = start(cluster, 0, shell)
+    answer(cluster, holder)
     while not holder.worker.told_to_stop:
-        next_timer(rig, holder)
-    assert rig.time.now_ms == 25_000
-    assert rig.status().lease_id == holder.lease_id
-    assert not any(isinstance(message.request, Release) for message in rig.network)
-    rig.run(holder, "finish")
+        next_timer(cluster, holder)
+    assert cluster.time.now_ms == 25_000
+    assert cluster.status().lease_id == holder.lease_id
+    assert not any(isinstance(message.request, Release) for message in cluster.network)
+    cluster.run(holder, "finish")
     if shell == "thread":
-        answer(rig, holder)
+        answer(cluster, holder)
     # A cancelled task may have left a thread running, so its lease is left to expire.
-    assert (rig.status().lease_id is None) == (shell == "thread")
+    assert (cluster.status().lease_id is None) == (shell == "thread")
     assert isinstance(holder.worker.error, ExecutionAuthorityLostError)
 
 
@@ -85,74 +87,74 @@ def test_a_cancelled_task_keeps_its_lease_until_its_thread_returns():
     assert asyncio.run(main()) == (True, True, None)
 
 
-def test_an_acquire_survives_a_lost_reply(rig, shell):
-    holder = start(rig, 0, shell, wait_ms=0)
-    rig.land(holder.awaited)
-    next_timer(rig, holder)
-    next_timer(rig, holder)
-    answer(rig, holder)
+def test_an_acquire_survives_a_lost_reply(cluster, shell):
+    holder = start(cluster, 0, shell, wait_ms=0)
+    cluster.land(holder.awaited)
+    next_timer(cluster, holder)
+    next_timer(cluster, holder)
+    answer(cluster, holder)
     assert holder.worker.lease.token == 1
 
 
-def test_a_cancelled_acquire_releases_a_grant_that_it_never_heard_of(rig, shell):
-    holder = start(rig, 0, shell)
-    rig.land(holder.awaited)
-    rig.run(holder, "interrupt")
-    answer(rig, holder)
-    assert rig.status().lease_id is None
+def test_a_cancelled_acquire_releases_a_grant_that_it_never_heard_of(cluster, shell):
+    holder = start(cluster, 0, shell)
+    cluster.land(holder.awaited)
+    cluster.run(holder, "interrupt")
+    answer(cluster, holder)
+    assert cluster.status().lease_id is None
     assert isinstance(holder.worker.error, KeyboardInterrupt | asyncio.CancelledError)
 
 
-def test_a_release_survives_cancellation(rig, shell):
-    holder = start(rig, 0, shell)
-    answer(rig, holder)
-    rig.run(holder, "finish")
+def test_a_release_survives_cancellation(cluster, shell):
+    holder = start(cluster, 0, shell)
+    answer(cluster, holder)
+    cluster.run(holder, "finish")
     release = holder.awaited
-    rig.run(holder, "interrupt")
+    cluster.run(holder, "interrupt")
     assert not release.abandoned
-    rig.land(release)
-    assert rig.status().lease_id is None
+    cluster.land(release)
+    assert cluster.status().lease_id is None
 
 
 @pytest.mark.parametrize("wait_ms", [0, 700])
-def test_a_wait_ends_on_time(rig, shell, wait_ms):
-    answer(rig, start(rig, 0, shell))
-    rival = start(rig, 1, shell, wait_ms=wait_ms)
-    answer(rig, rival)
+def test_a_wait_ends_on_time(cluster, shell, wait_ms):
+    answer(cluster, start(cluster, 0, shell))
+    rival = start(cluster, 1, shell, wait_ms=wait_ms)
+    answer(cluster, rival)
     while not rival.worker.error:
-        next_timer(rig, rival)
-        answer(rig, rival)
+        next_timer(cluster, rival)
+        answer(cluster, rival)
     assert isinstance(rival.worker.error, LeaseHeldError)
-    assert rig.time.now_ms == wait_ms
+    assert cluster.time.now_ms == wait_ms
 
 
 @pytest.mark.parametrize(("wait_ms", "ends_ms"), [(0, 7515), (700, 1700)])
-def test_a_silent_store_ends_an_acquire(rig, shell, wait_ms, ends_ms):
-    holder = start(rig, 0, shell, wait_ms=wait_ms)
+def test_a_silent_store_ends_an_acquire(cluster, shell, wait_ms, ends_ms):
+    holder = start(cluster, 0, shell, wait_ms=wait_ms)
     while not holder.worker.error:
-        next_timer(rig, holder)
+        next_timer(cluster, holder)
     assert type(holder.worker.error) is ExecutionOwnershipError
-    assert (holder.worker.error.code, rig.time.now_ms) == ("LOCK_TIMEOUT", ends_ms)
+    assert (holder.worker.error.code, cluster.time.now_ms) == ("LOCK_TIMEOUT", ends_ms)
 
 
-def test_a_waiter_takes_over_from_a_crashed_holder(rig, shell):
-    holder = start(rig, 0, shell)
-    answer(rig, holder)
-    rig.crash(holder)
-    rival = start(rig, 1, shell, wait_ms=math.inf)
-    answer(rig, rival)
+def test_a_waiter_takes_over_from_a_crashed_holder(cluster, shell):
+    holder = start(cluster, 0, shell)
+    answer(cluster, holder)
+    cluster.crash(holder)
+    rival = start(cluster, 1, shell, wait_ms=math.inf)
+    answer(cluster, rival)
     while not rival.is_working:
-        next_timer(rig, rival)
-        answer(rig, rival)
+        next_timer(cluster, rival)
+        answer(cluster, rival)
     assert rival.worker.lease.token == 2
-    assert 30_000 <= rig.time.now_ms <= 30_250
+    assert 30_000 <= cluster.time.now_ms <= 30_250
 
 
-def test_renewal_ends_with_work_that_dies(rig, shell):
-    holder = start(rig, 0, shell)
-    answer(rig, holder)
-    rig.run(holder, "die")
-    next_timer(rig, holder)
+def test_renewal_ends_with_work_that_dies(cluster, shell):
+    holder = start(cluster, 0, shell)
+    answer(cluster, holder)
+    cluster.run(holder, "die")
+    next_timer(cluster, holder)
     assert holder.worker.lease.lost.is_set()
     assert (len(holder.process.sent), holder.process.timers) == (1, [])
 
@@ -167,14 +169,14 @@ def test_an_error_in_the_block_passes_through_and_releases():
         lease.check()
 
 
-def test_a_loss_that_check_has_raised_is_not_raised_again(rig):
-    holder = start(rig, 0, "thread")
-    answer(rig, holder)
-    rig.time.now_ms = 25_000
+def test_a_loss_that_check_has_raised_is_not_raised_again(cluster):
+    holder = start(cluster, 0, "thread")
+    answer(cluster, holder)
+    cluster.time.now_ms = 25_000
     with pytest.raises(ExecutionAuthorityLostError):
         holder.worker.lease.check()
-    rig.run(holder, "finish")
-    answer(rig, holder)
+    cluster.run(holder, "finish")
+    answer(cluster, holder)
     assert (holder.worker.stage, holder.worker.error) == ("left", None)
 
 

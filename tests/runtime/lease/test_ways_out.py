@@ -19,7 +19,7 @@ from leaseproof import ExecutionAuthorityLostError
 from leaseproof.stores.memory import MemoryStore
 from leaseproof.stores.requests import Release, Renew
 from leaseproof.timing.safety import Assumed
-from leaseproof_proofs.conformance.rig import Rig, plain_holds
+from leaseproof_proofs.conformance.simulation.cluster import Cluster, plain_holds
 from support import eventually
 
 TIMING = leaseproof.resolve_heartbeat_timing(600_000)
@@ -420,17 +420,19 @@ def test_an_ordinary_end_releases_at_once_beside_busy_threads(store, work, fails
 )
 def test_a_thread_that_goes_on_has_its_stop_and_no_renewal(shell, assumed, stop_ms):
     timing = dataclasses.replace(leaseproof.resolve_heartbeat_timing(30_000, 100), assumed=assumed)
-    with contextlib.closing(Rig(plain_holds("job", timing), MemoryStore, "job", [1], 1)) as rig:
-        rig.start(0, shell)
-        holder = rig.holders[0]
-        rig.land(grant := holder.awaited)
-        rig.deliver(grant)
-        rig.leave_work_behind(holder)
+    with contextlib.closing(
+        Cluster(plain_holds("job", timing), MemoryStore, "job", [1], 1)
+    ) as cluster:
+        cluster.start(0, shell)
+        holder = cluster.holders[0]
+        cluster.land(grant := holder.awaited)
+        cluster.deliver(grant)
+        cluster.leave_work_behind(holder)
         while not isinstance(holder.process.sent[-1].request, Release):
             timer = holder.process.next_timer()
-            rig.time.now_ms += timer.due_ms - holder.process.now_ms()
-            rig.fire(holder, timer)
-        assert rig.time.now_ms == pytest.approx(stop_ms)
+            cluster.time.now_ms += timer.due_ms - holder.process.now_ms()
+            cluster.fire(holder, timer)
+        assert cluster.time.now_ms == pytest.approx(stop_ms)
         assert not any(isinstance(each.request, Renew) for each in holder.process.sent)
 
 

@@ -11,7 +11,7 @@ import pytest
 from leaseproof import reconcile_stale_turn_lock, reconcile_stale_turn_lock_async
 from leaseproof.system.caller import Caller, complete
 from leaseproof.turn_lock import reconcile as policy_shell
-from leaseproof_proofs.conformance.process import Process, VirtualClock, VirtualTime
+from leaseproof_proofs.conformance.simulation.process import Process, VirtualClock, VirtualTime
 from support import case_id, vectors
 
 GRACES = {"grace_ms": 300_000, "terminal_grace_ms": 60_000}

@@ -15,8 +15,8 @@ from leaseproof.stores.requests import Write
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.lease import Lease
 from leaseproof_model.semantics.concrete import Concrete, State
-from leaseproof_proofs.conformance.process import Process, VirtualClock
-from leaseproof_proofs.conformance.world import MismatchError, World
+from leaseproof_proofs.conformance.simulation.process import Process, VirtualClock
+from leaseproof_proofs.conformance.simulation.world import MismatchError, World
 from leaseproof_proofs.trace import Event
 
 # So that an expiry and a request can tie in either order. Floating point multiplies it exactly.

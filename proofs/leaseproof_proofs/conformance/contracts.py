@@ -6,16 +6,11 @@ Each contract works out what must happen from the inputs alone, and never asks t
 from collections.abc import Callable
 from typing import NamedTuple
 
-from leaseproof_proofs.conformance.contracts import (
-    attendance,
-    doubts,
-    renewals,
-    shifts,
-    stores,
-    verdicts,
-    waits,
-)
-from leaseproof_proofs.conformance.contracts.trial import Trial
+from leaseproof_proofs.conformance.heartbeat import doubts, renewals, waits
+from leaseproof_proofs.conformance.store import replies
+from leaseproof_proofs.conformance.supervisor import attendance, shifts
+from leaseproof_proofs.conformance.trial import Trial
+from leaseproof_proofs.conformance.turn_lock import verdicts
 
 
 class Contract(NamedTuple):
@@ -27,7 +22,7 @@ class Contract(NamedTuple):
 
 
 CONTRACTS = (
-    Contract("heartbeat", "stores", stores.run, 2),
+    Contract("heartbeat", "stores", replies.run, 2),
     Contract("heartbeat", "renewals", renewals.run, 4),
     Contract("heartbeat", "waits", waits.run, 3),
     Contract("heartbeat", "doubts", doubts.run, 1),

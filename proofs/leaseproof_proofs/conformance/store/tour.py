@@ -1,6 +1,6 @@
 """A fixed run that draws each of the model's replies from a store, and watches each span end."""
 
-from leaseproof_proofs.conformance.store_suite.dialogue import Ask, Dialogue
+from leaseproof_proofs.conformance.store.dialogue import Ask, Dialogue
 
 _RACES = 8
 

@@ -9,10 +9,10 @@ from leaseproof_model.protocols.heartbeat.model import Heartbeat, Hold, Network,
 from leaseproof_model.protocols.lease import GONE
 from leaseproof_model.semantics.concrete import Concrete, State, Step
 from leaseproof_model.semantics.layout import Call as Method
-from leaseproof_proofs.conformance.process import Message
-from leaseproof_proofs.conformance.rig import Holder, OwnerView, Rig
-from leaseproof_proofs.conformance.workers import Shell
-from leaseproof_proofs.conformance.world import MismatchError
+from leaseproof_proofs.conformance.simulation.cluster import Cluster, Holder, OwnerView
+from leaseproof_proofs.conformance.simulation.process import Message
+from leaseproof_proofs.conformance.simulation.workers import Shell
+from leaseproof_proofs.conformance.simulation.world import MismatchError
 
 _TIMER_ACTIONS = ("give_up", "renew", "time_out", "acquire", "leave")
 _REPLY_ACTIONS = ("hear_grant", "hear_renewal", "hear_refusal", "hear_error", "leave")
@@ -23,8 +23,8 @@ Path = Sequence[str]
 
 
 class Lockstep:
-    def __init__(self, rig: Rig, model: Heartbeat, timing: ResolvedHeartbeatTiming) -> None:
-        self.rig = rig
+    def __init__(self, cluster: Cluster, model: Heartbeat, timing: ResolvedHeartbeatTiming) -> None:
+        self.cluster = cluster
         self.timing = timing
         self.model = model
         self.concrete = Concrete(model)
@@ -46,7 +46,7 @@ class Lockstep:
         return call is not None and bool(self.concrete.steps(self.state, call))
 
     def live_holders(self) -> dict[int, Holder]:
-        return {n: h for n, h in enumerate(self.rig.holders) if h and h.hold is not Hold.NONE}
+        return {n: h for n, h in enumerate(self.cluster.holders) if h and h.hold is not Hold.NONE}
 
     def time_left(self) -> dict[Method, float]:
         return self.concrete.time_left(self.state)
@@ -54,20 +54,20 @@ class Lockstep:
     # ---- What the driver may do
 
     def start(self, owner: int, shell: Shell, wait_ms: float, max_hold_ms: int | None) -> None:
-        self.rig.start(owner, shell, wait_ms, max_hold_ms)
+        self.cluster.start(owner, shell, wait_ms, max_hold_ms)
         self._explain(owner, [["acquire"]])
 
     def wait(self, delay_ms: float) -> None:
         """As far as the model's deadlines allow."""
         delay_ms = min(delay_ms, self.concrete.longest_delay(self.state))
-        self.rig.time.now_ms += delay_ms
+        self.cluster.time.now_ms += delay_ms
         self.state = self.concrete.delayed(self.state, delay_ms)
         self._explain(None, [[], ["expire"]])
 
     def fire_timer(self, owner: int, pick: int = 0) -> None:
         holder = self.live_holders()[owner]
         due = holder.process.due_timers()
-        self.rig.fire(holder, due[pick % len(due)])
+        self.cluster.fire(holder, due[pick % len(due)])
         self._explain(owner, self._reactions(holder, _TIMER_ACTIONS))
 
     def check(self, owner: int) -> None:
@@ -78,7 +78,7 @@ class Lockstep:
             raised = False
         except ExecutionAuthorityLostError:
             raised = True
-        self.rig.run(holder)
+        self.cluster.run(holder)
         self._explain(owner, [[], *self._reactions(holder, ["give_up"])])
         must_stop = self._look().owners[owner].work is Work.STOPPING
         if raised != must_stop or not (raised or self._in_time(owner)):
@@ -86,7 +86,7 @@ class Lockstep:
 
     def finish(self, owner: int) -> None:
         holder = self.live_holders()[owner]
-        self.rig.run(holder, "finish")
+        self.cluster.run(holder, "finish")
         self._explain(owner, [["work_dies" if holder.worker.was_cancelled else "finish"]])
 
     def leave_work_behind(self, owner: int) -> None:
@@ -94,43 +94,43 @@ class Lockstep:
         if 2 * self.model.bounds.stop < self.timing.renewal_safety_margin_ms and self._may_go_on(
             owner
         ):
-            self.rig.leave_work_behind(self.live_holders()[owner])
+            self.cluster.leave_work_behind(self.live_holders()[owner])
             self._explain(owner, [["leave_work_behind"]])
 
     def kill_work(self, owner: int) -> None:
-        self.rig.run(self.live_holders()[owner], "die")
+        self.cluster.run(self.live_holders()[owner], "die")
         self._explain(owner, [["work_dies"]])
 
     def cancel_acquire(self, owner: int) -> None:
-        self.rig.run(self.live_holders()[owner], "interrupt")
+        self.cluster.run(self.live_holders()[owner], "interrupt")
         self._explain(owner, _FOLLOWED_BY[1:])
 
     def crash(self, owner: int) -> None:
-        self.rig.crash(self.live_holders()[owner])
+        self.cluster.crash(self.live_holders()[owner])
         self._explain(owner, [["crash"]])
 
     def land(self, message: Message) -> None:
-        holder = self.rig.sender_of(message)
+        holder = self.cluster.sender_of(message)
         owner = self._owner_of(holder)
         if holder.awaited is message:
-            self.rig.land(message)
+            self.cluster.land(message)
             self._explain(owner, [["land"]])
             return
         expected = self._late_action(message, holder, owner)
-        self.rig.land(message)
+        self.cluster.land(message)
         accepted = not isinstance(message.reply, Exception) and message.reply is not False
         if accepted != bool(expected):
             raise self._mismatch(f"the store answered an abandoned request with {message.reply!r}")
         self._explain(owner, [expected])
 
     def deliver(self, message: Message) -> None:
-        holder = self.rig.sender_of(message)
+        holder = self.cluster.sender_of(message)
         owner, awaited = self._owner_of(holder), holder.awaited is message
-        self.rig.deliver(message)
+        self.cluster.deliver(message)
         self._explain(owner, self._reactions(holder, _REPLY_ACTIONS) if awaited else [[]])
 
     def spoil(self, owner: int) -> None:
-        self.rig.spoil(self._awaited(owner))
+        self.cluster.spoil(self._awaited(owner))
         self._explain(owner, [["answer_with_error"]])
 
     def lose(self, owner: int) -> None:
@@ -149,13 +149,13 @@ class Lockstep:
     def land_write(self) -> None:
         assert self.write
         write, self.write = self.write, None
-        accepted = self.rig.apply(write) is None
+        accepted = self.cluster.apply(write) is None
         self._written = write.value if accepted else self._written
         if ("accepted" in self._explain(None, [["land_write"]])[0].tags) != accepted:
             raise self._mismatch(f"the store {'accepted' if accepted else 'refused'} a write")
 
     def restart_store(self) -> None:
-        self.rig.restart_store()
+        self.cluster.restart_store()
         self._explain(None, [[]])
 
     # ---- The comparison
@@ -204,7 +204,7 @@ class Lockstep:
 
     def _explain(self, owner: int | None, paths: Sequence[Path]) -> list[Step]:
         """Take the first of the model's `paths` that ends in what the real system shows."""
-        status = self.rig.status()
+        status = self.cluster.status()
         seen, offered = self._observed(status), []
         for path in paths:
             for steps in self._runs(self.state, owner, path):
@@ -247,7 +247,7 @@ class Lockstep:
     def _compare_times(self, status: LeaseStatus) -> None:
         """Deadlines and expiry agree to the millisecond, and timers are due when they must be."""
         timing, live = self.timing, self.live_holders()
-        for holder in filter(None, self.rig.holders):
+        for holder in filter(None, self.cluster.holders):
             sent = holder.process.sent
             may_hold = holder.lease_id == status.lease_id or not all(m.landed for m in sent)
             left = holder.worker.stage == "left" and not (
@@ -263,7 +263,7 @@ class Lockstep:
                 if not live[owner].process.due_timers():
                     raise self._mismatch(f"no timer is due for {deadline!r}")
         model = self._look()
-        expected_ms = timing.lease_duration_ms - model.lease_age * self.rig.store_rate
+        expected_ms = timing.lease_duration_ms - model.lease_age * self.cluster.store_rate
         if status.lease_id and status.expires_in_ms != expected_ms:
             raise self._mismatch(f"the lease ends in {status.expires_in_ms} ms, not {expected_ms}")
         if status.value != self._written:
@@ -271,7 +271,7 @@ class Lockstep:
         for owner, holder in live.items():
             if holder.worker.lease and model.owners[owner].hold is Hold.RENEWING:
                 usable_ms = timing.lease_duration_ms - timing.renewal_safety_margin_ms
-                expected_ms = usable_ms - model.owners[owner].age * self.rig.owner_rates[owner]
+                expected_ms = usable_ms - model.owners[owner].age * self.cluster.owner_rates[owner]
                 if holder.max_hold_ms and holder.work_began_ms:
                     held_ms = holder.process.now_ms() - holder.work_began_ms
                     expected_ms = min(expected_ms, holder.max_hold_ms - held_ms)
@@ -282,10 +282,12 @@ class Lockstep:
     def _note(self, owner: int | None, path: Path, steps: list[Step]) -> None:
         for name, step in zip(path, steps, strict=True):
             call = self._actions.get((name, owner)) or self._actions[name, None]
-            self.story.append(f"{self.rig.time.now_ms:>10g} ms  {call.actor}: {step.outcome}")
+            self.story.append(f"{self.cluster.time.now_ms:>10g} ms  {call.actor}: {step.outcome}")
 
     def _mismatch(self, what: str) -> MismatchError:
-        return MismatchError("\n".join([*self.story, f"{self.rig.time.now_ms:>10g} ms  {what}"]))
+        return MismatchError(
+            "\n".join([*self.story, f"{self.cluster.time.now_ms:>10g} ms  {what}"])
+        )
 
 
 def _show(view: tuple[object, ...]) -> str:

@@ -4,9 +4,9 @@ import math
 import random
 from collections.abc import Callable
 
-from leaseproof_proofs.conformance.bindings import Scratch
-from leaseproof_proofs.conformance.process import Process, VirtualClock, VirtualTime
-from leaseproof_proofs.conformance.world import MismatchError
+from leaseproof_proofs.conformance.scratch import Scratch
+from leaseproof_proofs.conformance.simulation.process import Process, VirtualClock, VirtualTime
+from leaseproof_proofs.conformance.simulation.world import MismatchError
 
 
 class Trial:

@@ -19,14 +19,14 @@ from leaseproof.stores.requests import (
 )
 from leaseproof.system.clock import now_ms
 from leaseproof_model.protocols.store import Party
-from leaseproof_proofs.conformance.store_suite.oracle import (
+from leaseproof_proofs.conformance.simulation.world import MismatchError
+from leaseproof_proofs.conformance.store.oracle import (
     LEASE_IDS,
     Exchange,
     Oracle,
     Terms,
     Window,
 )
-from leaseproof_proofs.conformance.world import MismatchError
 
 Kind = Literal["acquire", "renew", "release", "write", "break", "revoke", "read"]
 

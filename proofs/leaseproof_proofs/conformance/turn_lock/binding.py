@@ -10,12 +10,12 @@ from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
 from leaseproof_model.protocols.turn_lock.guarded import GuardedTurnLock
 from leaseproof_model.protocols.turn_lock.model import Stage
 from leaseproof_model.protocols.turn_lock.plain import PlainTurnLock
-from leaseproof_proofs.conformance.binding import Binding, clock_rates
-from leaseproof_proofs.conformance.heartbeat_binding import HeartbeatBinding
-from leaseproof_proofs.conformance.reconcilers import Reconcilers
-from leaseproof_proofs.conformance.rig import Holder, MakeHold, Rig
-from leaseproof_proofs.conformance.workers import Shell
-from leaseproof_proofs.conformance.world import OpenStore
+from leaseproof_proofs.conformance.heartbeat.binding import HeartbeatBinding
+from leaseproof_proofs.conformance.simulation.base import Binding, clock_rates
+from leaseproof_proofs.conformance.simulation.cluster import Cluster, Holder, MakeHold
+from leaseproof_proofs.conformance.simulation.workers import Shell
+from leaseproof_proofs.conformance.simulation.world import OpenStore
+from leaseproof_proofs.conformance.turn_lock.reconcilers import Reconcilers
 from leaseproof_proofs.sources.designs import runtime_turn_lock_timing
 from leaseproof_proofs.trace import Event
 
@@ -32,15 +32,15 @@ def _turns(design: TurnLockDesign, scope: str) -> MakeHold:
     ).hold(wait_ms=wait_ms)
 
 
-def _lock_at_once(rig: Rig, owner: int, shell: Shell) -> None:
-    rig.start(owner, shell)
-    holder = rig.holders[owner]
+def _lock_at_once(cluster: Cluster, owner: int, shell: Shell) -> None:
+    cluster.start(owner, shell)
+    holder = cluster.holders[owner]
     assert holder and holder.awaited
-    rig.land(holder.awaited)
-    rig.deliver(holder.awaited)
+    cluster.land(holder.awaited)
+    cluster.deliver(holder.awaited)
 
 
-class PlainTurnLockBinding(Binding[PlainTurnLock, Rig]):
+class PlainTurnLockBinding(Binding[PlainTurnLock, Cluster]):
     def __init__(
         self,
         design: TurnLockDesign,
@@ -51,8 +51,8 @@ class PlainTurnLockBinding(Binding[PlainTurnLock, Rig]):
     ) -> None:
         owner_rate, store_rate = clock_rates(design.assume, exact)
         rates = [owner_rate] * len(model.owners)
-        rig = Rig(_turns(design, scope), open_store, f"turn:{scope}", rates, store_rate)
-        super().__init__(model, rig, design.assume, exact)
+        cluster = Cluster(_turns(design, scope), open_store, f"turn:{scope}", rates, store_rate)
+        super().__init__(model, cluster, design.assume, exact)
         self.shell: Shell = "thread"
         self._design = design
         self._reconcilers = Reconcilers(self, design, scope)
@@ -79,23 +79,23 @@ class PlainTurnLockBinding(Binding[PlainTurnLock, Rig]):
         self.world.time.now_ms = until_ms
 
     def _perform(self, event: Event) -> None:
-        rig, names = self.world, [repr(o) for o in self.model.owners]
+        cluster, names = self.world, [repr(o) for o in self.model.owners]
         match event.action:
             case "lock":
-                if previous := rig.holders[names.index(event.members[0])]:
-                    rig.crash(previous)  # it may still be awaiting the reply to its release
-                _lock_at_once(rig, names.index(event.members[0]), self.shell)
+                if previous := cluster.holders[names.index(event.members[0])]:
+                    cluster.crash(previous)  # it may still be awaiting the reply to its release
+                _lock_at_once(cluster, names.index(event.members[0]), self.shell)
             case "finish":
-                holder = rig.holders[names.index(event.members[0])]
+                holder = cluster.holders[names.index(event.members[0])]
                 assert holder and holder.worker.lease
                 in_time = holder.worker.lease.remaining_ms() > 0
-                rig.run(holder, "finish")
+                cluster.run(holder, "finish")
                 released = isinstance(holder.process.sent[-1].request, Release)
                 self.require(released or not in_time, "no release was sent")
             case "expire":
                 self._run_store_clock_out(self._design.ttl)
             case "land_orphan_release":
-                rig.apply(Release(rig.name, self.grants[-1][0]))
+                cluster.apply(Release(cluster.name, self.grants[-1][0]))
             case _:
                 self._reconcilers.perform(event)
 

@@ -18,10 +18,10 @@ from leaseproof_model.protocols.supervisor.model import Supervisor
 from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
 from leaseproof_model.protocols.turn_lock.guarded import GuardedTurnLock
 from leaseproof_model.protocols.turn_lock.plain import PlainTurnLock
-from leaseproof_proofs.conformance.binding import Binding
-from leaseproof_proofs.conformance.heartbeat_binding import HeartbeatBinding
-from leaseproof_proofs.conformance.supervisor_binding import SupervisorBinding
-from leaseproof_proofs.conformance.turn_lock_binding import (
+from leaseproof_proofs.conformance.heartbeat.binding import HeartbeatBinding
+from leaseproof_proofs.conformance.simulation.base import Binding
+from leaseproof_proofs.conformance.supervisor.binding import SupervisorBinding
+from leaseproof_proofs.conformance.turn_lock.binding import (
     GuardedTurnLockBinding,
     PlainTurnLockBinding,
 )

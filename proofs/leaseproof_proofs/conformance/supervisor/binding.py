@@ -18,10 +18,10 @@ from leaseproof_model.protocols.lease import GONE, Call
 from leaseproof_model.protocols.supervisor import model as supervisor
 from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
 from leaseproof_model.protocols.supervisor.model import Phase
-from leaseproof_proofs.conformance.binding import Binding, clock_rates
-from leaseproof_proofs.conformance.process import Message, Process
-from leaseproof_proofs.conformance.rig import progress_of
-from leaseproof_proofs.conformance.world import OpenStore, World
+from leaseproof_proofs.conformance.simulation.base import Binding, clock_rates
+from leaseproof_proofs.conformance.simulation.cluster import progress_of
+from leaseproof_proofs.conformance.simulation.process import Message, Process
+from leaseproof_proofs.conformance.simulation.world import OpenStore, World
 from leaseproof_proofs.sources.designs import runtime_supervisor_timing
 from leaseproof_proofs.trace import Event
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from leaseproof import LeaseStore, StoreError
 from leaseproof.system.clock import now_ms
 from leaseproof_model.protocols.store import Reply
-from leaseproof_proofs.conformance.bindings import scratch
 from leaseproof_proofs.conformance.run import Effort, Suite, hypothesis_home, noting_mismatch
-from leaseproof_proofs.conformance.store_suite.dialogue import Dialogue
-from leaseproof_proofs.conformance.store_suite.machine import NAMES, StoreMachine
-from leaseproof_proofs.conformance.store_suite.oracle import Terms
-from leaseproof_proofs.conformance.store_suite.tour import tour
+from leaseproof_proofs.conformance.scratch import scratch
+from leaseproof_proofs.conformance.store.dialogue import Dialogue
+from leaseproof_proofs.conformance.store.machine import NAMES, StoreMachine
+from leaseproof_proofs.conformance.store.oracle import Terms
+from leaseproof_proofs.conformance.store.tour import tour
 
 LONGEST_LEASE_MS = 10_000
 _SHORTEST_LEASE_MS = 30

@@ -8,7 +8,12 @@ from typing import Any, cast
 from leaseproof import ExecutionOwnershipError, LeaseStatus, LeaseStore, StoreError
 from leaseproof.stores.requests import Read, Request
 from leaseproof.stores.sqlite import SqliteStore
-from leaseproof_proofs.conformance.process import Message, Process, VirtualClock, VirtualTime
+from leaseproof_proofs.conformance.simulation.process import (
+    Message,
+    Process,
+    VirtualClock,
+    VirtualTime,
+)
 
 OpenStore = Callable[[Callable[[], float]], LeaseStore]
 

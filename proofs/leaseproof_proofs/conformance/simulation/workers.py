@@ -13,7 +13,7 @@ from leaseproof import (
     Turn,
     UnsafeStoreError,
 )
-from leaseproof_proofs.conformance.process import Process
+from leaseproof_proofs.conformance.simulation.process import Process
 
 Order = Literal["finish", "die", "interrupt"]
 Shell = Literal["thread", "asyncio"]

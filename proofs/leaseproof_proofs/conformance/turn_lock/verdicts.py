@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from leaseproof import ReconcileStaleTurnLockResult, ReleaseFence, reconcile_stale_turn_lock
-from leaseproof_proofs.conformance.contracts.trial import Trial
+from leaseproof_proofs.conformance.trial import Trial
 
 _STARTED_AT, _GRACE_MS, _TERMINAL_GRACE_MS = 5000, 300, 60
 _RUNNING = {"status": "running"}

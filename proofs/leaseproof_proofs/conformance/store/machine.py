@@ -6,7 +6,7 @@ from typing import ClassVar
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
-from leaseproof_proofs.conformance.store_suite.dialogue import Ask, Dialogue, Kind
+from leaseproof_proofs.conformance.store.dialogue import Ask, Dialogue, Kind
 
 CLIENTS, NAMES = 3, 2
 _CLIENT = st.integers(0, CLIENTS - 1)

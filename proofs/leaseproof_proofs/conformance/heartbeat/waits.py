@@ -9,9 +9,9 @@ from leaseproof import (
     resolve_heartbeat_timing,
 )
 from leaseproof.stores.requests import Acquire, Release
-from leaseproof_proofs.conformance.contracts.trial import Trial
-from leaseproof_proofs.conformance.process import Message, Process
-from leaseproof_proofs.conformance.workers import ThreadWorker
+from leaseproof_proofs.conformance.simulation.process import Message, Process
+from leaseproof_proofs.conformance.simulation.workers import ThreadWorker
+from leaseproof_proofs.conformance.trial import Trial
 
 _POLLS_MS = (5, 10, 20, 40, 80, 160, 250, 250, 250, 250)
 _FAILURES_TO_GIVE_UP = 3

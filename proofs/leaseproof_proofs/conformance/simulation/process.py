@@ -10,7 +10,7 @@ from leaseproof import HeartbeatTimer, LeaseStore
 from leaseproof.stores.requests import Request
 from leaseproof.system.leftovers import Leftovers
 from leaseproof.system.timers import Alarm, ScheduledAlarm
-from leaseproof_proofs.conformance.baton import Baton
+from leaseproof_proofs.conformance.simulation.threads import SteppedThread
 
 
 class VirtualTime:
@@ -76,7 +76,7 @@ class Process(LeaseStore):
         self.clock = clock
         self.timers: list[Timer] = []
         self.sent: list[Message] = []
-        self._threads: list[Baton] = []
+        self._threads: list[SteppedThread] = []
         self._network = network
         self._alive = True
         self.has_leftovers = False
@@ -94,14 +94,14 @@ class Process(LeaseStore):
         return ScheduledAlarm(self.now_ms, self.schedule, ring)
 
     def wait[T](self, future: Future[T]) -> T:
-        Baton.wait_for(future)
+        SteppedThread.wait_for(future)
         return future.result()
 
     def drive[T](self, start: Callable[[], Future[T]]) -> T:
         return self.wait(start())
 
     def spawn(self, function: Callable[[], object]) -> None:
-        self._threads.append(Baton(function))
+        self._threads.append(SteppedThread(function))
         self._threads[-1].resume()
 
     def still_runs(self, leftovers: Leftovers) -> bool:

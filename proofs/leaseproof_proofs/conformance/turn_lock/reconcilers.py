@@ -12,8 +12,8 @@ from leaseproof.system.caller import Caller, complete
 from leaseproof.turn_lock.reconcile import ProbeOptions, ReconcileStaleTurnLockOptions, reconcile
 from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
 from leaseproof_model.protocols.turn_lock.model import Reconciler, Step, TurnPolicy
-from leaseproof_proofs.conformance.binding import Binding
-from leaseproof_proofs.conformance.process import Process, VirtualClock
+from leaseproof_proofs.conformance.simulation.base import Binding
+from leaseproof_proofs.conformance.simulation.process import Process, VirtualClock
 from leaseproof_proofs.sources.designs import runtime_turn_lock_timing
 from leaseproof_proofs.trace import Event
 

@@ -6,9 +6,9 @@ from leaseproof import (
     UnsafeStoreError,
     resolve_heartbeat_timing,
 )
-from leaseproof_proofs.conformance.contracts.trial import Trial
-from leaseproof_proofs.conformance.process import Process
-from leaseproof_proofs.conformance.workers import ThreadWorker
+from leaseproof_proofs.conformance.simulation.process import Process
+from leaseproof_proofs.conformance.simulation.workers import ThreadWorker
+from leaseproof_proofs.conformance.trial import Trial
 
 _TIMING = resolve_heartbeat_timing(60_000, attempt_timeout_ms=5000)
 _POLLS_MS = (5, 10, 20, 40, 80, 160, 250, 250)

@@ -19,7 +19,7 @@ from leaseproof.stores.requests import (
     WhileLocked,
     Write,
 )
-from leaseproof_proofs.conformance.contracts.trial import Trial
+from leaseproof_proofs.conformance.trial import Trial
 
 _REQUESTS = 25
 _MEMORY_RUNS_A_SQLITE_RUN = 20

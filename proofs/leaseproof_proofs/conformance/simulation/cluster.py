@@ -10,8 +10,8 @@ from leaseproof import ResolvedHeartbeatTiming
 from leaseproof.stores.requests import Acquire, Release
 from leaseproof_model.protocols.heartbeat.model import Hold, Owner, Work
 from leaseproof_model.protocols.lease import Call
-from leaseproof_proofs.conformance.process import Message, Process, Timer
-from leaseproof_proofs.conformance.workers import (
+from leaseproof_proofs.conformance.simulation.process import Message, Process, Timer
+from leaseproof_proofs.conformance.simulation.workers import (
     LeftoverWorker,
     Order,
     Shell,
@@ -19,7 +19,7 @@ from leaseproof_proofs.conformance.workers import (
     ThreadWorker,
     Worker,
 )
-from leaseproof_proofs.conformance.world import OpenStore, World
+from leaseproof_proofs.conformance.simulation.world import OpenStore, World
 
 MakeHold = Callable[[Process, float, int | None], leaseproof.Hold | leaseproof.Turn]
 
@@ -117,7 +117,7 @@ class Holder:
         return OwnerView(hold, work, call, token, self.process.clock.time.now_ms - awaited.sent_ms)
 
 
-class Rig(World):
+class Cluster(World):
     def __init__(
         self,
         make_hold: MakeHold,

@@ -8,9 +8,9 @@ from leaseproof import LeaseHeldError, LoopSupervisorOptions, StoreError, Superv
 from leaseproof.stores.requests import Release
 from leaseproof.supervisor.beats import Supervisor
 from leaseproof.system.caller import Caller, complete
-from leaseproof_proofs.conformance.contracts.trial import Trial
-from leaseproof_proofs.conformance.process import Message, Process
-from leaseproof_proofs.conformance.supervisor_binding import register
+from leaseproof_proofs.conformance.simulation.process import Message, Process
+from leaseproof_proofs.conformance.supervisor.binding import register
+from leaseproof_proofs.conformance.trial import Trial
 
 _LOOP = "loop"
 _TIMEOUT_MS = 10

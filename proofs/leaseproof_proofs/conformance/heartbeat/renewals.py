@@ -13,8 +13,8 @@ from leaseproof import (
 from leaseproof import HeartbeatAuthorityLossReason as Reason
 from leaseproof.system.futures import uncancellable
 from leaseproof.timing.heartbeat import Pace
-from leaseproof_proofs.conformance.contracts.trial import Trial
-from leaseproof_proofs.conformance.process import Process
+from leaseproof_proofs.conformance.simulation.process import Process
+from leaseproof_proofs.conformance.trial import Trial
 
 _MOST_STEPS = 30
 _STEPS_AFTER_THE_END = 3

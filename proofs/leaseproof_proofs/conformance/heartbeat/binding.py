@@ -9,18 +9,24 @@ from leaseproof.stores.requests import Acquire, Release, Write
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
 from leaseproof_model.protocols.heartbeat.model import Heartbeat, Hold, Network, Work
 from leaseproof_model.protocols.lease import GONE, Call
-from leaseproof_proofs.conformance.binding import Binding, clock_rates
-from leaseproof_proofs.conformance.process import Message
-from leaseproof_proofs.conformance.rig import Holder, MakeHold, OwnerView, Rig, plain_holds
-from leaseproof_proofs.conformance.workers import Shell
-from leaseproof_proofs.conformance.world import OpenStore
+from leaseproof_proofs.conformance.simulation.base import Binding, clock_rates
+from leaseproof_proofs.conformance.simulation.cluster import (
+    Cluster,
+    Holder,
+    MakeHold,
+    OwnerView,
+    plain_holds,
+)
+from leaseproof_proofs.conformance.simulation.process import Message
+from leaseproof_proofs.conformance.simulation.workers import Shell
+from leaseproof_proofs.conformance.simulation.world import OpenStore
 from leaseproof_proofs.sources.designs import runtime_timing
 from leaseproof_proofs.trace import Event
 
 _MOST_FOLDED_RETRIES = 2000
 
 
-class HeartbeatBinding[H: Heartbeat](Binding[H, Rig]):
+class HeartbeatBinding[H: Heartbeat](Binding[H, Cluster]):
     def __init__(
         self,
         design: HeartbeatDesign,
@@ -34,7 +40,7 @@ class HeartbeatBinding[H: Heartbeat](Binding[H, Rig]):
         make_hold = make_hold or plain_holds(name, runtime_timing(design))
         rates = [owner_rate] * (len(model.owners) + 1)  # and one for a nameless rival
         super().__init__(
-            model, Rig(make_hold, open_store, name, rates, store_rate), design.assume, exact
+            model, Cluster(make_hold, open_store, name, rates, store_rate), design.assume, exact
         )
         self.heartbeat = design
         self.shell: Shell = "thread"
@@ -80,33 +86,33 @@ class HeartbeatBinding[H: Heartbeat](Binding[H, Rig]):
         return real, predicted
 
     def _perform(self, event: Event) -> None:
-        rig = self.world
+        cluster = self.world
         match event.action:
             case "expire":
                 self._run_store_clock_out(self.heartbeat.lease)
             case "forget":
-                rig.restart_store()
+                cluster.restart_store()
             case "land_orphan_acquire":
                 self._acquire_as(f"an ended hold at step {len(self.story)}")
             case "land_orphan_renewal":
                 self._acquire_as(self.grants[-1][0])
             case "land_orphan_release":
                 self.require(self.grants, "nothing was granted")
-                rig.apply(Release(rig.name, self.grants[-1][0]))
+                cluster.apply(Release(cluster.name, self.grants[-1][0]))
         if event.members and event.members[0] in self._numbers:
             self._perform_for(self._numbers[event.members[0]], event)
         if self.model.deserted and self.model.deserted_age == 0:
-            self._deserted_ms = rig.time.now_ms
+            self._deserted_ms = cluster.time.now_ms
 
     def _perform_for(self, owner: int, event: Event) -> None:
-        rig, holder = self.world, self.world.holders[owner]
+        cluster, holder = self.world, self.world.holders[owner]
         if holder is None or holder.hold is Hold.NONE:
             if event.action == "acquire":
-                rig.start(owner, self.shell)
+                cluster.start(owner, self.shell)
             elif event.action == "land_late" and holder and owner in self._left_early:
                 self._acquire_as(holder.lease_id)
             elif event.action == "land" and holder and owner in self._left_early:
-                rig.apply(Release(rig.name, holder.lease_id))
+                cluster.apply(Release(cluster.name, holder.lease_id))
             else:
                 self.require(owner in self._left_early, "its hold has ended")
             if self.model.owners[owner].hold is Hold.NONE:
@@ -116,7 +122,7 @@ class HeartbeatBinding[H: Heartbeat](Binding[H, Rig]):
             case "acquire":
                 self._fire_for(holder, timed=False)
             case "leave" if holder.awaited and holder.awaited.landed:
-                rig.deliver(holder.awaited)
+                cluster.deliver(holder.awaited)
             case "leave":
                 self._fire_for(holder, timed=False)
             case "give_up":
@@ -127,32 +133,32 @@ class HeartbeatBinding[H: Heartbeat](Binding[H, Rig]):
                 doomed = holder.view().call not in (Call.SENT, Call.ACCEPTED)
                 self._fire_for(holder, timed=not (doomed and holder.hold is Hold.ACQUIRING))
             case "hear_grant" | "hear_renewal" | "hear_refusal" | "hear_error":
-                rig.deliver(self._awaited(holder))
+                cluster.deliver(self._awaited(holder))
             case "land":
-                rig.land(self._awaited(holder))
+                cluster.land(self._awaited(holder))
             case "land_late":
                 self._acquire_as(holder.lease_id)
             case "answer_with_error":
-                rig.spoil(self._awaited(holder))
+                cluster.spoil(self._awaited(holder))
             case "drop":
                 self._awaited(holder).lost = True
             case "send_write" if holder.worker.lease:
-                self.write = Write(rig.name, holder.worker.lease.token, "")
+                self.write = Write(cluster.name, holder.worker.lease.token, "")
             case "reach_max_hold" if self.exact and holder.worker.lease:
                 holder.worker.lease._owner.give_up("the maximum hold is over")
-                rig.run(holder)
+                cluster.run(holder)
             case "leave_work_behind":
-                rig.leave_work_behind(holder)
+                cluster.leave_work_behind(holder)
             case "finish":
-                rig.run(holder, "finish")
+                cluster.run(holder, "finish")
             case "withdraw":
-                rig.run(holder, "interrupt")
+                cluster.run(holder, "interrupt")
                 if holder.worker.stage == "left":  # every attempt was refused: nothing to release
                     self._left_early.add(owner)
             case "work_dies":
-                rig.run(holder, "die")
+                cluster.run(holder, "die")
             case "crash":
-                rig.crash(holder)
+                cluster.crash(holder)
         if not self.exact:
             self._keep_up(owner, holder)
 

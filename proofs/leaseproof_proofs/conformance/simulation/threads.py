@@ -6,10 +6,10 @@ from concurrent.futures import Future
 from typing import Any
 
 _STUCK_AFTER_S = 60
-_HELD = threading.local()
+_CURRENT = threading.local()
 
 
-class Baton:
+class SteppedThread:
     def __init__(self, function: Callable[[], object]) -> None:
         self.ended = False
         self._awaited: Future[Any] | None = None
@@ -38,17 +38,17 @@ class Baton:
     @staticmethod
     def wait_for(future: Future[Any]) -> None:
         while not future.done():
-            baton: Baton | None = getattr(_HELD, "baton", None)
-            if baton is None:
+            thread: SteppedThread | None = getattr(_CURRENT, "thread", None)
+            if thread is None:
                 raise RuntimeError("the runtime blocked an event loop or a callback")
-            baton._awaited = future
-            baton._blocked.release()
-            baton._resumed.acquire()
-            if baton._interrupted:
+            thread._awaited = future
+            thread._blocked.release()
+            thread._resumed.acquire()
+            if thread._interrupted:
                 raise KeyboardInterrupt
 
     def _main(self, function: Callable[[], object]) -> None:
-        _HELD.baton = self
+        _CURRENT.thread = self
         self._resumed.acquire()
         try:
             function()

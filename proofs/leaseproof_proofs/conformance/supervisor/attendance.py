@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from leaseproof import Loop, loop_attendance, run_supervisor_beat, stamp_executor_heartbeat
-from leaseproof_proofs.conformance.contracts.trial import Trial
+from leaseproof_proofs.conformance.trial import Trial
 
 _LIVE = ("created", "running", "active", "waiting-agent", "waiting-human", "stalled", "degraded")
 _NOT_LIVE = ("done", "failed", "cancelled", "stopped", "blocked", "unheard-of")

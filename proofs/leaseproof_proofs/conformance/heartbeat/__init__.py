@@ -1,0 +1,1 @@
+"""Holds: their bindings to the heartbeat model, and their contracts."""

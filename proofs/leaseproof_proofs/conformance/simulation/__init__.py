@@ -1,0 +1,1 @@
+"""The real runtime and a real store on virtual time, with every timer and message held back."""

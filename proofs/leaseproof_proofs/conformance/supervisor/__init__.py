@@ -1,0 +1,1 @@
+"""Supervisors: their binding to the model, and their contracts."""

@@ -1,0 +1,1 @@
+"""The turn lock: its bindings to the models, and its contract."""
