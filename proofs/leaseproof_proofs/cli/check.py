@@ -37,7 +37,7 @@ from leaseproof_proofs.tuning.settings import (
 from leaseproof_proofs.verify.checker import Checker, checker_for
 from leaseproof_proofs.verify.judging import Finding, never_fired, overall
 lazy from leaseproof_proofs.cli import own_model
-lazy from leaseproof_proofs.saved_traces import saved
+lazy from leaseproof_proofs.conformance.saved_traces import saved
 lazy from leaseproof_proofs.tuning.repair import smallest_repair
 
 

@@ -11,9 +11,9 @@ from leaseproof.ops.cli.options import FILE_HELP, add_format
 from leaseproof.ops.cli.output import Output, write_file
 from leaseproof.timing.file.reader import locate
 from leaseproof_proofs.conformance.replay import departure
+from leaseproof_proofs.conformance.saved_traces import Counterexample, load
 from leaseproof_proofs.reports.rendering import render
 from leaseproof_proofs.reports.timeline import timeline
-from leaseproof_proofs.saved_traces import Counterexample, load
 
 
 def add_options(parser: ArgumentParser) -> None:
