@@ -74,9 +74,18 @@ def _plain(value: object) -> object:
     return value
 
 
+class Longest(NamedTuple):
+    """How long an invariant can stay false without a break, in any run. Infinity is for ever."""
+
+    ms: float
+    is_exact: bool
+    """If not, it is at least that."""
+
+
 @dataclass(frozen=True)
 class Trace:
     events: tuple[Event, ...]
     violated_at_ms: Instant
     lasts_ms: Instant | None
     """How long the violation can go on before something else must happen; None: without end."""
+    longest: Longest | None = None

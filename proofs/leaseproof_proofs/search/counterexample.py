@@ -1,5 +1,6 @@
 """Turns a path of the zone graph into a timed run, and runs that on the model's own Python."""
 
+import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from leaseproof_model.semantics.concrete import Concrete, State
 from leaseproof_model.semantics.layout import Call, Layout
 from leaseproof_proofs.search.constraints import Move, clock_source
 from leaseproof_proofs.search.tables import Encoding
-from leaseproof_proofs.trace import Event, Instant, Trace
+from leaseproof_proofs.trace import Event, Instant, Longest, Trace
 
 
 class UnconfirmedError(Exception):
@@ -29,13 +30,15 @@ class _Gap(NamedTuple):
 def confirm(
     encoding: Encoding, path: Sequence[tuple[Call, Move]], violation: Move, invariant: str
 ) -> Trace:
-    gaps = list(_gaps(encoding, [*(move for _, move in path), violation]))
+    # The violation comes twice: where it begins, and where it ends.
+    gaps = list(_gaps(encoding, [*(move for _, move in path), violation, violation]))
     times, lasts_ms = _schedule(gaps, len(path) + 1, stretch=True)
     model = Concrete(encoding.layout.model)
     events, state = _run(model, path, times)
     if all(model.answers(state, invariant)):
         raise UnconfirmedError(f"{invariant} holds at the end of the run")
-    return Trace(events, times[-1], lasts_ms)
+    longest = Longest(math.inf, True) if lasts_ms is None else Longest(math.floor(lasts_ms), False)
+    return Trace(events, times[-1], lasts_ms, longest)
 
 
 def earliest_run(
@@ -58,6 +61,21 @@ def latest_run(
         return None
     latest = nx.single_source_bellman_ford_path_length(graph, 0)
     return _run(model, path, [latest[point] for point in range(len(path) + 1)])[0]
+
+
+def is_bounded(encoding: Encoding, moves: Sequence[Move], start: int) -> bool:
+    """Whether there is a limit to the time from the move numbered `start`, from 1, to the last."""
+    graph = nx.DiGraph((gap.earlier, gap.later) for gap in _gaps(encoding, moves))
+    return bool(nx.has_path(graph, start, len(moves)))
+
+
+def states_along(
+    encoding: Encoding, moves: Sequence[Move]
+) -> Iterator[tuple[Instant, dict[int, int], dict[int, Instant]]]:
+    """At the start and after each move of the earliest run: the time, finite fields and clocks."""
+    times, _ = _schedule(list(_gaps(encoding, moves)), len(moves), stretch=False)
+    for now, (values, zeroed_at) in zip(times, _effects(encoding, moves), strict=True):
+        yield now, values, {slot: now - times[point] for slot, point in zeroed_at.items()}
 
 
 def _run(
@@ -97,26 +115,33 @@ def _agrees(layout: Layout, before: State, move: Move, after: State) -> bool:
     return True
 
 
-def _gaps(encoding: Encoding, moves: Sequence[Move]) -> Iterator[_Gap]:
-    """Point 0 is the start and point n the nth move. One more point ends the wait after it."""
+def _effects(
+    encoding: Encoding, moves: Sequence[Move]
+) -> Iterator[tuple[dict[int, int], dict[int, int]]]:
+    """At the start and after each move: the finite fields, and the point where each clock was 0."""
     layout = encoding.layout
     values = {n: s.domain.index(s.initial) for n, s in enumerate(layout.slots) if s.domain}
     zeroed_at = {slot: 0 for slot in encoding.clocks if slot is not None}
-    for point, move in enumerate([*moves, None], start=1):
+    yield values, zeroed_at
+    for point, move in enumerate(moves, start=1):
+        values = values | {n: index for n, index in move.updates.items() if isinstance(index, int)}
+        sources = {slot: clock_source(layout, move.updates, slot) for slot in zeroed_at}
+        zeroed_at = {x: point if y is None else zeroed_at[y] for x, y in sources.items()}
+        yield values, zeroed_at
+
+
+def _gaps(encoding: Encoding, moves: Sequence[Move]) -> Iterator[_Gap]:
+    """Point 0 is the start and point n the nth move. One more point ends the wait after it."""
+    for point, (values, zeroed_at) in enumerate(_effects(encoding, moves), start=1):
         yield _Gap(point, point - 1, 0)
         for limit in encoding.limits:
             if all(values[slot] in allowed for slot, allowed in limit.guard.tests):
                 yield _Gap(zeroed_at[limit.slot], point, limit.bound.constant)
-        if move is None:
-            return
-        for test in move.clock_tests:
+        for test in moves[point - 1].clock_tests if point <= len(moves) else ():
             if test.upper:
                 yield _Gap(zeroed_at[test.slot], point, test.constant, test.strict)
             else:
                 yield _Gap(point, zeroed_at[test.slot], -test.constant, test.strict)
-        values |= {slot: index for slot, index in move.updates.items() if isinstance(index, int)}
-        sources = {slot: clock_source(layout, move.updates, slot) for slot in zeroed_at}
-        zeroed_at = {x: point if y is None else zeroed_at[y] for x, y in sources.items()}
 
 
 def _schedule(

@@ -146,5 +146,5 @@ def _misses(encoding: Encoding, graph: ZoneGraph, close_calls: list[Probe]) -> I
                 raise ModelError("each case of a close call must be one clock reaching a limit")
             clock = encoding.clocks.index(limits[0].slot)
             if highest := graph.highest(clock, move.tests):
-                value, attained = highest
+                value, attained, _ = highest
                 yield limits[0].constant - value - (attained and not limits[0].strict)

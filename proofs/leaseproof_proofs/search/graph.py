@@ -7,7 +7,7 @@ Rounds do not depend on the threads, so neither does any result.
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,12 @@ _FEWEST_CLOCKS_TO_NARROW = 9  # each width is compiled apart, which small zones 
 
 class _SpentError(Exception):
     pass
+
+
+class Highest(NamedTuple):
+    ms: float
+    is_attained: bool
+    node: int
 
 
 class ZoneGraph:
@@ -125,8 +131,8 @@ class ZoneGraph:
         steps = self._frame.arrays["steps"][: self._frame["node_count"]]
         return steps[:, 0], steps[:, 1], self._states_of(np.arange(len(steps)))
 
-    def highest(self, clock: int, tests: Tests) -> tuple[float, bool] | None:
-        """A clock's supremum where a move with these tests reads it, and if it is attained."""
+    def highest(self, clock: int, tests: Tests) -> Highest | None:
+        """A clock's supremum where a move with these tests reads it."""
         starts = self._frame.arrays["nodes"][: self._frame["node_count"], ZONE]
         nodes = np.flatnonzero(starts[1:] >= 0) + 1
         states = self._states_of(nodes)
@@ -135,9 +141,11 @@ class ZoneGraph:
             return None
         active = self._encoding.active_clocks(states[passing])
         rows = active[:, :clock].sum(axis=1) * active.sum(axis=1)
-        bound = int(self._zones[starts[nodes[passing]] + rows].max())
-        is_unbounded = bound >= self._frame["infinity"]
-        return (float("inf"), False) if is_unbounded else (bound >> 1, bool(bound & 1))
+        bounds = self._zones[starts[nodes[passing]] + rows]
+        bound, node = int(bounds.max()), int(nodes[passing][bounds.argmax()])
+        if bound >= self._frame["infinity"]:
+            return Highest(float("inf"), False, node)
+        return Highest(bound >> 1, bool(bound & 1), node)
 
     def _states_of(self, nodes: NDArray[Any]) -> Ints:
         arrays = self._frame.arrays
