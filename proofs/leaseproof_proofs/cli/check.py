@@ -23,9 +23,10 @@ from leaseproof_proofs.reports.findings import (
     finding_json,
     finding_text,
     headline,
-    tally,
 )
+from leaseproof_proofs.reports.lines import coloured
 from leaseproof_proofs.reports.notes import figures_json, notes_json, notes_text
+from leaseproof_proofs.reports.summary import Results, check_text
 from leaseproof_proofs.sources.designs import designs
 from leaseproof_proofs.sources.timing_file import Source, every_source
 from leaseproof_proofs.tuning.settings import (
@@ -35,6 +36,7 @@ from leaseproof_proofs.tuning.settings import (
     sections_behind,
 )
 from leaseproof_proofs.verify.checker import Checker, checker_for
+from leaseproof_proofs.verify.duration import with_durations
 from leaseproof_proofs.verify.judging import Finding, never_fired, overall
 lazy from leaseproof_proofs.cli import own_model
 lazy from leaseproof_proofs.conformance.saved_traces import saved
@@ -61,12 +63,9 @@ class Checked:
             *(f"    {x}" for x in lines if x),
         ]
 
-    def text(self) -> list[str]:
-        lines = [line for each in self.findings for line in [*finding_text(each), ""]]
-        lines += notes_text(self.source.file)
-        if idle := never_fired(self.findings):
-            lines.append(f"actions that never fire at these timings: {', '.join(idle)}")
-        return [*lines, *self.repair_text(), f"{self.source.label}: {tally(self.findings)}"]
+    def results(self) -> Results:
+        notes, source = list(notes_text(self.source.file)), self.source
+        return Results(source.label, self.findings, source.profile, notes, self.repair_text())
 
     def entries(self) -> Iterator[Entry]:
         source = self.source
@@ -88,7 +87,7 @@ def check(source: Source, checker: Checker) -> Checked:
     if any(finding.verdict == "violated" for finding in findings):
         checker.announce("looking for a repair")
         repair = smallest_repair(source.file, findings, checker)
-    return Checked(source, findings, repair)
+    return Checked(source, with_durations(findings, checker.budget), repair)
 
 
 def beside_verdicts(sources: list[Source]) -> dict[str, object]:
@@ -104,6 +103,7 @@ def add_options(parser: ArgumentParser) -> None:
     add_ci_formats(parser)
     add_owners(parser)
     parser.add_argument("--save-trace", metavar="TRACE", help="save any counterexamples, as JSON")
+    parser.add_argument("-v", "--verbose", action="store_true", help="each property in full")
     add_budget(parser)
 
 
@@ -115,11 +115,7 @@ def run(options: Namespace) -> Output:
         results = [check(source, checker) for source in sources]
     pairs = [(each.source, finding) for each in results for finding in each.findings]
     verdict = overall(finding.verdict for _, finding in pairs)
-    text = [line for each in results for line in [*each.text(), ""]][:-1]
-    if len(results) > 1:
-        names = [repr(each.source.profile) for each in results if each.verdict == verdict]
-        share = f"{len(names)} of {len(results)} profiles"
-        text += ["", f"{sources[0].path}: {verdict} in {share} ({', '.join(names)})"]
+    text = check_text(sources[0].path, [x.results() for x in results], verbose=options.verbose)
     violations = [pair for pair in pairs if pair[1].verdict == "violated"]
     if options.save_trace and violations:
         content = json.dumps(msgspec.to_builtins(saved(violations)), indent=2) + "\n"
@@ -131,7 +127,7 @@ def run(options: Namespace) -> Output:
     ]
     return Output.of_verdict(
         verdict,
-        text,
+        coloured(text) if options.format == "text" else text,
         file=str(sources[0].path),
         properties=[finding_json(finding, source.profile) for source, finding in pairs],
         never_fired=never_fired([finding for _, finding in pairs]),

@@ -18,16 +18,18 @@ from leaseproof_proofs.reports.findings import (
     finding_text,
     formula,
     headline,
-    tally,
     theorem_json,
     with_numbers,
     wrapped,
 )
+from leaseproof_proofs.reports.lines import coloured
+from leaseproof_proofs.reports.summary import Results, check_text
 from leaseproof_proofs.smt.outcomes import Proof
 from leaseproof_proofs.sources.models.judging import attempt, findings_of, offending_step
 from leaseproof_proofs.sources.models.loader import OwnModel, load_model
 from leaseproof_proofs.sources.models.mistakes import located, place_of
 from leaseproof_proofs.verify.checker import checker_for
+from leaseproof_proofs.verify.duration import with_durations
 from leaseproof_proofs.verify.judging import Finding, never_fired, overall
 lazy from leaseproof_proofs.cli.report import published
 lazy from leaseproof_proofs.reports.diagrams import diagrams
@@ -64,11 +66,9 @@ def _json(own: OwnModel, findings: list[Finding]) -> dict[str, object]:
 
 def check(options: Namespace) -> Output:
     with _loaded(options) as (own, budget):
-        findings = findings_of(own, budget)
-    text = [line for each in findings for line in [*finding_text(each), ""]]
-    if idle := never_fired(findings):
-        text.append(f"actions that never fire at these settings: {', '.join(idle)}")
-    text.append(f"{own.path}: {tally(findings)}")
+        findings = with_durations(findings_of(own, budget), budget)
+    text = check_text(own.path, [Results(str(own.path), findings)], verbose=options.verbose)
+    text, idle = coloured(text) if options.format == "text" else text, never_fired(findings)
 
     def entry(finding: Finding) -> Entry:
         place = place_of(own.kind, finding.claim.invariant) or (own.path, 1)
@@ -172,7 +172,7 @@ def _theorem_text(own: OwnModel, claim: Claim, proof: Proof, verbose: bool) -> I
 
 def report(options: Namespace) -> Output:
     with _loaded(options) as (own, budget):
-        findings = findings_of(own, budget)
+        findings = with_durations(findings_of(own, budget), budget)
         drawn = list(diagrams(own.build(), _drawn_fields(own), budget))
         section = Section(
             own.kind.__name__, dict(own.written()), findings, own.left_out, drawn, None

@@ -1,7 +1,6 @@
-"""What `check` prints about each claim."""
+"""A finding in words and as JSON."""
 
 import math
-import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -9,27 +8,19 @@ from dataclasses import asdict
 from leaseproof_model import Claim, Inequality, Term
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.reports.entries import Status
-from leaseproof_proofs.reports.timeline import step_json, timeline
+from leaseproof_proofs.reports.lines import escaped, labelled
+from leaseproof_proofs.reports.lines import wrapped as wrapped
+from leaseproof_proofs.reports.timeline import length_text, step_json, timeline
 from leaseproof_proofs.smt.outcomes import Proof
+from leaseproof_proofs.trace import Longest
 from leaseproof_proofs.verify.judging import NO_RUNTIME, Finding, flaws_of, overall, theorem_covers
 
-_WIDTH = 100
 STATUSES: dict[str, Status] = {"violated": "failed", "unknown": "unknown"}
 
 
-def tally(findings: list[Finding]) -> str:
+def tally(findings: Sequence[Finding]) -> str:
     counts = Counter(finding.verdict for finding in findings)
     return f"{overall(counts)} ({', '.join(f'{n} {each}' for each, n in counts.items())})"
-
-
-def wrapped(label: str, text: str) -> list[str]:
-    return textwrap.wrap(
-        text,
-        _WIDTH,
-        initial_indent=f"  {label:<9}",
-        subsequent_indent=" " * 11,
-        break_on_hyphens=False,
-    )
 
 
 def formula(inequality: Inequality) -> str:
@@ -57,35 +48,49 @@ def headline(finding: Finding) -> str:
     return (finding.verdict.upper() if finding.verdict == "violated" else finding.verdict) + slack
 
 
+def verdict_line(finding: Finding) -> str:
+    return f"{escaped(finding.claim.id)}: {headline(finding)}"
+
+
 def finding_text(finding: Finding) -> list[str]:
-    claim = finding.claim
-    lines = [f"{claim.id}: {headline(finding)}", *wrapped("claim", claim.statement)]
-    lines += wrapped("assumes", "; ".join(claim.assumptions))
-    lines += [line for each in claim.notes for line in wrapped(*each)]
-    lines += wrapped("basis", basis(finding))
-    if trace := finding.search.counterexample:
-        lines += ["", *timeline(trace), ""]
-        lines += [line for each in explanation(finding) for line in wrapped(*each)]
-    return lines
+    claim, trace = finding.claim, finding.search.counterexample
+    parts = [("claim", claim.statement), ("assumes", "; ".join(claim.assumptions))]
+    about = labelled([*parts, *claim.notes, ("basis", basis(finding))])
+    if not trace:
+        return [verdict_line(finding), *about]
+    run = ["", *timeline(trace, finding.longest), ""]
+    ending = labelled(evidence(finding))
+    return [verdict_line(finding), *labelled(lead(finding)), *about, *run, *ending]
 
 
-def explanation(finding: Finding) -> Iterator[tuple[str, str]]:
-    """Of a violation, each part with its label."""
-    flaws = flaws_of(finding.design)
+def lead(finding: Finding) -> Iterator[tuple[str, str]]:
+    """Of a violation: what happens, for how long, and the repair. Each part has its label."""
+    claim, longest = finding.claim, finding.longest
+    yield "problem", claim.violation or f"this can be false: {claim.statement}"
+    if longest and longest.is_exact:
+        yield "how long", f"{length_text(longest)}, in the worst run that the assumptions allow"
+    elif longest:
+        yield "how long", f"{length_text(longest)}; the search for the worst run did not finish"
+    yield from (("repair", _repair(broken)) for broken in finding.broken)
+    if remedy := claim.beyond_timing:
+        yield "repair", f"no timing can repair this. What would: {remedy}"
+
+
+def evidence(finding: Finding) -> Iterator[tuple[str, str]]:
+    """Why a violation can happen, and whether real code has shown it."""
     for broken in finding.broken:
         yield from (("needs", formula(broken)), ("but", with_numbers(broken)))
-        yield "repair", _repair(broken)
-    if remedy := finding.claim.beyond_timing:
-        yield "repair", f"no timing can repair this. What would: {remedy}"
-    if flaws:
+    if flaws := flaws_of(finding.design):
         yield "flaws", f"this checks a design with {', '.join(flaws)}"
     yield "replay", _replay(finding, flaws)
 
 
+def searched_scope(finding: Finding) -> str:
+    return finding.claim.scope or f"{finding.owners} owners"
+
+
 def basis(finding: Finding) -> str:
-    zones = (
-        f"{finding.search.stored:,} zones with {finding.claim.scope or f'{finding.owners} owners'}"
-    )
+    zones = f"{finding.search.stored:,} zones with {searched_scope(finding)}"
     if finding.verdict == "unknown":
         return f"{finding.reason}; searched {zones}"
     if finding.verdict == "violated":
@@ -137,7 +142,12 @@ def finding_json(finding: Finding, profile: str | None = None) -> dict[str, obje
         "beyond_timing": finding.claim.beyond_timing if trace else None,
         "trace": [step_json(event) for event in (trace.events if trace else ())],
         "replayed": bool(finding.replayed),
+        "duration": finding.longest and _duration_json(finding.longest),
     }
+
+
+def _duration_json(longest: Longest) -> dict[str, object]:
+    return {"ms": longest.ms if math.isfinite(longest.ms) else None, "exact": longest.is_exact}
 
 
 def theorem_json(

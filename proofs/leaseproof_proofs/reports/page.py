@@ -62,7 +62,8 @@ def part_of(checked: Checked, budget: Budget, *, with_region: bool) -> Part:
 def page(parts: Sequence[Part], path: Path, *, as_markdown: bool) -> str:
     def lanes(finding: Finding) -> swimlanes.Swimlanes | None:
         trace = finding.search.counterexample
-        return swimlanes.swimlanes(finding.claim.model(finding.owners), trace) if trace else None
+        model = finding.claim.model(finding.owners)
+        return swimlanes.swimlanes(model, trace, finding.longest) if trace else None
 
     return render(
         "report.md" if as_markdown else "report.html",

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from leaseproof_model import Model
 from leaseproof_model.claims import seconds
 from leaseproof_model.semantics.concrete import Concrete
-from leaseproof_proofs.trace import Trace
+from leaseproof_proofs.reports.timeline import length_text
+from leaseproof_proofs.trace import Longest, Trace
 
 LEFT, RIGHT, LANE = 100, 860, 46
 _THINNEST = 5
@@ -34,7 +35,7 @@ class Swimlanes(NamedTuple):
     ticks: list[Mark]
 
 
-def swimlanes(model: Model, trace: Trace) -> Swimlanes:
+def swimlanes(model: Model, trace: Trace, longest: Longest | None) -> Swimlanes:
     concrete, broken_ms = Concrete(model), float(trace.violated_at_ms)
     tail_ms = max(broken_ms * _TAIL, 1)
     # A long violation is cut short, so that the steps that lead to it stay readable.
@@ -64,7 +65,7 @@ def swimlanes(model: Model, trace: Trace) -> Swimlanes:
         lanes.append(Lane(name, 24 + LANE * row, work, _marks(own)))
     overlap = len(working[-1]) > 1 if working else False
     label = "overlap" if overlap else "the claim is false"
-    label += f", up to {seconds(float(trace.lasts_ms))}" if trace.lasts_ms else ""
+    label += f", at worst {length_text(longest)}" if longest else ""
     ticks = [Mark(x(ms), seconds(ms)) for ms in _round_times(end_ms)]
     return Swimlanes(
         lanes, 24 + LANE * len(lanes), stretch(broken_ms, broken_ms + lasts_ms), label, ticks

@@ -1,26 +1,40 @@
 """A counterexample as a few lines in real seconds."""
 
+import math
 from collections.abc import Sequence
 
 from leaseproof_model.claims import seconds
-from leaseproof_proofs.trace import Change, Event, Instant, Trace
+from leaseproof_proofs.reports.lines import paragraph
+from leaseproof_proofs.trace import Change, Event, Instant, Longest, Trace
 
 _LONGEST_CYCLE = 6
+_DEEPEST_INDENT = 40
 
 
-def timeline(trace: Trace) -> list[str]:
+def timeline(trace: Trace, longest: Longest | None = None) -> list[str]:
     width = max(len(event.actor) for event in trace.events) if trace.events else 0
     lines, index = [], 0
     while index < len(trace.events):
         length, times = _cycle(trace.events, index)
         shown = trace.events[index : index + length]
-        lines += [f"{_time(e.at_ms)}  {e.actor:<{width}}  {step_text(e)}" for e in shown]
+        for event in shown:
+            start = f"{_time(event.at_ms)}  {event.actor:<{width}}  "
+            lines += paragraph(step_text(event), start, " " * min(len(start), _DEEPEST_INDENT))
         index += length * times
         if times > 1:
             what = "that happens" if length == 1 else f"those {length} steps happen"
             lines.append(f"{_time(trace.events[index - 1].at_ms)}  {what} {times - 1} more times")
-    lasts = f", and can stay so for {seconds(float(trace.lasts_ms))}" if trace.lasts_ms else ""
+    lasts = f", and can stay so {length_text(longest)}" if longest and longest.ms else ""
+    lasts += " at worst" * bool(longest and longest.is_exact and 0 < longest.ms < math.inf)
     return [*lines, f"{_time(trace.violated_at_ms)}  the claim is now false{lasts}"]
+
+
+def length_text(longest: Longest) -> str:
+    if longest.ms == math.inf:
+        return "for ever"
+    if not longest.is_exact:
+        return f"for at least {seconds(longest.ms)}"
+    return f"for {seconds(longest.ms)}" if longest.ms else "for an instant"
 
 
 def step_text(event: Event) -> str:

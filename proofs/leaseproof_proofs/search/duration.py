@@ -19,7 +19,7 @@ from leaseproof_proofs.search.symmetry import Symmetry
 from leaseproof_proofs.search.tables import Encoding
 from leaseproof_proofs.search.templates import Flatten, traced
 from leaseproof_proofs.search.token_gaps import fits_real_tokens, widest_gaps
-from leaseproof_proofs.trace import Longest
+from leaseproof_proofs.trace import Instant, Longest
 
 _PAST_THE_HORIZON = 1
 _GROWTH = 4
@@ -81,7 +81,7 @@ def _is_endless(stopwatch: Stopwatch, encoding: Encoding, run: list[int], larges
     start = next(n for n, move in enumerate(moves, 1) if stopwatch.elapsed in move.updates)
     if not is_bounded(encoding, moves, start):
         return True
-    first_seen: dict[object, tuple[int, float]] = {}
+    first_seen: dict[object, tuple[int, Instant]] = {}
     for point, (at_ms, values, clocks) in enumerate(states_along(encoding, moves)):
         ages = (min(ms, largest_ms + 1) for x, ms in clocks.items() if x != stopwatch.elapsed)
         since, since_ms = first_seen.setdefault((*values.values(), *ages), (point, at_ms))

@@ -53,7 +53,8 @@ class Stopwatch:
             self._rules.append(rule(OFF, waiting[bounds], case, self.elapsed))
             self._rules.append(rule(ACTING, waiting[bounds], case))
         self._rules += [rule(n, CHECKING, Guard((), b), in_phase) for b, n in waiting.items()]
-        self._limits = [*limits, Limit(_CALL, Guard(self.during(CHECKING, ACTING)), in_phase, _ZERO)]
+        at_once = Limit(_CALL, Guard(self.during(CHECKING, ACTING)), in_phase, _ZERO)
+        self._limits = [*limits, at_once]
 
     def during(self, *phases: int) -> Tests:
         return ((self.phase, frozenset(phases)),)

@@ -20,12 +20,12 @@ def with_durations(
 
     def measured(finding: Finding) -> Finding:
         trace, claim = finding.search.counterexample, finding.claim
-        if not (trace and trace.longest and claim.has_duration) or trace.longest.is_exact:
+        if not (trace and (known := finding.longest)) or known.is_exact:
             return finding
         states = min(budget.states, max(_MOST_STATES, finding.search.stored))
         share = replace(budget.share(min(_MOST_SECONDS, budget.seconds_left() / 2)), states=states)
         longest = longest_violation(claim.model(finding.owners), claim.invariant, share, flatten)
-        trace = replace(trace, longest=max(trace.longest, longest))
+        trace = replace(trace, longest=max(known, longest))
         return replace(finding, search=replace(finding.search, counterexample=trace))
 
     return list(map(measured, findings))

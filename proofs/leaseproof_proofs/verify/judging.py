@@ -8,6 +8,7 @@ from leaseproof_model import Claim, Design, Inequality
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.search.templates import Flatten, fingerprint, traced
 from leaseproof_proofs.smt.outcomes import Proof
+from leaseproof_proofs.trace import Longest
 lazy from leaseproof_proofs.conformance.replay import replays
 lazy from leaseproof_proofs.search.explore import SearchResult, search
 lazy from leaseproof_proofs.smt.prover import prove
@@ -46,6 +47,12 @@ class Finding:
         if self.claim.beyond_timing:
             return []
         return [condition for condition in conditions if condition.slack_ms < 0]
+
+    @property
+    def longest(self) -> Longest | None:
+        """How long its violation can last, if the model can tell."""
+        trace = self.search.counterexample
+        return trace.longest if trace and self.claim.has_duration else None
 
     @property
     def slack_ms(self) -> float | None:

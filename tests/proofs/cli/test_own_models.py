@@ -195,7 +195,7 @@ def test_a_theorem_covers_all_timings_drift_included(model):
     ],
 )
 def test_a_model_that_depends_on_its_size_is_proved_only_at_that_size(model, edit):
-    code, out, _ = cli("check", model(LOCK + THEOREM, *edit))
+    code, out, _ = cli("check", model(LOCK + THEOREM, *edit), "--verbose")
     assert (code, "a theorem for 2 clients (" in out) == (0, True)
 
 

@@ -152,7 +152,7 @@ def test_without_a_second_process_the_search_does_not_take_the_time_of_the_proof
         return "the search ran out of time"
 
     monkeypatch.setattr("leaseproof_proofs.search.graph.ZoneGraph.explore", spend)
-    code, out, _ = cli("check", gate(more=LEMMA))
+    code, out, _ = cli("check", gate(more=LEMMA), "--verbose")
     assert code == 0
     assert "alone: the search ran out of time" in " ".join(out.split())
 
