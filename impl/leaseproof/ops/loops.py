@@ -4,15 +4,14 @@ import dataclasses
 import os
 import shlex
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from pathlib import Path
 from typing import Any
 
 import leaseproof
 from leaseproof import LeaseStore, Loop, UnreadableLoop
 from leaseproof.errors import BadInputError
-from leaseproof.ops.cli.options import add_format, add_timing_file, milliseconds
+from leaseproof.ops.cli.options import milliseconds
 from leaseproof.ops.cli.output import Output
-from leaseproof.ops.shared_store import open_if_given
+from leaseproof.ops.loop_root import add_loop_options, open_if_given, require_root
 from leaseproof.stores.requests import DEFAULT_TIMEOUT_MS
 from leaseproof.supervisor.stamps import period_ms
 from leaseproof.text import printable, table
@@ -52,25 +51,11 @@ def add_options(parser: ArgumentParser) -> None:
         add_loop_options(action, "--file")
 
 
-def add_loop_options(parser: ArgumentParser, file_option: str) -> None:
-    root = parser.argument_default or os.environ.get("LEASEPROOF_ROOT") or ".leaseproof"
-    where = "where the loops and leases are kept (default: $LEASEPROOF_ROOT, else .leaseproof)"
-    parser.add_argument("--root", default=root, metavar="FOLDER", help=where)
-    parser.add_argument(
-        "--store",
-        nargs="?",
-        const=os.environ.get("LEASEPROOF_STORE", ""),
-        metavar="URL",
-        help="keep leases and stamps there, for several hosts; with no URL, in $LEASEPROOF_STORE",
-    )
-    add_timing_file(parser, file_option)
-    add_format(parser)
-
-
 def run(options: Namespace) -> Output:
     try:
         if options.action in (None, "list"):
-            settings = _settings(options)
+            file = optional_file(options.file, options.profile)
+            settings = file.supervisor if file else None
             with open_if_given(options.store, _timeout_ms(settings)) as store:
                 return _list(options.root, settings, store)
         _change(options)
@@ -80,11 +65,6 @@ def run(options: Namespace) -> Output:
         raise BadInputError(str(error)) from error
     done = {"add": "added", "pause": "paused", "resume": "resumed", "remove": "removed"}
     return Output([f"{done[options.action]} {printable(options.id)}"], {"id": options.id})
-
-
-def _settings(options: Namespace) -> Supervisor | None:
-    file = optional_file(options.file, options.profile)
-    return file.supervisor if file else None
 
 
 def _timeout_ms(settings: Supervisor | None) -> float:
@@ -107,14 +87,6 @@ def _change(options: Namespace) -> None:
         leaseproof.remove_loop(options.root, options.id)
     else:
         leaseproof.update_loop(options.root, options.id, auto_tick=options.action == "resume")
-
-
-def require_root(root: str) -> None:
-    """A mistyped root must not look like one where all is well."""
-    if not Path(root).is_dir():
-        raise BadInputError(
-            f"there is no folder {root}; give --root, or run `leaseproof loops add`"
-        )
 
 
 def _list(root: str, settings: Supervisor | None, store: LeaseStore | None) -> Output:

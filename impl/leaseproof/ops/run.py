@@ -84,12 +84,7 @@ def run(options: Namespace) -> Output:
     with open_shared(options.store, options.lease, create=True, lazy=True) as store:
         # After an error here the command may still be running, until its guardian ends it.
         hold = leaseproof.Hold(
-            store,
-            options.lease,
-            timing,
-            options.wait,
-            None,
-            releases_after_error=False,
+            store, options.lease, timing, options.wait, None, releases_after_error=False
         )
         signals = _Signals()
         try:

@@ -1,14 +1,12 @@
 """The store that a command's `--store` names."""
 
-import contextlib
 import os
 from argparse import ArgumentParser
-from collections.abc import Iterator
 
 import leaseproof
 from leaseproof.errors import BadInputError
 from leaseproof.stores.memory import MemoryStore
-from leaseproof.stores.requests import Read, valid_name
+from leaseproof.stores.requests import valid_name
 
 
 def add_store(parser: ArgumentParser) -> None:
@@ -29,18 +27,3 @@ def open_shared(
     if isinstance(store, MemoryStore):
         raise BadInputError("memory:// is shared with no other process, so it would exclude nobody")
     return store
-
-
-@contextlib.contextmanager
-def open_if_given(
-    url: str | None, timeout_ms: float, *, create: bool = False
-) -> Iterator[leaseproof.LeaseStore | None]:
-    if url == "":
-        raise BadInputError("give --store a URL, or set LEASEPROOF_STORE")
-    if url is None:
-        yield None
-        return
-    with open_shared(url, create=create, lazy=True) as store:
-        # A store that cannot be used is an error now, and a slow one gets the caller's timeout.
-        store.host.drive(lambda: store.submit(Read("loop:", timeout_ms=timeout_ms)))
-        yield store

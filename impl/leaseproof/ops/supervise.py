@@ -7,15 +7,10 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict
 
-from leaseproof import (
-    SupervisorBeatSummary,
-    load_supervisor_timing,
-    run_loop_supervisor,
-)
+from leaseproof import SupervisorBeatSummary, load_supervisor_timing, run_loop_supervisor
 from leaseproof.ops.cli.options import between
 from leaseproof.ops.cli.output import Output
-from leaseproof.ops.loops import add_loop_options, require_root
-from leaseproof.ops.shared_store import open_if_given
+from leaseproof.ops.loop_root import add_loop_options, open_if_given, require_root
 from leaseproof.supervisor.root import open_store
 from leaseproof.text import printable
 from leaseproof.timing.file.reader import optional_file

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from leaseproof.errors import BadInputError
 from leaseproof.ops.cli.options import add_format
-from leaseproof.ops.cli.output import Output
+from leaseproof.ops.cli.output import EXIT_CODES, Output
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.flaws import KnownFlaw, known_flaws
 from leaseproof_proofs.reports.findings import finding_json, finding_text, wrapped
@@ -42,7 +42,7 @@ def run(options: Namespace) -> Output:
     return Output(
         [*text, "", *finding_text(finding)],
         {**_json(flaw), "verdict": finding.verdict, "properties": [finding_json(finding)]},
-        0 if finding.verdict == "violated" else 3,
+        0 if finding.verdict == "violated" else EXIT_CODES["unknown"],
     )
 
 

@@ -81,4 +81,4 @@ def _listing() -> Iterator[str]:
         for name, command in commands.items():
             yield f"  {name + mark * (command.package == CHECKER):<11}{command.summary}"
     if mark:
-        yield f"\n{mark} needs the checker, which is not installed. {_GET_THE_CHECKER}"
+        yield f"\n{mark} needs the checker, which is not installed.\n{_GET_THE_CHECKER}"
