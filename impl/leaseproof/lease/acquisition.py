@@ -71,8 +71,7 @@ class Acquisition:
     def on_granted(self, now: float, attempt: Attempt, token: int) -> AcquisitionEffect:
         if attempt is not self.attempt:
             return None
-        usable_ms = self._timing.lease_duration_ms - self._timing.renewal_safety_margin_ms
-        if now >= attempt.sent_ms + usable_ms:
+        if now >= attempt.sent_ms + self._timing.usable_ms:
             return self.on_error(now, attempt, TimeoutError("the grant came too late to use"))
         self.stop()
         return Won(token, attempt.sent_ms)

@@ -19,8 +19,7 @@ from leaseproof.lease.owner import Owner, Submit
 from leaseproof.lease.requests import valid_name
 from leaseproof.lease.store import Store
 from leaseproof.system.futures import call_surely, mailbox_of, running_loop
-from leaseproof.system.interrupts import may_have_ended_a_wait
-from leaseproof.system.leftovers import ASKING, CancelCount, Leftovers
+from leaseproof.system.leftovers import ASKING, Leftovers
 from leaseproof.timing.heartbeat import ResolvedHeartbeatTiming, whole_ms
 
 
@@ -79,10 +78,6 @@ class _Canceller:
 class Hold:
     """The context manager that `LeaseStore.hold` returns. It can be entered once."""
 
-    statement: Callable[[], object] | None = None
-    _canceller: _Canceller | None = None
-    _cancels: CancelCount | None = None
-
     def __init__(
         self,
         store: Store,
@@ -111,6 +106,8 @@ class Hold:
         self._releases_after_loss = releases_after_loss
         self._releases_after_error = releases_after_error
         self._entered = False
+        self._canceller: _Canceller | None = None
+        self.statement: Callable[[], object] | None = None
 
     def __enter__(self) -> Lease:
         task = asyncio.current_task() if running_loop() else None
@@ -121,7 +118,7 @@ class Hold:
                 self._host.drive(owner.begin)
             finally:
                 ASKING.pop(threading.get_ident(), None)
-            return self._admit(task)
+            return self._admit()
         except BaseException:
             self._host.wait(owner.end())
             raise
@@ -149,7 +146,7 @@ class Hold:
         try:
             await mailbox_of(loop).when_done(owner.begin(), loop)
             owner.acquired.result()
-            lease = self._admit(task)
+            lease = self._admit()
             self._canceller = canceller
             canceller.is_armed = True
         except BaseException as error:
@@ -166,7 +163,7 @@ class Hold:
         try:
             interrupted = canceller.take_back() and isinstance(error, asyncio.CancelledError)
             if interrupted:
-                self._lease._loss_was_raised = False
+                self._owner.loss_was_raised = False
             loss = self._unseen_loss()
             # After a loss the lease is about to expire, and an awaited thread may need that time.
             ended = self._leave(error, not canceller.cancelled)
@@ -215,46 +212,42 @@ class Hold:
         )
         return self._owner
 
-    def _admit(self, task: asyncio.Task[object] | None) -> Lease:
+    def _admit(self) -> Lease:
         self._owner.check()  # the caller may have been paused since the grant
-        self._lease = Lease(self._owner, self._lost, self._store)
-        self._cancels = CancelCount(task) if task else None
-        self._leftovers.waits.record()
+        self._leftovers.note_start()
         if recorder := self._owner.recorder:
             recorder.start()
-        return self._lease
+        return Lease(self._owner, self._lost, self._store)
 
     def _leave(self, error: BaseException | None, may_release: bool = True) -> Future[None]:
-        self._lost.set()
-        self._leftovers.waits.end()
-        was_cancelled = self._cancels is not None and self._cancels.end() > 0
+        self._end_work(error)
         owner, leftovers = self._owner, self._leftovers
-        if owner.recorder:
-            owner.recorder.stop()
         if not (may_release and self._may_release(error)):
             return owner.end(release=False)
-        leftovers.note_end(was_cancelled or (error is not None and may_have_ended_a_wait(error)))
         if self._host.still_runs(leftovers):
             return owner.end_after(functools.partial(self._host.still_runs, leftovers))
         return owner.end()
 
     def _abandon(self) -> None:
         """Leaving was interrupted. Renewal must not outlive the block, so the lease expires."""
-        self._lost.set()
-        self._leftovers.waits.end()
-        if self._owner.recorder:
-            self._owner.recorder.stop()
+        self._end_work(None)
         if not self._owner.has_ended:
             self._owner.end(release=False)
+
+    def _end_work(self, error: BaseException | None) -> None:
+        self._lost.set()
+        self._leftovers.note_end(error)
+        if recorder := self._owner.recorder:
+            recorder.stop()
 
     def _may_release(self, error: BaseException | None) -> bool:
         if error is not None and not self._releases_after_error:
             return False
-        return self._releases_after_loss or not self._lease.telemetry().authority_lost
+        return self._releases_after_loss or not self._owner.telemetry().authority_lost
 
     def _unseen_loss(self) -> ExecutionAuthorityLostError | None:
         """A block that lost its lease and never heard of it must not look like a success."""
-        if self._lease._loss_was_raised:
+        if self._owner.loss_was_raised:
             return None
         try:
             self._owner.check()

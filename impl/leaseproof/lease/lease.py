@@ -65,14 +65,12 @@ class LossSignal(threading.Event):
 class Lease:
     """A held lease, as the work sees it."""
 
-    _loss_was_raised = False
-
     def __init__(self, owner: Owner, lost: LossSignal, store: Store) -> None:
         self._owner = owner
         self.lost: threading.Event = lost
         """Set when the work must stop, and once the block has ended."""
         self._store = store
-        self.name = owner.mission_id
+        self.name = owner.name
         self.token = owner.fencing_token
         """The fencing token: higher than that of every earlier grant of this name."""
 
@@ -82,7 +80,9 @@ class Lease:
 
     def check(self) -> None:
         """Raise `ExecutionAuthorityLostError` once the work must stop."""
-        must_stop = self.lost.is_set()
+        must_stop = self.lost.is_set()  # true in a forked child too
+        if not must_stop and self._owner.is_in_time():
+            return
         self._check_ownership()
         if must_stop:
             reason = HeartbeatAuthorityLossReason.EXECUTION_AUTHORITY_LOST
@@ -139,13 +139,12 @@ class Lease:
         try:
             self._owner.check()
         except ExecutionAuthorityLostError:
-            self._loss_was_raised = True
+            self._owner.loss_was_raised = True
             raise
 
     def _send[T](self, write: Request[T]) -> Future[T]:
         self._check_ownership()
-        timing = self._owner._heartbeat.timing
-        write.timeout_ms = min(timing.attempt_timeout_ms, timing.lease_duration_ms)
+        write.timeout_ms = self._owner.timing.request_timeout_ms
         if recorder := self._owner.recorder:
             return recorder.write(lambda: self._store.submit(write))
         return self._store.submit(write)

@@ -29,10 +29,6 @@ _LONGEST_WAIT_FOR_LEFTOVERS_MS = 30
 
 
 class Owner(HeartbeatShell):
-    _has_said_why = False
-    _warns_at_ms = math.inf
-    has_ended = saw_work_end = False
-
     def __init__(
         self,
         *,
@@ -48,14 +44,20 @@ class Owner(HeartbeatShell):
         heartbeat = Heartbeat(timing, new_lease_id(), 0)
         deadline, wake = host.alarm(self.poll), host.alarm(self._on_time, True)
         super().__init__(name, heartbeat, host.now_ms, deadline, wake)
+        self.name = name
+        self.timing = timing
+        self.has_ended = self.saw_work_end = False
+        self.loss_was_raised = False
+        """Whether the work has heard of a loss. If not, the block's end must raise it."""
         self._host = host
         self._submit = submit
-        self._usable_ms = timing.lease_duration_ms - timing.renewal_safety_margin_ms
         self._max_hold_ms = max_hold_ms or math.inf
         self._work_is_alive = work_is_alive
         self._on_loss = on_loss
         self._acquisition = Acquisition(name, timing, self._now(), wait_ms)
         self._in_flight: tuple[Attempt, Future[Any]] | None = None
+        self._has_said_why = False
+        self._warns_at_ms = math.inf
         self.acquired: Future[None] = uncancellable()
         if events.are_wanted():
             self.recorder = HoldRecorder(self._now, name, heartbeat.lease_id, timing)
@@ -63,6 +65,10 @@ class Owner(HeartbeatShell):
     def begin(self) -> Future[None]:
         self._acquisition_step(self._acquisition.on_time)
         return self.acquired
+
+    def is_in_time(self) -> bool:
+        """`remaining_ms() > 0` at half the cost, for a caller that has ruled out a fork."""
+        return math.inf > self._heartbeat.deadline_ms > self._now()
 
     def end(self, release: bool = True) -> Future[None]:
         """Stop asking or renewing, and release. Call it once, after the work has stopped."""
@@ -85,7 +91,7 @@ class Owner(HeartbeatShell):
         self.give_up("the block has ended")
         self._stop_asking()
         told_ms = self._now()
-        stopped_by_ms = told_ms + self._heartbeat.timing.time_to_stop_ms
+        stopped_by_ms = told_ms + self.timing.time_to_stop_ms
 
         def look() -> None:
             now = self._now()
@@ -119,22 +125,25 @@ class Owner(HeartbeatShell):
         if not releases:
             resolve(ended)
             return
-        timing = self._heartbeat.timing
-        timeout_ms = min(timing.attempt_timeout_ms, timing.lease_duration_ms)
+        timeout_ms = self.timing.request_timeout_ms
+        reply = self._submit(Release(self.name, self._heartbeat.lease_id, timeout_ms=timeout_ms))
+        if reply.done():
+            self._on_released(ended, None, reply)
+            return
         # After a failed acquire the store is not answering, and the caller's time is up.
         failed = self.acquired.done() and self.acquired.exception()
         alarm, now = self._host.alarm(partial(resolve, ended)), self._now()
         alarm.set(now if failed else now + timeout_ms, now)
-        request = Release(self._mission_id, self._heartbeat.lease_id, timeout_ms=timeout_ms)
-        self._submit(request).add_done_callback(partial(self._on_released, ended, alarm))
+        reply.add_done_callback(partial(self._on_released, ended, alarm))
 
-    def _on_released(self, ended: Future[None], alarm: Alarm, reply: Future[bool]) -> None:
-        alarm.clear()
+    def _on_released(self, ended: Future[None], alarm: Alarm | None, reply: Future[bool]) -> None:
+        if alarm:
+            alarm.clear()
         if self.recorder:
             self.recorder.released(reply)
         resolve(ended)
         if error := reply.exception():
-            log.warning("could not release %r, so it will expire: %s", self._mission_id, error)
+            log.warning("could not release %r, so it will expire: %s", self.name, error)
 
     def _on_time(self) -> None:
         if self._heartbeat.active:
@@ -146,7 +155,28 @@ class Owner(HeartbeatShell):
         self, decide: Callable[..., AcquisitionEffect], *arguments: object
     ) -> None:
         try:
-            self._decide_acquisition(decide, *arguments)
+            # Submitting under the lock keeps every acquire ahead of the release that undoes it.
+            with self._lock:
+                acquisition, now = self._acquisition, self._now()
+                if self._heartbeat.active or self._heartbeat.ended:
+                    return
+                effect = decide(now, *arguments)
+                if self.recorder:
+                    self.recorder.acquisition_stepped(now, acquisition, effect)
+                if self._in_flight:
+                    self._withdraw(acquisition)
+                if isinstance(effect, Won):
+                    self._step(self._start_heartbeat, effect)
+                    resolve(self.acquired)
+                    return
+                self._wake_alarm.set(acquisition.wake_ms, now)
+                if isinstance(effect, Attempt):
+                    self._send_acquire(effect, acquisition.wake_ms - now)
+                elif effect:
+                    self.acquired.set_exception(effect)
+                trouble = self._trouble_to_report(now)
+            if trouble:
+                log.warning("still waiting for %r: %s", self.name, trouble)
         except BaseException:
             self._resume_acquisition()
             raise
@@ -162,43 +192,27 @@ class Owner(HeartbeatShell):
                 self._acquisition.ask_again(now)
                 self._wake_alarm.set(now + 1, now)
 
-    def _decide_acquisition(
-        self, decide: Callable[..., AcquisitionEffect], *arguments: object
-    ) -> None:
-        # Submitting under the lock keeps every acquire ahead of the release that undoes it.
-        with self._lock:
-            acquisition, heartbeat, now = self._acquisition, self._heartbeat, self._now()
-            if heartbeat.active or heartbeat.ended:
-                return
-            effect = decide(now, *arguments)
-            if self.recorder:
-                self.recorder.acquisition_stepped(now, acquisition, effect)
-            if self._in_flight:
-                self._withdraw(acquisition)
-            if isinstance(effect, Won):
-                self._step(self._start_heartbeat, effect)
-                resolve(self.acquired)
-                return
-            self._wake_alarm.set(acquisition.wake_ms, now)
-            if isinstance(effect, Attempt):
-                lease_ms = heartbeat.timing.lease_duration_ms
-                request = Acquire(
-                    self._mission_id,
-                    heartbeat.lease_id,
-                    lease_ms,
-                    timeout_ms=min(acquisition.wake_ms - now, lease_ms),
-                    usable_ms=self._usable_ms,
-                )
-                self._send(effect, request, self._on_acquired)
-            elif effect:
-                self.acquired.set_exception(effect)
-            trouble, warns_at_ms = acquisition.trouble, self._warns_at_ms
-            if trouble is None or now >= warns_at_ms:
-                self._warns_at_ms = now + _NEXT_WARNING_MS if trouble else math.inf
-            elif warns_at_ms == math.inf:
-                self._warns_at_ms = now + _FIRST_WARNING_MS
-        if trouble and now >= warns_at_ms:
-            log.warning("still waiting for %r: %s", self._mission_id, trouble)
+    def _trouble_to_report(self, now: float) -> BaseException | None:
+        """A store that keeps failing is reported after a second, and then once a minute."""
+        if not (trouble := self._acquisition.trouble):
+            self._warns_at_ms = math.inf
+        elif now >= self._warns_at_ms:
+            self._warns_at_ms = now + _NEXT_WARNING_MS
+            return trouble
+        elif self._warns_at_ms == math.inf:
+            self._warns_at_ms = now + _FIRST_WARNING_MS
+        return None
+
+    def _send_acquire(self, attempt: Attempt, timeout_ms: float) -> None:
+        lease_ms = self.timing.lease_duration_ms
+        request = Acquire(
+            self.name,
+            self._heartbeat.lease_id,
+            lease_ms,
+            timeout_ms=min(timeout_ms, lease_ms),
+            usable_ms=self.timing.usable_ms,
+        )
+        self._send(attempt, request, self._on_acquired)
 
     def _on_acquired(self, attempt: Attempt, reply: Future[int]) -> None:
         if reply.cancelled():
@@ -230,15 +244,13 @@ class Owner(HeartbeatShell):
             self.saw_work_end = True
             self.give_up("the block that took the lease can no longer be left")
             return
-        heartbeat = self._heartbeat
-        lease_ms = heartbeat.timing.lease_duration_ms
         request = Renew(
-            self._mission_id,
-            heartbeat.lease_id,
-            heartbeat.fencing_token,
-            lease_ms,
-            timeout_ms=min(heartbeat.timing.attempt_timeout_ms, lease_ms),
-            usable_ms=self._usable_ms,
+            self.name,
+            self._heartbeat.lease_id,
+            self._heartbeat.fencing_token,
+            self.timing.lease_duration_ms,
+            timeout_ms=self.timing.request_timeout_ms,
+            usable_ms=self.timing.usable_ms,
         )
         self._send(effect, request, self._on_renewed)
 
@@ -254,8 +266,11 @@ class Owner(HeartbeatShell):
         self, attempt: Attempt, request: Request[Any], settle: Callable[[Attempt, Any], None]
     ) -> None:
         reply = self._submit(request)
-        self._in_flight = attempt, reply
-        reply.add_done_callback(partial(settle, attempt))
+        if reply.done():
+            settle(attempt, reply)
+        else:
+            self._in_flight = attempt, reply
+            reply.add_done_callback(partial(settle, attempt))
 
     def _withdraw(self, core: Acquisition | Heartbeat) -> None:
         """A request that is still queued need not be sent."""

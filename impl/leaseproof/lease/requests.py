@@ -162,3 +162,8 @@ class Transact(Request[Any]):
 class Read(Request[LeaseStatus]):
     keep_ms: int = 0
     """That of the name's acquires. A store that has lost data then shows a lock for so long."""
+
+
+EXTENDING = Acquire, Renew
+"""Those that make a lease last longer."""
+FENCED = Write, Transact

@@ -32,9 +32,6 @@ class HeartbeatTelemetry:
 
 
 class HeartbeatShell(ABC):
-    recorder: HoldRecorder | None = None
-    """Set by a hold that is observed."""
-
     def __init__(
         self,
         name: str,
@@ -50,6 +47,7 @@ class HeartbeatShell(ABC):
         self._wake_alarm = wake
         self._pid = os.getpid()
         self._lock = threading.RLock()
+        self.recorder: HoldRecorder | None = None
 
     @property
     def mission_id(self) -> str:
@@ -77,7 +75,8 @@ class HeartbeatShell(ABC):
         deadline_ms = self._heartbeat.deadline_ms
         if deadline_ms == math.inf or os.getpid() != self._pid:
             return 0
-        return max(0, deadline_ms - self._now())
+        left_ms = deadline_ms - self._now()
+        return left_ms if left_ms > 0 else 0
 
     def check(self) -> None:
         """Raise if ownership cannot be proven. It reads the clock, so a late timer cannot lie."""

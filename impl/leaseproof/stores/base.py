@@ -20,6 +20,8 @@ from leaseproof.lease.requests import (
 from leaseproof.system.host import Host, ThisProcess
 from leaseproof.timing.heartbeat import ResolvedHeartbeatTiming
 
+OUTSIDE_A_TRANSACTION = "a guard protects only the transaction that it is in; begin one first"
+
 
 class LeaseStore(ABC):
     host: Host = ThisProcess()

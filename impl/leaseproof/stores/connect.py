@@ -9,7 +9,7 @@ from leaseproof.errors import StoreError
 from leaseproof.passwords import refuse_password
 from leaseproof.stores.base import LeaseStore
 from leaseproof.stores.memory import MemoryStore
-from leaseproof.stores.threads import beyond_signals
+from leaseproof.system.threads import beyond_signals
 lazy from leaseproof.stores.remote.connect import open_remote
 lazy from leaseproof.stores.sqlite import SqliteStore
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leaseproof.errors import LeaseHeldError, LeaseInDoubtError
-from leaseproof.lease.requests import Acquire, Release, Renew, Request
+from leaseproof.lease.requests import EXTENDING, Acquire, Release, Request
 from leaseproof.stores import ledger
 from leaseproof.stores.witness import Fact, Witness
 from leaseproof.system.clock import wall_ms
@@ -106,7 +106,7 @@ class Historian:
         for request, row in changes:
             if isinstance(request, Release):
                 self._held.discard((request.name, request.lease_id))
-            elif isinstance(request, Acquire | Renew):
+            elif isinstance(request, EXTENDING):
                 self._held.add((request.name, request.lease_id))
                 if not row.breakable:
                     leases_end_ms = max(leases_end_ms, row.expires_ms)

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from leaseproof.errors import StoreError
 from leaseproof.lease.requests import LeaseStatus, Request
 from leaseproof.stores import ledger
-from leaseproof.stores.base import LeaseStore, answer
+from leaseproof.stores.base import LeaseStore
 from leaseproof.system.clock import now_ms
 from leaseproof.system.futures import Reply
 
@@ -22,9 +22,7 @@ class MemoryStore(LeaseStore):
         self._closed = False
 
     def submit[T](self, request: Request[T]) -> Future[T]:
-        future: Future[T] = Reply()
-        answer(future, self._execute(request))
-        return future
+        return Reply.of(self._execute(request))
 
     def close(self) -> None:
         self._closed = True
@@ -42,7 +40,7 @@ class MemoryStore(LeaseStore):
         if os.getpid() != self._pid:
             return StoreError("a memory store cannot be shared with a forked process; use SQLite")
         with self._lock:
-            row = self._rows.get(request.name, ledger.Row())
+            row = self._rows.get(request.name) or ledger.Row()
             changed, reply = ledger.apply(request, row, self._clock())
             if changed is not row:
                 self._rows[request.name] = changed

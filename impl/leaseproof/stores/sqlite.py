@@ -21,23 +21,27 @@ from typing import Any
 from leaseproof.errors import ExecutionOwnershipError, StoreError
 from leaseproof.lease.requests import (
     DEFAULT_TIMEOUT_MS,
+    EXTENDING,
     Acquire,
     LeaseStatus,
     Read,
-    Renew,
     Request,
     Revoke,
     Write,
 )
 from leaseproof.stores import ledger
-from leaseproof.stores.base import LeaseStore, answer
+from leaseproof.stores.base import OUTSIDE_A_TRANSACTION, LeaseStore, answer
 from leaseproof.stores.batcher import Batcher, Channel, Pending
 from leaseproof.stores.history import Historian, count_commit
-from leaseproof.stores.threads import beyond_signals
 from leaseproof.system.clock import now_ms
+from leaseproof.system.threads import beyond_signals
 
 FORMAT_VERSION = 1
+_LONGEST_TIMEOUT_MS = 2**30
 _COMMITS_PER_CHECKPOINT = 500
+# Tokens and values must survive a power cut. Renewals and releases need not: no holder of this host
+# survives it either.
+_DURABLE = Acquire, Write, Revoke
 
 # The version has a table of its own because the file may be the application's database too.
 _SCHEMA = (
@@ -75,7 +79,7 @@ class SqliteStore(LeaseStore, Channel):
         self._batcher = Batcher(self)
         self._connection: sqlite3.Connection | None = None
         self._durable: bool | None = None
-        self._timeout_ms: float | None = None
+        self._timeout_ms: int | None = None
         self._historian: Historian | None = None
         self._file_id: tuple[int, int] | None = None
         self._closed = False
@@ -99,7 +103,7 @@ class SqliteStore(LeaseStore, Channel):
     def execute(self, requests: Sequence[Request[Any]]) -> list[object]:
         """Apply requests in one transaction, blocking. Refusals are among the replies."""
         timeout_ms = max((each.timeout_ms for each in requests), default=DEFAULT_TIMEOUT_MS)
-        with self._connected(timeout_ms) as connection:
+        with self._connected(math.ceil(min(timeout_ms, _LONGEST_TIMEOUT_MS))) as connection:
             return self._transact(connection, requests) if requests else []
 
     def holders(self) -> dict[str, LeaseStatus]:
@@ -126,9 +130,7 @@ class SqliteStore(LeaseStore, Channel):
             raise ValueError(f"a guard protects only a transaction in {self.path}")
         cursor.execute(_GUARD, {"name": name, "token": -1, "now": 0})  # the clock is read after it
         if not connection.in_transaction:
-            raise RuntimeError(
-                "a guard protects only the transaction that it is in; begin one first"
-            )
+            raise RuntimeError(OUTSIDE_A_TRANSACTION)
         cursor.execute(_GUARD, {"name": name, "token": token, "now": self._clock()})
         if not cursor.rowcount:
             _roll_back(connection)
@@ -136,7 +138,7 @@ class SqliteStore(LeaseStore, Channel):
             raise ExecutionOwnershipError("STALE_EXECUTION_OWNER", message)
 
     @contextlib.contextmanager
-    def _connected(self, timeout_ms: float) -> Iterator[sqlite3.Connection]:
+    def _connected(self, timeout_ms: int) -> Iterator[sqlite3.Connection]:
         with self._lock:
             if self._closed:
                 raise StoreError("the store is closed")
@@ -145,7 +147,7 @@ class SqliteStore(LeaseStore, Channel):
                     self._require_same_file()
                 connection = self._connection or self._connect(timeout_ms)
                 if timeout_ms != self._timeout_ms:
-                    connection.execute(f"PRAGMA busy_timeout = {_whole(timeout_ms)}")
+                    connection.execute(f"PRAGMA busy_timeout = {timeout_ms}")
                     self._timeout_ms = timeout_ms
                 yield connection
             except (sqlite3.Error, OSError) as error:
@@ -155,9 +157,7 @@ class SqliteStore(LeaseStore, Channel):
     def _transact(
         self, connection: sqlite3.Connection, requests: Sequence[Request[Any]]
     ) -> list[object]:
-        # Tokens and values must survive a power cut. Renewals and releases need not: no holder
-        # of this host survives it either.
-        durable = any(isinstance(request, Acquire | Write | Revoke) for request in requests)
+        durable = any(isinstance(request, _DURABLE) for request in requests)
         if durable != self._durable:
             connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._durable = durable
@@ -176,7 +176,7 @@ class SqliteStore(LeaseStore, Channel):
                     connection.execute(_REPLACE, (request.name, *changed))
                     changes.append((request, changed))
                 replies.append(reply)
-            if any(isinstance(request, Acquire | Renew) for request, _ in changes):
+            if any(isinstance(request, EXTENDING) for request, _ in changes):
                 serial = count_commit(connection, history)
         if changes:
             historian.committed(serial, changes, self._clock())
@@ -194,10 +194,10 @@ class SqliteStore(LeaseStore, Channel):
             other.execute("BEGIN IMMEDIATE")
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def _connect(self, timeout_ms: float) -> sqlite3.Connection:
+    def _connect(self, timeout_ms: int) -> sqlite3.Connection:
         if not self.path.parent.is_dir():
             raise FileNotFoundError(f"the folder {self.path.parent} does not exist")
-        timeout_s = _whole(timeout_ms) / 1000
+        timeout_s = timeout_ms / 1000
         connection = self._connection = sqlite3.connect(
             self.path, timeout=timeout_s, isolation_level=None, check_same_thread=False
         )
@@ -242,10 +242,6 @@ def _roll_back(connection: sqlite3.Connection) -> None:
     if connection.autocommit is True and connection.in_transaction:  # `rollback` would do nothing
         connection.execute("ROLLBACK")
     connection.rollback()
-
-
-def _whole(timeout_ms: float) -> int:
-    return math.ceil(min(timeout_ms, 2**30))
 
 
 def _enable_wal(connection: sqlite3.Connection, timeout_s: float) -> None:

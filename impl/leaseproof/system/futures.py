@@ -14,20 +14,38 @@ from weakref import WeakKeyDictionary
 
 from leaseproof.system.interrupts import is_from_signal
 
-_PENDING, _RUNNING, _CANCELLED, _FINISHED = "PENDING", "RUNNING", "CANCELLED", "FINISHED"
+# As `concurrent.futures.wait` reads them.
+_PENDING, _RUNNING, _FINISHED = "PENDING", "RUNNING", "FINISHED"
+_CANCELLED = "CANCELLED_AND_NOTIFIED"
 
 
 class Reply[T](Future[T]):
-    """A `Future` at a fifth of the cost, since it makes no condition variable. Its first outcome
-    stands. It cannot be given to `concurrent.futures.wait`."""
+    """A `Future` whose first outcome stands, and whose lock no signal handler can leave taken.
 
-    _result: Any = None
-    _exception: BaseException | None = None
+    It costs a fifth as much, since its `_condition` is a bare lock. That, `_state` and `_waiters`
+    are what `concurrent.futures.wait` and `as_completed` use.
+    """
+
+    _condition: Any
 
     def __init__(self, state: str = _PENDING) -> None:
-        self._lock = _thread.RLock()
+        self._condition = _thread.RLock()
         self._state = state
+        self._result: Any = None
+        self._exception: BaseException | None = None
+        self._waiters = []
         self._callbacks: list[Callable[[Future[T]], object]] | None = []
+
+    @classmethod
+    def of(cls, outcome: object) -> Reply[T]:
+        """One that is done already. An exception is its error."""
+        reply = cls(_FINISHED)
+        reply._callbacks = None
+        if isinstance(outcome, Exception):
+            reply._exception = outcome
+        else:
+            reply._result = outcome
+        return reply
 
     def __repr__(self) -> str:
         return f"<Reply {self._state.lower()}>"
@@ -47,7 +65,7 @@ class Reply[T](Future[T]):
         return self._state is _CANCELLED
 
     def set_running_or_notify_cancel(self) -> bool:
-        with self._lock:
+        with self._condition:
             if self._state is _PENDING:
                 self._state = _RUNNING
             return self._state is _RUNNING
@@ -59,7 +77,7 @@ class Reply[T](Future[T]):
         self._end(_FINISHED, None, exception)
 
     def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
-        with self._lock:
+        with self._condition:
             if self._callbacks is not None:
                 self._callbacks.append(fn)
                 return
@@ -78,7 +96,8 @@ class Reply[T](Future[T]):
         return self._exception
 
     def result(self, timeout: float | None = None) -> T:
-        if error := self.exception(timeout):
+        is_success = self._state is _FINISHED and self._exception is None
+        if not is_success and (error := self.exception(timeout)):
             raise error
         result: T = self._result
         return result
@@ -86,17 +105,28 @@ class Reply[T](Future[T]):
     def _end(self, state: str, result: object, error: BaseException | None) -> None:
         due = None
         try:
-            with self._lock:
+            with self._condition:
                 if self._callbacks is None or (state is _CANCELLED and self._state is _RUNNING):
                     return
                 self._result, self._exception, self._state = result, error, state
                 due, self._callbacks = self._callbacks, None
+                if self._waiters:
+                    self._tell_waiters()
             if due:
                 self._call(due)
         except BaseException:
             if due:  # a signal handler broke in, and other threads may be waiting
                 self._call(due)
             raise
+
+    def _tell_waiters(self) -> None:
+        for waiter in self._waiters:
+            if self._state is _CANCELLED:
+                waiter.add_cancelled(self)
+            elif self._exception is not None:
+                waiter.add_exception(self)
+            else:
+                waiter.add_result(self)
 
     def _call(self, due: list[Callable[[Future[T]], object]]) -> None:
         """A callback that is interrupted stays due."""

@@ -10,9 +10,14 @@ THREAD_PACKAGES = ("threading", "queue", "concurrent", "multiprocessing", "anyio
 """Those that start threads, hand them jobs and wait for them."""
 
 
+def is_main_thread() -> bool:
+    """The only one on which signal handlers run."""
+    return threading.get_ident() == threading.main_thread().ident
+
+
 def is_from_signal(error: BaseException) -> bool:
     """Whether a signal handler raised it. It then belongs to whoever called us."""
-    if threading.current_thread() is not threading.main_thread():
+    if not is_main_thread():
         return False
     return isinstance(error, KeyboardInterrupt) or any(map(_is_handler, _frames(error)))
 

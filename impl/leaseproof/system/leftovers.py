@@ -20,7 +20,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from leaseproof.system.interrupts import THREAD_PACKAGES, package_of
+from leaseproof.system.interrupts import THREAD_PACKAGES, may_have_ended_a_wait, package_of
 from leaseproof.system.waits import ABANDONED, Waits
 
 _WAITS_FOR_A_JOB = ("_worker", "worker", "wait")
@@ -30,15 +30,21 @@ ASKING: dict[int, object] = {}
 
 
 class Leftovers:
-    was_cut_short = _was_handed_over = False
-
     def __init__(self, task: asyncio.Task[object] | None, lease: object) -> None:
         self.lease = lease
         self._thread = threading.get_ident()
         self._task = task
-        self.waits = Waits()
+        self._waits = Waits()
+        self._cancels: _CancelCount | None = None
         self._jobs: dict[int, FrameType | None] = {}
         self._tasks: set[asyncio.Task[object]] = set()
+        self._was_cut_short = self._was_handed_over = False
+
+    def note_start(self) -> None:
+        """The caller is entering the block."""
+        if self._task:
+            self._cancels = _CancelCount(self._task)
+        self._waits.record()
 
     def note_caller(self) -> None:
         """The caller is looking at the lease."""
@@ -50,21 +56,26 @@ class Leftovers:
                 self._tasks.add(task)
                 task.add_done_callback(self._tasks.discard)
 
-    def note_end(self, was_cut_short: bool) -> None:
-        """The caller is leaving the block, so it is no leftover."""
-        self.was_cut_short = was_cut_short
-        self._was_handed_over = not self.waits.saw_this_context()
+    def note_end(self, error: BaseException | None) -> None:
+        """The caller is leaving the block, so it is no leftover. This can be repeated."""
+        self._waits.end()
+        was_cancelled = self._cancels is not None and self._cancels.end() > 0
+        if was_cancelled or (error is not None and may_have_ended_a_wait(error)):
+            self._was_cut_short = True
+        self._was_handed_over = not self._waits.saw_this_context()
         self._thread = threading.get_ident()
 
     def are_running(self) -> bool:
+        if not (self._waits.saw_any() or self._has_suspects()):
+            return False
         rivals = [thread for thread, lease in ASKING.copy().items() if lease == self.lease]
-        if self.waits.any_still_runs(but=rivals):
+        if self._waits.any_still_runs(but=rivals):
             return True
+        if not self._has_suspects():
+            return False
         if self._was_handed_over and ABANDONED.any_still_runs():
             return True
-        if not (self._jobs or self.was_cut_short or self._was_handed_over):
-            return False
-        if self.was_cut_short and not all(task.done() for task in self._tasks.copy()):
+        if self._was_cut_short and not all(task.done() for task in self._tasks.copy()):
             return True
         frames = sys._current_frames()
         for thread in threading.enumerate():
@@ -75,7 +86,7 @@ class Leftovers:
                 continue
             if self._was_handed_over and _is_abandoned_by_anyio(frames[ident]):
                 return True
-            if self.was_cut_short:
+            if self._was_cut_short:
                 if _is_busy(frames[ident]):
                     return True
             elif (job := self._jobs.get(ident)) and job is _job(frames[ident]):
@@ -83,8 +94,12 @@ class Leftovers:
         self._jobs.clear()  # a frame keeps its locals alive
         return False
 
+    def _has_suspects(self) -> bool:
+        """Whether a thread that the block was not seen to wait for may be working for it."""
+        return bool(self._jobs) or self._was_cut_short or self._was_handed_over
 
-class CancelCount:
+
+class _CancelCount:
     """Counts a task's cancellations. `Task.cancelling` forgets those that a timeout takes back."""
 
     _count = 0
@@ -105,7 +120,7 @@ class CancelCount:
                 self._task.cancel = self._cancel
         else:  # a hold that began later is still open
             later = self._task.cancel
-            while isinstance(later, CancelCount):
+            while isinstance(later, _CancelCount):
                 if later._cancel is self:
                     later._cancel = self._cancel
                 later = later._cancel

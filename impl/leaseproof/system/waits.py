@@ -32,9 +32,8 @@ _RECORDING: ContextVar[tuple[Waits, ...]] = ContextVar("leaseproof.system.waits"
 class Waits:
     """Records those of the code that calls `record`, and of the tasks that it starts."""
 
-    _is_recording = False
-
-    def __init__(self) -> None:
+    def __init__(self, *, is_recording: bool = False) -> None:
+        self._is_recording = is_recording
         self._awaited: set[weakref.ref[Future[Any] | Thread]] = set()
 
     def record(self) -> None:
@@ -54,23 +53,25 @@ class Waits:
             if (work := reference())
         )
 
+    def saw_any(self) -> bool:
+        return bool(self._awaited)
+
     def saw_this_context(self) -> bool:
         return self in _RECORDING.get()
 
     def _add(self, work: object) -> None:
-        if self._is_recording and isinstance(work, Future | Thread):
+        if self._is_recording and isinstance(work, (Future, Thread)):
             self._awaited.add(weakref.ref(work, self._awaited.discard))
 
 
-ABANDONED = Waits()
+ABANDONED = Waits(is_recording=True)
 """Every job of this process that somebody has tried to cancel."""
-ABANDONED._is_recording = True
 
 
 def _on_wait(code: CodeType, _: int) -> None:
     for waits in (ABANDONED,) if code is Future.cancel.__code__ else _RECORDING.get():
         argument = sys._getframe(1).f_locals.get(code.co_varnames[0])
-        for work in argument if isinstance(argument, set | list | tuple) else (argument,):
+        for work in argument if isinstance(argument, (set, list, tuple)) else (argument,):
             waits._add(work)
 
 

@@ -5,7 +5,7 @@ Valid is not safe. Whether a timing is safe depends on assumptions, which `lease
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NotRequired, TypedDict
 
 from leaseproof.passwords import redacted
@@ -87,20 +87,29 @@ class ResolvedHeartbeatTiming:
             )
         if pace not in ("sent", "settled"):
             raise InvalidTimingError("pace", f"pace is {pace!r}", 'use "sent" or "settled"')
-        vars(self).update(
-            lease_duration_ms=lease,
-            heartbeat_interval_ms=interval,
-            renewal_safety_margin_ms=margin,
-            retry_interval_ms=retry,
-            attempt_timeout_ms=attempt_timeout_ms,
-            pace=pace,
-            assumed=assumed,
-        )
+        fill = partial(object.__setattr__, self)  # as in every frozen dataclass
+        fill("lease_duration_ms", lease)
+        fill("heartbeat_interval_ms", interval)
+        fill("renewal_safety_margin_ms", margin)
+        fill("retry_interval_ms", retry)
+        fill("attempt_timeout_ms", attempt_timeout_ms)
+        fill("pace", pace)
+        fill("assumed", assumed)
 
     def require_safe(self) -> None:
         """Raise `UnsafeTimingError` if the file's assumptions break the exclusion theorem."""
         if self.assumed:
             self.assumed.refuse("heartbeat.no-two-live-owners", self._overrun)
+
+    @cached_property
+    def usable_ms(self) -> int:
+        """How long after a confirmed request was sent the work may go on: lease less margin."""
+        return self.lease_duration_ms - self.renewal_safety_margin_ms
+
+    @cached_property
+    def request_timeout_ms(self) -> float:
+        """How long a holder waits for one reply: the attempt timeout, but at most a lease."""
+        return min(self.attempt_timeout_ms, self.lease_duration_ms)
 
     @property
     def time_to_stop_ms(self) -> float:
@@ -114,8 +123,7 @@ class ResolvedHeartbeatTiming:
         return self.overrun_under(self.assumed) if self.assumed else None
 
     def overrun_under(self, assumed: Assumed) -> str | None:
-        allowed_ms = self.lease_duration_ms - self.renewal_safety_margin_ms
-        return assumed.overrun("lease - margin", allowed_ms, self.lease_duration_ms)
+        return assumed.overrun("lease - margin", self.usable_ms, self.lease_duration_ms)
 
 
 def resolve_heartbeat_timing(

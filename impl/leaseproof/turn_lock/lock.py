@@ -59,7 +59,7 @@ class TurnLock:
         If it is still refused after `wait_ms`, it reconciles once, and tries once more if that
         released the lock. Otherwise it raises `LeaseHeldError`.
         """
-        return Turn(self, wait_ms)
+        return Turn(self, self._attempt, wait_ms)
 
     def reconcile(self) -> ReconcileStaleTurnLockResult:
         """Release the lock if it is stale. The store refuses while its heartbeat is live."""
@@ -70,7 +70,7 @@ class TurnLock:
 
     async def _reconcile(self, caller: Caller) -> ReconcileStaleTurnLockResult:
         guard = self._timing.guard
-        attempt_ms = min(guard.attempt_timeout_ms, guard.lease_duration_ms) if guard else 0
+        attempt_ms = guard.request_timeout_ms if guard else 0
         timeout_ms = max(self._timing.request_timeout_ms, attempt_ms)
         read = Read(self.name, self._timing.ttl_ms, timeout_ms=timeout_ms)
         status = await caller.wait(self._store.submit(read))
@@ -138,9 +138,10 @@ class Turn:
 
     statement: Callable[[], object] | None = None
 
-    def __init__(self, lock: TurnLock, wait_ms: float) -> None:
+    def __init__(self, lock: TurnLock, attempt: Callable[[float], Hold], wait_ms: float) -> None:
         self._lock = lock
-        self._hold = lock._attempt(wait_ms)
+        self._attempt = attempt
+        self._hold = attempt(wait_ms)
 
     def __enter__(self) -> Lease:
         try:
@@ -148,7 +149,7 @@ class Turn:
         except LeaseHeldError:
             if not self._lock.reconcile().released:
                 raise
-        self._hold = self._lock._attempt(0)
+        self._hold = self._attempt(0)
         return self._in_statement().__enter__()
 
     @way_out
@@ -163,7 +164,7 @@ class Turn:
         except LeaseHeldError:
             if not (await self._lock.reconcile_async()).released:
                 raise
-        self._hold = self._lock._attempt(0)
+        self._hold = self._attempt(0)
         return await self._in_statement().__aenter__()
 
     @way_out

@@ -1,5 +1,8 @@
+import asyncio
+import concurrent.futures
 import contextlib
 import sqlite3
+import threading
 
 import pytest
 
@@ -8,6 +11,7 @@ from leaseproof import ExecutionOwnershipError, LeaseHeldError, StoreError
 from leaseproof.stores.memory import MemoryStore
 from leaseproof.stores.requests import Acquire
 from leaseproof.stores.sqlite import SqliteStore
+from leaseproof.system.futures import Reply
 from support import ROOT, FakeTime
 
 
@@ -175,3 +179,42 @@ def test_a_bad_url_is_explained_without_its_password(url):
     with pytest.raises(ValueError, match=r"memory://|sqlite:///") as caught:
         leaseproof.connect(url)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("url", ["memory://", "sqlite:///{}/leases.db"])
+def test_the_standard_library_can_wait_for_replies(url, tmp_path):
+    with leaseproof.connect(url.format(tmp_path)) as store:
+        replies = [store.submit(Acquire("job", lease_id, 60_000)) for lease_id in "ab"]
+        assert set(concurrent.futures.as_completed(replies, 20)) == set(replies)
+        assert concurrent.futures.wait(replies, 20).done == set(replies)
+        assert replies[0].result() == 1
+        assert isinstance(replies[1].exception(), leaseproof.LeaseHeldError)
+
+
+@pytest.mark.parametrize(
+    ("end", "until"),
+    [
+        (lambda reply: reply.set_result(1), concurrent.futures.FIRST_COMPLETED),
+        (lambda reply: reply.set_exception(OSError()), concurrent.futures.FIRST_EXCEPTION),
+        (lambda reply: reply.cancel(), concurrent.futures.FIRST_COMPLETED),
+    ],
+)
+def test_a_reply_wakes_those_that_already_wait(end, until):
+    first, second = Reply(), Reply()
+    assert not concurrent.futures.wait([first, second], 0).done
+    threading.Timer(0.02, end, [first]).start()
+    assert concurrent.futures.wait([first, second], 20, until) == ({first}, {second})
+    in_order = concurrent.futures.as_completed([first, second], 20)
+    assert next(in_order) is first
+    end(second)
+    assert list(in_order) == [second]
+
+
+def test_a_task_sees_that_the_reply_which_it_awaits_was_cancelled():
+    async def main():
+        awaited = asyncio.wrap_future(reply := Reply())
+        reply.cancel()
+        await asyncio.wait([awaited], timeout=20)
+        return awaited.cancelled()
+
+    assert asyncio.run(main())

@@ -31,7 +31,7 @@ from leaseproof.stores.remote.server import (
     Swap,
     Swapped,
 )
-from leaseproof.stores.threads import is_main_thread
+from leaseproof.system.interrupts import is_main_thread
 from leaseproof.system.timers import log
 from leaseproof.timing.heartbeat import MAX_MS
 

@@ -20,6 +20,8 @@ from leaseproof.errors import (
     UnsafeStoreError,
 )
 from leaseproof.lease.requests import (
+    EXTENDING,
+    FENCED,
     Acquire,
     Break,
     LeaseStatus,
@@ -34,7 +36,6 @@ from leaseproof.stores import ledger
 from leaseproof.stores.remote.records import Marker, Record
 from leaseproof.stores.remote.server import Entry, Swap
 
-EXTENDING = Acquire, Renew
 OF_A_HOLDER = Acquire, Renew, Release
 
 
@@ -72,9 +73,9 @@ def decide(request: Request[Any], known: Known, moment: Moment) -> Decision:
         and not (isinstance(request, Acquire) and request.breakable)  # keep_ms covers that one
     ):
         return Decision(_too_long(request.lease_ms, moment.marker.max_lease_ms))
-    if known.entry.is_quiet and isinstance(request, Write | Transact):
+    if known.entry.is_quiet and isinstance(request, FENCED):
         # A newcomer has not watched the lease run out, and refusing is always safe.
-        known = Known(known.entry, replace(record, lease_ms=0), known.ours_until_ms)
+        known = _ended(known)
     if record.epoch == epoch:
         return _by_ledger(request, known, moment, epoch, record.token)
     if _is_still_ours(request, known, moment):
@@ -82,6 +83,15 @@ def decide(request: Request[Any], known: Known, moment: Moment) -> Decision:
         epoch = epoch if isinstance(request, OF_A_HOLDER) else record.epoch
         return _by_ledger(request, known, moment, epoch, record.token)
     return _in_doubt(request, known, moment)
+
+
+def listed(name: str, entry: Entry, moment: Moment) -> LeaseStatus | None:
+    """The name's status, if it is taken."""
+    known = Known(entry, Record.parse(entry.record))
+    if entry.is_quiet and not known.record.breakable:
+        known = _ended(known)
+    status = decide(Read(name), known, moment).reply if known.record.lease_id else None
+    return status if isinstance(status, LeaseStatus) and status.age_ms is not None else None
 
 
 def wait_ms(request: Request[Any], moment: Moment) -> float:
@@ -96,7 +106,7 @@ def _is_still_ours(request: Request[Any], known: Known, moment: Moment) -> bool:
     if isinstance(request, OF_A_HOLDER):
         is_live = moment.judging_ms < known.entry.written_ms + known.record.lease_ms
         return request.lease_id == known.record.lease_id and is_live
-    return isinstance(request, Write | Transact) and request.token == known.record.token
+    return isinstance(request, FENCED) and request.token == known.record.token
 
 
 def _in_doubt(request: Request[Any], known: Known, moment: Moment) -> Decision:
@@ -137,6 +147,11 @@ def _in_doubt(request: Request[Any], known: Known, moment: Moment) -> Decision:
         case Release():
             request = dataclasses.replace(request, stamp=None)
     return _by_ledger(request, known, moment, known.record.epoch, known.record.token)
+
+
+def _ended(known: Known) -> Known:
+    """Takes a quiet entry at its word, where no grant depends on it."""
+    return Known(known.entry, replace(known.record, lease_ms=0), known.ours_until_ms)
 
 
 def _freed(known: Known) -> Known:

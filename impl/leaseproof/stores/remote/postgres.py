@@ -13,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from leaseproof.errors import ExecutionOwnershipError, StoreError, UnsafeStoreError
+from leaseproof.stores.base import OUTSIDE_A_TRANSACTION, LeaseStore
 from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.server import (
     ABSENT,
@@ -51,7 +52,6 @@ _EXCHANGE = """SELECT set_config('lock_timeout', %s, true),
     leaseproof_exchange(%s, %s, %s, %s, %s, %s)"""
 _GUARD = "SELECT leaseproof_guard(%s, %s, %s)"
 _REFUSED = "LP001"
-_OUTSIDE_A_TRANSACTION = "a guard protects only the transaction that it is in; begin one first"
 # A role without pg_read_all_stats sees each replica, but not that it is synchronous.
 _SETTINGS = """SELECT current_setting('server_version'), pg_is_in_recovery(),
     current_setting('fsync'), (
@@ -226,6 +226,8 @@ def _entry(record: str | None, written_ms: float, value: bytes | None = None) ->
 
 
 class PostgresStore(RemoteStore):
+    transaction = LeaseStore.transaction  # it has `guard` instead
+
     def __init__(self, address: Address, **options: Any) -> None:
         super().__init__(PostgresServer, address, **options)
 
@@ -247,11 +249,11 @@ def _guarding(connection: psycopg.BaseConnection[Any]) -> Iterator[None]:
     try:
         yield
     except psycopg.errors.NoActiveSqlTransaction:
-        raise RuntimeError(_OUTSIDE_A_TRANSACTION) from None
+        raise RuntimeError(OUTSIDE_A_TRANSACTION) from None
     except psycopg.Error as error:
         if error.sqlstate != _REFUSED:
             raise
         message = error.diag.message_primary or ""
         raise ExecutionOwnershipError("STALE_EXECUTION_OWNER", message) from error
     if connection.info.transaction_status == TransactionStatus.IDLE:
-        raise RuntimeError(_OUTSIDE_A_TRANSACTION)
+        raise RuntimeError(OUTSIDE_A_TRANSACTION)

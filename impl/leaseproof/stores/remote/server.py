@@ -117,7 +117,8 @@ class Server(ABC):
     def erase(self, timeout_s: float) -> None: ...
 
     def prepare(self, operations: Any) -> object:
-        raise TypeError("transact is for Redis and etcd; PostgreSQL and SQLite have guard")
+        """Check the user's own writes, on a server that has `transact`."""
+        raise NotImplementedError
 
     def continues(self, identity: str, earlier: str) -> bool:
         """Whether the server must have kept all that it confirmed under the `earlier` identity."""

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from leaseproof.errors import LeaseHeldError, StoreError
 from leaseproof.lease.requests import (
+    EXTENDING,
     Acquire,
     LeaseStatus,
     Read,
@@ -25,10 +25,10 @@ from leaseproof.stores.batcher import Pending
 from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.connection import Connection, is_same
 from leaseproof.stores.remote.decisions import (
-    EXTENDING,
     OF_A_HOLDER,
     Known,
     decide,
+    listed,
 )
 from leaseproof.stores.remote.records import Record
 from leaseproof.stores.remote.server import (
@@ -128,15 +128,11 @@ class Session(Connection):
         with self.connected() as timeout_s:
             self.open()
             entries, moment = self.server.entries(timeout_s), self._moment()
-        holders = {}
-        for name, entry in sorted(entries.items()):
-            known = Known(entry, Record.parse(entry.record)) if name != MARKER else _UNKNOWN
-            if entry.is_quiet and not known.record.breakable:
-                known.record = replace(known.record, lease_ms=0)
-            status = decide(Read(name), known, moment).reply if known.record.lease_id else None
-            if isinstance(status, LeaseStatus) and status.age_ms is not None:
-                holders[name] = status
-        return holders
+        return {
+            name: status
+            for name, entry in sorted(entries.items())
+            if name != MARKER and (status := listed(name, entry, moment))
+        }
 
     def _on_new_epoch(self) -> None:
         now = math.inf if self._is_replaced else self._own_clock()

@@ -14,16 +14,19 @@ from leaseproof.stores.batcher import Batcher
 from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.server import Remark, Server
 from leaseproof.stores.remote.session import Call, Session
-from leaseproof.stores.threads import beyond_signals
 from leaseproof.system.clock import now_ms
 from leaseproof.system.host import ThisProcess
+from leaseproof.system.threads import beyond_signals
 
 Clock = Callable[[], float]
 
 
 class _DrivingHost(ThisProcess):
     def __init__(self, batcher: Batcher) -> None:
-        vars(self)["drive"] = batcher.drive
+        self._batcher = batcher
+
+    def drive[T](self, start: Callable[[], Future[T]]) -> T:
+        return self._batcher.drive(start)
 
 
 class RemoteStore(LeaseStore):
@@ -129,10 +132,7 @@ _OPEN_STORES: weakref.WeakSet[RemoteStore] = weakref.WeakSet()
 def _after_fork() -> None:
     """A child has neither its parent's connection nor its leases."""
     for store in _OPEN_STORES:
-        was_closed = store._batcher.is_closed
-        store._batcher = Batcher(store._new_session())
-        store._batcher.is_closed = was_closed
-        store.host = _DrivingHost(store._batcher)
+        store._batcher.start_afresh(store._new_session())
 
 
 if sys.platform != "win32":

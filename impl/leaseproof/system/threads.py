@@ -12,12 +12,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from leaseproof.system.futures import Reply
+from leaseproof.system.interrupts import is_main_thread
 
 _OTHER_SIGNALS = tuple(int(each) for each in signal.valid_signals() - {signal.SIGINT})
-
-
-def is_main_thread() -> bool:
-    return threading.get_ident() == threading.main_thread().ident
 
 
 def may_be_interrupted() -> bool:
