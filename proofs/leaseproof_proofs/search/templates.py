@@ -21,7 +21,7 @@ def traced(layout: Layout) -> Flat:
     )
 
 
-def fingerprint(model: Model) -> Hashable:
+def fingerprint(model: Model) -> tuple[type, str]:
     """Equal for two instances that behave alike."""
     return type(model), repr([each for each in vars(model).items() if each[0][0] != "_"])
 
