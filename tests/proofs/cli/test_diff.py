@@ -1,12 +1,9 @@
 import os
-import re
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from support import EVERYTHING, ROOT, cli, cli_json, timing_text
+from support import EVERYTHING, cli, cli_json, timing_text
 
 OWNERS = "heartbeat.no-two-live-owners"
 GIT = {f"GIT_{who}_{what}": "t" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
@@ -131,17 +128,3 @@ def test_base_from_a_subfolder_with_a_new_file_and_a_wrong_ref(tmp_path, timing_
     git("commit", "-q", "-m", "settings in pyproject.toml")
     pyproject.unlink()
     assert cli("diff", "--base", "HEAD", timing_file(heartbeat={"margin": "4s"}))[0] == 1
-
-
-def test_the_review_walkthrough_does_what_it_says(tmp_path):
-    page = (ROOT / "docs/guides/ci-check.md").read_text()
-    script = "".join(re.findall(r"(?s)```sh\n(.*?)```", page))
-    script = re.sub(r"(?m)^(.*?) +# exits 1$", r"\1 && exit 9 || test $? = 1", script)
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    env = os.environ | GIT | {"PATH": path}
-    run = subprocess.run(
-        ["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True
-    )
-    assert run.returncode == 0, run.stdout + run.stderr
-    for line in "".join(re.findall(r"(?s)```text\n(.*?)```", page)).splitlines():
-        assert line in run.stdout

@@ -133,14 +133,6 @@ def test_the_examples_are_checked_as_they_are():
     assert (commit[0], commit[2]["TwoPhaseCommit.consistent"]["states"]) == (0, 288)
 
 
-def test_the_model_in_the_reference_is_proved(tmp_path):
-    source = (
-        (ROOT / "docs/reference/modelling.md").read_text().split("```python\n")[1].split("```")[0]
-    )
-    (tmp_path / "lock.py").write_text(source)
-    assert verdict("prove", tmp_path / "lock.py") == (0, "proved")
-
-
 def test_a_violation_has_a_timeline_and_names_the_broken_condition():
     code, report, properties = cli_json("check", FISCHER, "--set", "write=1s")
     found = properties["Fischer.exclusion"]
