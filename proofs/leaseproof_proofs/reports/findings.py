@@ -70,7 +70,7 @@ def lead(finding: Finding) -> Iterator[tuple[str, str]]:
     if longest and longest.is_exact:
         yield "how long", f"{length_text(longest)}, in the worst run that the assumptions allow"
     elif longest:
-        yield "how long", f"{length_text(longest)}; the search for the worst run did not finish"
+        yield "how long", f"{length_text(longest)}; a worse run has not been ruled out"
     yield from (("repair", _repair(broken)) for broken in finding.broken)
     if remedy := claim.beyond_timing:
         yield "repair", f"no timing can repair this. What would: {remedy}"

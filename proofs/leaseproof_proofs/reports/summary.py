@@ -95,9 +95,14 @@ def _in_short(results: Sequence[Results]) -> Iterator[str]:
 def _violation(finding: Finding) -> Iterator[str]:
     trace = finding.search.counterexample
     assert trace
-    yield from (*_heading(finding), *labelled(lead(finding)), "", "  One way that it happens:")
+    claim = finding.claim
+    bound = (
+        [("claim", claim.statement)] if claim.violation and _BOUND.search(claim.statement) else []
+    )
+    yield from (*_heading(finding), *labelled([*lead(finding), *bound]))
+    yield from ("", "  One way that it happens:")
     yield from (*timeline(trace, finding.longest), "")
-    yield from (*labelled([*evidence(finding), *finding.claim.notes]), "")
+    yield from (*labelled([*evidence(finding), *claim.notes]), "")
 
 
 def _verdicts(findings: Sequence[Finding]) -> Iterator[str]:
