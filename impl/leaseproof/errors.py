@@ -16,30 +16,43 @@ class RedactedError(Exception):
 
 
 class HeartbeatRenewalFailureKind(StrEnum):
+    """What a failed renewal proves: that the lease is gone, or nothing, so that it is retried."""
+
     DEFINITE_OWNERSHIP_LOSS = "DEFINITE_OWNERSHIP_LOSS"
     TRANSIENT_RENEWAL_FAILURE = "TRANSIENT_RENEWAL_FAILURE"
 
 
 class HeartbeatAuthorityLossReason(StrEnum):
+    """Why a holder stopped counting on its lease."""
+
     EXECUTION_AUTHORITY_LOST = "EXECUTION_AUTHORITY_LOST"
+    """The store refused a renewal, or this process no longer holds the lease."""
     HEARTBEAT_LEASE_EXPIRING = "HEARTBEAT_LEASE_EXPIRING"
+    """The deadline came, or renewal was given up."""
     HEARTBEAT_RENEWAL_FAILED = "HEARTBEAT_RENEWAL_FAILED"
+    """A renewal failed inside the safety margin."""
 
 
 @dataclass(frozen=True)
 class HeartbeatAuthorityLossInfo:
+    """Why and when a lease was lost. `on_authority_lost` is given one."""
+
     reason: HeartbeatAuthorityLossReason
     message: str
     at_ms: float
+    """On the heartbeat's clock, which by default is `now_ms`."""
     detail: Mapping[str, object] | None = None
+    """Further facts, such as the store's `error_code` or the `last_error`."""
 
 
 class ExecutionOwnershipError(Exception):
-    """A store's structured answer that it did not do what was asked."""
+    """A store's answer that it did not do what was asked."""
 
     def __init__(self, code: str, message: str = "") -> None:
         super().__init__(code, message)
         self.code = code
+        """`STALE_EXECUTION_OWNER`, `LEASE_NOT_FOUND` and `LEASE_EXPIRED` prove that the lease is
+        gone. `MISSION_OWNED` and `LOCK_TIMEOUT` say that it could not be acquired."""
         self.message = message
 
     def __str__(self) -> str:
@@ -62,6 +75,7 @@ class ExecutionAuthorityLostError(Exception):
     def __init__(self, info: HeartbeatAuthorityLossInfo) -> None:
         super().__init__(info)
         self.info = info
+        """The `HeartbeatAuthorityLossInfo`. Its `reason` and `detail` are attributes here too."""
         self.reason = info.reason
         self.detail = info.detail
 
@@ -114,7 +128,11 @@ _DEFINITE_CODES = ("STALE_EXECUTION_OWNER", "LEASE_NOT_FOUND", "LEASE_EXPIRED")
 
 
 def classify_heartbeat_renewal_error(error: object) -> HeartbeatRenewalFailureKind:
-    """Only the store's own word ends a lease; anything else may be retried while time remains."""
+    """Whether an error from a renewal proves that the lease is gone.
+
+    Only an `ExecutionOwnershipError` with the code `STALE_EXECUTION_OWNER`, `LEASE_NOT_FOUND` or
+    `LEASE_EXPIRED` does. Anything else is retried while time remains.
+    """
     if isinstance(error, ExecutionOwnershipError) and error.code in _DEFINITE_CODES:
         return HeartbeatRenewalFailureKind.DEFINITE_OWNERSHIP_LOSS
     return HeartbeatRenewalFailureKind.TRANSIENT_RENEWAL_FAILURE

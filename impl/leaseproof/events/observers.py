@@ -56,7 +56,7 @@ class Observer:
         self.close()
 
     def offer(self, event: Event) -> None:
-        """Takes no lock, so it is safe on the timer thread and in a signal handler."""
+        """For the runtime: queue one event. It takes no lock, so it is safe in a signal handler."""
         if self._queue.qsize() < _LONGEST_QUEUE:
             self._overflowing = False
             self._queue.put(event)
@@ -65,6 +65,7 @@ class Observer:
             self._queue.put({"event": "dropped"})
 
     def start(self) -> None:
+        """For the runtime: start the thread that delivers events, unless it runs already."""
         if self._thread or not self._starting.acquire(blocking=False):
             return
         thread = threading.Thread(target=self._run, name="leaseproof-events", daemon=True)

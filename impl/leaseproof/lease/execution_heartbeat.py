@@ -82,7 +82,12 @@ class ExecutionHeartbeat(HeartbeatShell):
         self._is_async = any(map(inspect.iscoroutinefunction, (renew, on_authority_lost)))
 
     def start(self, initial_expires_at_ms: float) -> None:
-        """Begin renewing a confirmed lease. Does nothing if the heartbeat is already running."""
+        """Begin renewing a confirmed lease. Does nothing if the heartbeat is already running.
+
+        The expiry is in milliseconds on the clock `now`: what that read before the acquire was
+        sent, plus the lease. One in another unit or on another clock raises `ValueError`. A
+        heartbeat that has stopped or lost its lease cannot start again.
+        """
         expires_at_ms = self._expiry(initial_expires_at_ms)
         self._refuse_a_far_past(expires_at_ms)
 

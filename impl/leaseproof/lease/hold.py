@@ -76,7 +76,11 @@ class _Canceller:
 
 
 class Hold:
-    """The context manager that `LeaseStore.hold` returns. It can be entered once."""
+    """What `LeaseStore.hold` returns. Enter it once, by `with` or `async with`, to get a `Lease`.
+
+    When the lease is lost, `lease.lost` is set, and under `async with` the task is cancelled. A
+    block that ends without having noticed a loss raises `ExecutionAuthorityLostError`.
+    """
 
     def __init__(
         self,

@@ -63,14 +63,15 @@ class LossSignal(threading.Event):
 
 
 class Lease:
-    """A held lease, as the work sees it."""
+    """A held lease, as the work sees it. Entering a `Hold` or a `Turn` gives one."""
 
     def __init__(self, owner: Owner, lost: LossSignal, store: Store) -> None:
         self._owner = owner
         self.lost: threading.Event = lost
-        """Set when the work must stop, and once the block has ended."""
+        """A `threading.Event`, set when the work must stop and once the block has ended."""
         self._store = store
         self.name = owner.name
+        """The name that was acquired."""
         self.token = owner.fencing_token
         """The fencing token: higher than that of every earlier grant of this name."""
 
@@ -79,7 +80,10 @@ class Lease:
         return 0 if self.lost.is_set() else math.floor(self._owner.remaining_ms())
 
     def check(self) -> None:
-        """Raise `ExecutionAuthorityLostError` once the work must stop."""
+        """Raise `ExecutionAuthorityLostError` once the work must stop.
+
+        It reads the clock, so a late timer cannot fool it. It sends no request.
+        """
         must_stop = self.lost.is_set()  # true in a forked child too
         if not must_stop and self._owner.is_in_time():
             return
@@ -92,27 +96,42 @@ class Lease:
             )
 
     def write(self, value: str) -> None:
-        """Store a value beside the lease. The store refuses it unless this token is current."""
+        """Store a value beside the lease, for `store.read(name).value`.
+
+        Raises `ExecutionOwnershipError` if the store finds the token stale, and
+        `ExecutionAuthorityLostError` if the lease is known to be lost.
+        """
         self._store.host.drive(lambda: self._send(Write(self.name, self.token, value)))
 
     async def write_async(self, value: str) -> None:
+        """`write`, from a task."""
         await asyncio.wrap_future(self._send(Write(self.name, self.token, value)))
 
     def guard(self, connection: Any) -> None:
-        """Fence the transaction that is open on your own PostgreSQL or SQLite connection."""
+        """Fence the transaction that is open on your own PostgreSQL or SQLite connection.
+
+        Call it before your writes. It fails the transaction if the token is stale. Otherwise no
+        later token is granted until the transaction has ended.
+        """
         self._check_ownership()
         self._store.guard(connection, self.name, self.token)
 
     async def guard_async(self, connection: Any) -> None:
+        """`guard`, for a psycopg `AsyncConnection`."""
         self._check_ownership()
         await self._store.guard_async(connection, self.name, self.token)
 
     def transact(self, operations: Any) -> Any:
-        """Make your own Redis or etcd writes in one step, unless this token is stale."""
+        """Make your own Redis or etcd writes in one step, unless this token is stale.
+
+        For Redis give commands, as in `[("SET", "key", "value")]`, and get their replies. For etcd
+        give a dict of keys and values, in which None deletes.
+        """
         request = self._store.transaction(self.name, self.token, operations)
         return self._store.host.drive(lambda: self._send(request))
 
     async def transact_async(self, operations: Any) -> Any:
+        """`transact`, from a task."""
         request = self._store.transaction(self.name, self.token, operations)
         return await asyncio.wrap_future(self._send(request))
 
@@ -132,6 +151,7 @@ class Lease:
             raise
 
     def telemetry(self) -> HeartbeatTelemetry:
+        """The counts of renewals and failures, the last error, and any loss."""
         return self._owner.telemetry()
 
     def _check_ownership(self) -> None:

@@ -46,11 +46,14 @@ def _valid_fence(request: Renew | Write | Transact) -> None:
 
 @dataclass(frozen=True)
 class LeaseStatus:
+    """What a store knows of one name. `LeaseStore.read` returns it."""
+
     lease_id: str | None
     """The live holder, or None if the lease is free."""
     token: int
     """The highest token granted so far; 0 if none."""
     expires_in_ms: float
+    """How long the lease has left; 0 if it is free."""
     value: str | None
     """What the last accepted fenced write stored."""
     age_ms: float | None = None

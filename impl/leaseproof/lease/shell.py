@@ -19,13 +19,18 @@ from leaseproof.system.timers import Alarm
 
 @dataclass(frozen=True)
 class HeartbeatTelemetry:
+    """A snapshot of one heartbeat. Times are on its clock, which by default is `now_ms`."""
+
     heartbeat_active: bool
     heartbeat_interval_ms: int
     last_renewal_at: float | None
+    """When the last confirmed renewal was sent."""
     lease_expires_at: float
+    """The earliest that the lease can end. The work is told to stop one margin before."""
     renewal_count: int
     renewal_failure_count: int
     last_renewal_error: str | None
+    """None again once a renewal succeeds."""
     authority_lost: bool
     authority_lost_at: float | None
     authority_lost_reason: HeartbeatAuthorityLossReason | None
@@ -51,14 +56,17 @@ class HeartbeatShell(ABC):
 
     @property
     def mission_id(self) -> str:
+        """The name of what the lease protects."""
         return self._mission_id
 
     @property
     def lease_id(self) -> str:
+        """The id by which the store knows this hold."""
         return self._heartbeat.lease_id
 
     @property
     def fencing_token(self) -> int:
+        """The token that came with the grant."""
         return self._heartbeat.fencing_token
 
     def give_up(self, message: str) -> None:
@@ -79,7 +87,10 @@ class HeartbeatShell(ABC):
         return left_ms if left_ms > 0 else 0
 
     def check(self) -> None:
-        """Raise if ownership cannot be proven. It reads the clock, so a late timer cannot lie."""
+        """Raise `ExecutionAuthorityLostError` if ownership cannot be proven.
+
+        It reads the clock, so a late timer cannot fool it.
+        """
         if self.remaining_ms() > 0:
             return
         forked = os.getpid() != self._pid  # a child cannot see its parent renew or release
@@ -95,6 +106,7 @@ class HeartbeatShell(ABC):
             )
 
     def telemetry(self) -> HeartbeatTelemetry:
+        """The counts of renewals and failures, the last error, and any loss."""
         with self._lock:
             heartbeat = self._heartbeat
             return HeartbeatTelemetry(

@@ -24,7 +24,14 @@ OUTSIDE_A_TRANSACTION = "a guard protects only the transaction that it is in; be
 
 
 class LeaseStore(ABC):
+    """Where leases are kept. `connect` opens one, and a `with` statement closes it.
+
+    Threads and tasks may share it. To write a store of your own, subclass it and supply `submit`
+    and `close`.
+    """
+
     host: Host = ThisProcess()
+    """The clock, timers and threads that its holds use. Tests put virtual time here."""
     is_remote = False
     """Whether other hosts share it. It then keeps stamps, and runs no code of ours."""
     slack_ms: float = 0
@@ -54,17 +61,23 @@ class LeaseStore(ABC):
         return Hold(self, name, timing, wait_ms, max_hold_ms)
 
     def acquire(self, name: str, lease_id: str, lease_ms: int) -> int:
-        """One attempt, with no renewal. Returns the token. Use a new `lease_id` for each hold."""
+        """Ask once for the lease, with no renewal, and return its token.
+
+        Raises `LeaseHeldError` if it is held. Use a new `lease_id` for each hold.
+        """
         return self._ask(Acquire(name, lease_id, lease_ms))
 
     def renew(self, name: str, lease_id: str, token: int, lease_ms: int) -> None:
+        """Make the lease last `lease_ms` from now. If it is gone, raise
+        `ExecutionOwnershipError`."""
         self._ask(Renew(name, lease_id, token, lease_ms))
 
     def release(self, name: str, lease_id: str) -> bool:
+        """Free the lease if `lease_id` holds it. Returns whether it did."""
         return self._ask(Release(name, lease_id))
 
     def write(self, name: str, token: int, value: str) -> None:
-        """Store a value beside the lease, unless `token` is not that of its live holder."""
+        """Store a value beside the lease. A stale `token` raises `ExecutionOwnershipError`."""
         self._ask(Write(name, token, value))
 
     def guard(self, connection: Any, name: str, token: int) -> None:
@@ -76,6 +89,7 @@ class LeaseStore(ABC):
         raise TypeError("guard is for PostgreSQL and SQLite; Redis and etcd have transact")
 
     async def guard_async(self, connection: Any, name: str, token: int) -> None:
+        """`guard`, for a psycopg `AsyncConnection`."""
         raise TypeError("guard_async is for PostgreSQL")
 
     def transact(self, name: str, token: int, operations: Any) -> Any:
@@ -83,17 +97,22 @@ class LeaseStore(ABC):
         return self._ask(self.transaction(name, token, operations))
 
     def transaction(self, name: str, token: int, operations: Any) -> Transact:
+        """The request that `transact` sends. A store that has `transact` supplies this."""
         raise TypeError("transact is for Redis and etcd; PostgreSQL and SQLite have guard")
 
     def read(self, name: str) -> LeaseStatus:
+        """The name's holder, token and value. A name that was never acquired has token 0."""
         return self._ask(Read(name))
 
     def revoke(self, name: str, token: int) -> bool:
-        """End the live lease with this token. No rival gets in before it would have expired."""
+        """End the live lease with this token, and return whether there was one.
+
+        Its holder can then neither renew nor write. No rival gets in before it would have expired.
+        """
         return self._ask(Revoke(name, token))
 
     def holders(self) -> dict[str, LeaseStatus]:
-        """Each name that is taken, in order."""
+        """The status of each name that is taken, in order of name."""
         raise StoreError("this store cannot list its leases")
 
     def _ask[T](self, request: Request[T]) -> T:

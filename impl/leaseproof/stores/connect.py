@@ -20,10 +20,13 @@ _REMOTE = re.compile(r"postgres(ql)?(\+\w+)?|(redis|valkey)(s|\+unix)?|etcds?")
 def connect(
     url: str = "sqlite:///leases.db", *, create: bool = True, lazy: bool = False
 ) -> LeaseStore:
-    """Open a store, and make it if it is not there and `create` is true.
+    """Open the store at a URL. If it is not there and `create` is true, make it.
 
-    A server is reached and judged now or, if `lazy`, on first use. Each `memory://` is a new,
+    The schemes are `sqlite`, `postgresql`, `redis`, `etcd` and `memory`. Each `memory://` is a new,
     empty store.
+
+    A server is reached now or, if `lazy`, on first use. One that cannot be used raises
+    `StoreError`, and one that cannot promise one owner at a time raises `UnsafeStoreError`.
     """
     # Errors never repeat the URL: it may hold a password.
     parts = re.fullmatch(r"([a-z][a-z0-9+.-]*)://(.*)", url.strip(), re.IGNORECASE | re.DOTALL)

@@ -17,16 +17,22 @@ LIVE_STATUSES = (
 TERMINAL_STATUSES = ("done", "failed", "cancelled", "stopped", "blocked")
 
 LoopAttendance = Literal["attended", "unattended", "not-applicable"]
+"""Whether a supervisor has ticked a loop lately. `not-applicable`: the loop is not eligible."""
 
 
 @dataclass(frozen=True)
 class Loop:
+    """A job that supervisors tick again and again. `add_loop` registers one."""
+
     id: str
     status: str = "active"
+    """Only a loop with a live status, such as `active` or `running`, is ticked."""
     auto_tick: bool = False
+    """False while the loop is paused."""
     tick_ms: float | None = None
     """Its own period. With none, it has the timing file's `tick_period`."""
     command: tuple[str, ...] = ()
+    """A program and its arguments, run with no shell."""
     call: str | None = None
     """A function, as "package.module:name"."""
     folder: str | None = None

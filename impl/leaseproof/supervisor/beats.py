@@ -33,6 +33,8 @@ _LONGEST_HOLDER_BYTES = 1024
 
 
 class LoopError(NamedTuple):
+    """A loop that failed in a beat, and why."""
+
     loop_id: str
     """Empty if the loops could not even be listed."""
     error: str
@@ -40,11 +42,15 @@ class LoopError(NamedTuple):
 
 @dataclass(frozen=True)
 class SupervisorBeatSummary:
+    """What one beat did. A beat is one pass over all the loops."""
+
     ticked: list[str] = field(default_factory=list)
+    """The ids of the loops whose tick succeeded."""
     skipped_locked: list[str] = field(default_factory=list)
     """Another supervisor is ticking these, or has done so within its interval."""
     errored: list[LoopError] = field(default_factory=list)
     frozen: bool = False
+    """The kill-switch `H2A_LOOP_AUTOTICK_OFF` was on, so nothing was ticked."""
 
 
 class Signal(Protocol):
@@ -57,15 +63,23 @@ class LoopSupervisorOptions(SupervisorTimingInput, total=False):
     """The keyword arguments of `run_supervisor_beat` and `run_loop_supervisor`."""
 
     signal: Signal | None
+    """A `threading.Event` or `asyncio.Event`. Once it is set, no tick starts and running ones are
+    told to stop."""
     max: int | None
+    """Stop after this many beats."""
     now: Callable[[], float] | None
     """The wall clock for stamps. Leases and timeouts never use it."""
     env: Mapping[str, str] | None
+    """Where the kill-switch is read. The default is `os.environ`."""
     holder: str | None
+    """This supervisor's name in stamps. The default is the host's name and the process id."""
     store: LeaseStore | None
     """For supervisors on several hosts. The default is a SQLite file under the root."""
     run_tick_fn: RunTick | None
+    """`f(root, loop_id)`, sync or async, run in place of each loop's own command or call. It also
+    gets those of `fencing_token`, `signal`, `write` and `execute` that it has keywords for."""
     on_beat: Callable[[SupervisorBeatSummary], object] | None
+    """Called with the summary of each beat of `run_loop_supervisor`."""
 
 
 def run_supervisor_beat(
@@ -78,16 +92,21 @@ def run_supervisor_beat(
 async def run_supervisor_beat_async(
     root: Root, **options: Unpack[LoopSupervisorOptions]
 ) -> SupervisorBeatSummary:
-    """The same from a task. Coroutines run on its loop."""
+    """`run_supervisor_beat`, from a task. Ticks that are coroutines run on its event loop."""
     return await Supervisor(root, this_task(ThisProcess()), options).beat_once()
 
 
 def run_loop_supervisor(root: Root, **options: Unpack[LoopSupervisorOptions]) -> int:
-    """Beat until `signal` is set, or `max` times. Returns the number of beats."""
+    """Run beats until `signal` is set, or `max` times. Returns the number of beats.
+
+    A beat ticks every eligible loop under `root` whose lease is free. `interval_ms` passes between
+    the end of one beat and the next.
+    """
     return complete(Supervisor(root, Caller(ThisProcess()), options).run())
 
 
 async def run_loop_supervisor_async(root: Root, **options: Unpack[LoopSupervisorOptions]) -> int:
+    """`run_loop_supervisor`, from a task. Ticks that are coroutines run on its event loop."""
     return await Supervisor(root, this_task(ThisProcess()), options).run()
 
 

@@ -37,6 +37,8 @@ class LoopRegistryError(RedactedError, ValueError):
 
 
 class UnreadableLoop(NamedTuple):
+    """Stands in `list_loops` for a loop whose file cannot be read."""
+
     id: str
     error: str
 
@@ -51,7 +53,12 @@ def add_loop(
     auto_tick: bool = True,
     status: str = "active",
 ) -> Loop:
-    """Register a loop. With neither `command` nor `call`, it needs a `run_tick_fn`."""
+    """Register a loop under `root`. Raises `LoopRegistryError` if the id is taken.
+
+    Give a `command` as a list of words, or a `call` such as `"package.module:function"`. With
+    neither, the supervisor needs a `run_tick_fn`. `tick_ms` is the loop's period for
+    `loop_attendance`, and is no schedule.
+    """
     if isinstance(command, str) or any(not isinstance(w, str) or "\0" in w for w in command):
         raise LoopRegistryError('a command is a list of words, such as ["sh", "-c", "..."]')
     if call is not None and (command or not re.fullmatch(r"[\w.]+:[\w.]+", call)):
@@ -73,7 +80,7 @@ def add_loop(
 def update_loop(
     root: Root, loop_id: str, *, auto_tick: bool | None = None, status: str | None = None
 ) -> Loop:
-    """`auto_tick=False` pauses a loop. A tick that is running goes on."""
+    """Change a loop, and return it. `auto_tick=False` pauses it; a tick that is running goes on."""
 
     def update() -> Loop:
         loop = _existing(root, loop_id)
@@ -89,7 +96,10 @@ def update_loop(
 
 
 def remove_loop(root: Root, loop_id: str) -> None:
-    """Its token counter stays, so that tokens still grow if the id is used again."""
+    """Delete a loop and its stamp. Raises `LoopRegistryError` if there is no such loop.
+
+    Its token counter stays, so that tokens still grow if the id is used again.
+    """
     folder = loop_folder(root, loop_id)
     if not (folder / _FILE).exists():
         raise _missing(root, loop_id)
@@ -105,11 +115,12 @@ def remove_loop(root: Root, loop_id: str) -> None:
 
 
 def read_loop(root: Root, loop_id: str) -> Loop | None:
+    """The loop with this id, or None. Raises `LoopRegistryError` if its file cannot be read."""
     return _read(loop_folder(root, loop_id))
 
 
 def list_loops(root: Root) -> list[Loop | UnreadableLoop]:
-    """In order of id. One bad file hides neither itself nor the others."""
+    """Every loop under `root`, in order of id. A bad file is listed as an `UnreadableLoop`."""
     return sorted(_each_loop(Path(root, "loops")), key=lambda loop: loop.id)
 
 

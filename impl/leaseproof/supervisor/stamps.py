@@ -42,15 +42,19 @@ _WINDOW_KEYS = {"tickPeriodMs": "tick_period_ms", "unattendedTicks": "unattended
 
 @dataclass(frozen=True)
 class ExecutorHeartbeat:
+    """A loop's stamp: who last ticked it successfully, and when."""
+
     at: str
+    """In ISO 8601, with its time zone."""
     holder: str
     fencing_token: int
     tick_period_ms: float = field(default=DEFAULT_TICK_PERIOD_MS, repr=False)
     unattended_ticks: float = field(default=DEFAULT_UNATTENDED_TICKS, repr=False)
-    """The last two are its supervisor's, so that a reader needs no timing file."""
+    """This and `tick_period_ms` are its supervisor's, so that a reader needs no timing file."""
 
     @classmethod
     def of(cls, at_ms: float, holder: str, fencing_token: int) -> ExecutorHeartbeat:
+        """A stamp for a time in milliseconds since 1970."""
         at = (_EPOCH + math.floor(epoch_ms("a stamp's time", at_ms)) * _MS).isoformat(
             timespec="milliseconds"
         )
@@ -58,9 +62,11 @@ class ExecutorHeartbeat:
 
     @property
     def at_ms(self) -> float:
+        """`at`, in milliseconds since 1970."""
         return (datetime.fromisoformat(self.at) - _EPOCH) / _MS
 
     def text(self) -> str:
+        """The JSON that is stored."""
         fields = {"at": self.at, "holder": self.holder, "fencingToken": self.fencing_token}
         for key, name in _WINDOW_KEYS.items():
             if getattr(self, name) != getattr(ExecutorHeartbeat, name):
@@ -69,6 +75,7 @@ class ExecutorHeartbeat:
 
 
 def loop_executor_heartbeat_path(root: Root, loop_id: str) -> Path:
+    """The file that has the loop's stamp, unless its supervisors share a remote store."""
     return loop_folder(root, loop_id) / "executor.heartbeat"
 
 
@@ -79,7 +86,7 @@ def read_executor_heartbeat(
     store: LeaseStore | None = None,
     timeout_ms: float = DEFAULT_TIMEOUT_MS,
 ) -> ExecutorHeartbeat | None:
-    """None if it is missing or malformed. A time with no zone is malformed.
+    """The loop's stamp, or None if it is missing or malformed. A time with no zone is malformed.
 
     Give the supervisors' `store`, if they have one. If that is silent for `timeout_ms`, it raises.
     """

@@ -27,11 +27,14 @@ log = logging.getLogger("leaseproof")
 
 
 class HeartbeatTimer(Protocol):
+    """A pending timer, as a `HeartbeatScheduler` returns it."""
+
     def clear(self) -> None:
         """Cancel the timer. Harmless if it has fired."""
 
 
 HeartbeatScheduler = Callable[[Callable[[], None], float], HeartbeatTimer]
+"""`schedule(callback, delay_ms)`. Give `ExecutionHeartbeat` your own to run it on virtual time."""
 
 
 class Alarm(Protocol):

@@ -44,15 +44,23 @@ class HeartbeatTimingInput(TypedDict):
 
 @dataclass(frozen=True, init=False)
 class ResolvedHeartbeatTiming:
-    """A valid timing with every default filled in; see `resolve_heartbeat_timing`."""
+    """A valid timing with every default filled in, from `load_timing` or
+    `resolve_heartbeat_timing`."""
 
     lease_duration_ms: int
+    """How long a grant or renewal lasts in the store."""
     heartbeat_interval_ms: int
+    """The wait after a renewal that succeeds."""
     renewal_safety_margin_ms: int
+    """How long before the lease's end the work is told to stop."""
     retry_interval_ms: int
+    """The wait after a renewal that fails."""
     attempt_timeout_ms: float
+    """After this long with no reply, an attempt has failed."""
     pace: Pace
+    """Whether a wait runs from when the last attempt was "sent" or from when it "settled"."""
     assumed: Assumed | None = field(default=None, compare=False, repr=False)
+    """What its timing file assumes, if it came from one."""
 
     def __init__(
         self,
@@ -123,6 +131,7 @@ class ResolvedHeartbeatTiming:
         return self.overrun_under(self.assumed) if self.assumed else None
 
     def overrun_under(self, assumed: Assumed) -> str | None:
+        """Why work could outlast its lease under these assumptions, or None if it cannot."""
         return assumed.overrun("lease - margin", self.usable_ms, self.lease_duration_ms)
 
 

@@ -10,22 +10,30 @@ from leaseproof.timing.heartbeat import InvalidTimingError, whole_ms
 from leaseproof.timing.safety import Assumed
 
 DEFAULT_SUPERVISOR_INTERVAL_MS = 30_000
+"""From the end of one beat to the next."""
 DEFAULT_SUPERVISOR_LEASE_MS = 120_000
+"""The lease under which a loop is ticked."""
 TICK_TIMEOUT_FRACTION = 0.5
+"""A tick's default timeout, as a share of its lease."""
 DEFAULT_TICK_PERIOD_MS = 60_000
 DEFAULT_UNATTENDED_TICKS = 3
+"""How many periods may pass with no tick before a loop is unattended."""
 _LONGEST_KILL_WAIT_MS = 1000
 
 
 class SupervisorTimingInput(TypedDict, total=False):
     interval_ms: int | None
+    """From the end of one beat to the next."""
     lease_ms: int | None
+    """The lease under which a loop is ticked."""
     tick_timeout_ms: int | None
+    """From sending the acquire until the tick is told to stop."""
     kill_after_ms: int | None
     """From a command's SIGTERM at the timeout to its SIGKILL."""
     tick_period_ms: int | None
     """For a loop with no period of its own."""
     unattended_ticks: float | None
+    """How many periods may pass with no tick before a loop is unattended."""
     loops: int | None
     """How many loops the timing was checked for. Only 1 promises more than any other number."""
     assumed: Assumed | None

@@ -6,22 +6,31 @@ from leaseproof.timing.heartbeat import ResolvedHeartbeatTiming, resolve_heartbe
 from leaseproof.timing.safety import Assumed
 
 DEFAULT_STALE_TURN_LOCK_GRACE_MS = 300_000
+"""The default of `TurnLockTiming.grace_ms`."""
 DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS = 60_000
+"""The default of `TurnLockTiming.terminal_grace_ms`."""
 DEFAULT_TURN_LOCK_TTL_MS = 1_800_000
+"""The default of `TurnLockTiming.ttl_ms`."""
 DEFAULT_PROBE_TIMEOUT_MS = 10_000
 _DEFAULT_GUARD = resolve_heartbeat_timing(30_000, pace="sent")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TurnLockTiming:
+    """A turn lock's timing. `load_turn_lock_timing` reads one from the timing file."""
+
     guard: ResolvedHeartbeatTiming | None = _DEFAULT_GUARD
     """The heartbeat that renews the lock. None makes it a plain TTL lock."""
     ttl_ms: int = DEFAULT_TURN_LOCK_TTL_MS
+    """How long after its last renewal the lock frees itself."""
     grace_ms: int = DEFAULT_STALE_TURN_LOCK_GRACE_MS
+    """How old a lock must be before it is released because its session cannot be reached."""
     terminal_grace_ms: int = DEFAULT_TERMINAL_TURN_LOCK_GRACE_MS
+    """How old a lock must be before it is released because its session has ended."""
     turn_outlives_holder: bool = True
     """If so, a block that ends by an error or a cancellation leaves the lock to be reconciled."""
     probe_timeout_ms: int = DEFAULT_PROBE_TIMEOUT_MS
+    """After this long with no answer, a probe has failed."""
     request_timeout_ms: int = 5000
     """For the requests that the guard does not time. A timing file raises it for a slow store."""
     assumed: Assumed | None = field(default=None, compare=False, repr=False)

@@ -33,6 +33,13 @@ _DOUBT_POLL_MS = 250
 
 
 class TurnLock:
+    """Lets one turn at a time run on a scope, such as a chat thread, and frees a dead turn's lock.
+
+    Two probes tell whether a turn is dead: `probe_sandbox` and `probe_session`. They take no
+    arguments, and may be sync or async. `probe_timeout_ms`, `context` and `log` are optional, as in
+    `ReconcileStaleTurnLockOptions`.
+    """
+
     def __init__(
         self,
         store: LeaseStore,
@@ -46,6 +53,7 @@ class TurnLock:
         check_keywords(probes, ProbeOptions)
         check_probes(probes)
         self.name = valid_name(f"turn:{valid_name(scope)}")
+        """The name of its lease in the store: `turn:` and the scope."""
         self._store = store
         self._timing = timing
         if probes.get("probe_timeout_ms") is None:
@@ -66,6 +74,7 @@ class TurnLock:
         return complete(self._reconcile(Caller(self._store.host)))
 
     async def reconcile_async(self) -> ReconcileStaleTurnLockResult:
+        """`reconcile`, from a task. Probes that are coroutines run on its event loop."""
         return await self._reconcile(this_task(self._store.host))
 
     async def _reconcile(self, caller: Caller) -> ReconcileStaleTurnLockResult:
@@ -134,14 +143,13 @@ def _never_renewed(timing: TurnLockTiming) -> ResolvedHeartbeatTiming:
 
 
 class Turn:
-    """The context manager that `TurnLock.hold` returns. It can be entered once."""
-
-    statement: Callable[[], object] | None = None
+    """What `TurnLock.hold` returns. Enter it once, by `with` or `async with`, to get a `Lease`."""
 
     def __init__(self, lock: TurnLock, attempt: Callable[[float], Hold], wait_ms: float) -> None:
         self._lock = lock
         self._attempt = attempt
         self._hold = attempt(wait_ms)
+        self.statement: Callable[[], object] | None = None
 
     def __enter__(self) -> Lease:
         try:

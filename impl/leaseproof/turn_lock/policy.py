@@ -17,15 +17,22 @@ Diagnostics = dict[str, object]
 
 
 class StaleTurnLockSandboxProbeResult(TypedDict):
+    """What `probe_sandbox` returns. The session is probed only if the sandbox is running."""
+
     status: Literal["running", "absent", "not-running"]
     state: NotRequired[str | None]
 
 
 class StaleTurnLockSessionProbeResult(TypedDict):
+    """What `probe_session` returns."""
+
     reachable: bool
     terminal: NotRequired[bool]
+    """Whether the turn has ended. It is needed if the session is reachable."""
     diagnostics: NotRequired[Mapping[str, object] | None]
+    """Your own facts, which are passed on in the result."""
     reason: NotRequired[str | None]
+    """Why the session cannot be reached."""
 
 
 @dataclass(frozen=True)

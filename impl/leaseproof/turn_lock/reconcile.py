@@ -48,25 +48,36 @@ class ReleaseFence:
 
 class ProbeOptions(TypedDict):
     probe_sandbox: ProbeSandbox
+    """Asks whether the turn's sandbox is running."""
     probe_session: ProbeSession
+    """Asks whether the turn has ended."""
     probe_timeout_ms: NotRequired[float | None]
+    """After this long with no answer, a probe has failed."""
     context: NotRequired[Mapping[str, object] | None]
+    """Facts to add to what is logged."""
     log: NotRequired[Callable[[str, Diagnostics], object] | None]
+    """`log(message, facts)`. The default is a warning on the `leaseproof` logger."""
 
 
 class ReconcileStaleTurnLockOptions(ProbeOptions):
     """The keyword arguments of `reconcile_stale_turn_lock`."""
 
     lock_started_at: float
+    """When the lock was taken, in milliseconds since 1970."""
     release: Callable[[ReleaseFence], bool | Awaitable[bool]]
+    """Releases the lock if it is still the one that was judged, and returns whether it did."""
     lock_token: NotRequired[object]
+    """What identifies the held lock. `release` gets it back in its `ReleaseFence`."""
     grace_ms: NotRequired[int | None]
     terminal_grace_ms: NotRequired[int | None]
     now: NotRequired[Callable[[], float] | None]
+    """The wall clock, in milliseconds since 1970."""
 
 
 @dataclass(frozen=True)
 class ReconcileStaleTurnLockResult:
+    """Whether a reconciliation released the lock, and the facts that it went by."""
+
     released: bool
     diagnostics: Diagnostics
 
@@ -90,7 +101,7 @@ def reconcile_stale_turn_lock(
 async def reconcile_stale_turn_lock_async(
     **options: Unpack[ReconcileStaleTurnLockOptions],
 ) -> ReconcileStaleTurnLockResult:
-    """The same from a task. Coroutines run on its loop."""
+    """`reconcile_stale_turn_lock`, from a task. Coroutines run on its event loop."""
     return await reconcile(this_task(ThisProcess()), options)
 
 

@@ -30,7 +30,10 @@ def load_timing(
 def load_supervisor_timing(
     path: Given = None, *, profile: str | None = None, allow_unsafe: bool = False
 ) -> SupervisorTimingInput:
-    """Keyword arguments for `run_loop_supervisor`."""
+    """The file's `[supervisor]`, as keyword arguments for `run_loop_supervisor`.
+
+    The arguments and errors are those of `load_timing`.
+    """
     file, assumed = _load(path, profile, "supervisor", allow_unsafe)
     return file.supervisor_timing() | {"assumed": assumed}
 
@@ -38,6 +41,8 @@ def load_supervisor_timing(
 def load_turn_lock_timing(
     path: Given = None, *, profile: str | None = None, allow_unsafe: bool = False
 ) -> TurnLockTiming:
+    """The file's `[turn_lock]`, for `TurnLock`. The arguments and errors are those of
+    `load_timing`."""
     file, assumed = _load(path, profile, "turn_lock", allow_unsafe)
     return dataclasses.replace(file.turn_lock_timing(), assumed=assumed)
 

@@ -15,9 +15,12 @@ class Problem(NamedTuple):
 
 
 class TimingFileError(ValueError):
+    """A timing file is missing or wrong. The message names each problem and its repair."""
+
     def __init__(self, path: Path, problems: Sequence[Problem]) -> None:
         path = Path(redacted(str(path)))
         problems = [Problem(*map(redacted, each)) for each in problems]
+        """Each has a `key`, a `problem` and a `repair`."""
         super().__init__(path, problems)
         self.path = path
         self.problems = problems
