@@ -5,6 +5,7 @@ The words after a block's opening fence say what to do with it:
 
     console            run each `$` command. It exits 0, or as its `# exits N` says. If it shows
                        output, it must print that; `...` stands for what is left out
+    console exits=N    the same, for commands that all exit N
     python             run it as a script. It must print the `text output` block after it, if any
     toml               load it as a timing file; with `excerpt`, only parse it
     json, yaml         parse it
@@ -141,7 +142,8 @@ class Reader:
         assert not before, f"{block.place}: a console block starts with a command"
         for session in sessions:
             command, _, shown = session.removeprefix(SET_UP).partition("\n")
-            code = int(stated[1]) if (stated := re.search(r"# exits (\d+)", command)) else 0
+            stated = re.search(r"# exits (\d+)", command)
+            code = int(stated[1] if stated else block.marks.get("exits", 0))
             script = "\n".join([*self.exports, command])
             printed = self._run(block, ["bash", "-o", "pipefail", "-c", script], code)
             if shown:
