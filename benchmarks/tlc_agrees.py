@@ -18,7 +18,7 @@ from leaseproof.timing.file.schema import OTHER_SYSTEMS, TimingFile
 from leaseproof.timing.file.validation import validated
 from leaseproof_model import Claim, Model
 from leaseproof_model.protocols.data_loss.claims import DataLossDesign
-from leaseproof_model.protocols.data_loss.model import Lapse
+from leaseproof_model.protocols.data_loss.flaws import Lapse
 from leaseproof_proofs.export.tla import to_tla
 from leaseproof_proofs.flaws import known_flaws
 from leaseproof_proofs.search.explore import search

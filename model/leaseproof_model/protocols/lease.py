@@ -19,18 +19,10 @@ from leaseproof_model import (
     action,
     deadline,
     invariant,
-    lemma,
     require,
     tag,
     witness,
 )
-
-HOSTILE = (
-    "any request may be delayed for ever, lost, or applied with its reply lost, "
-    "any number of abandoned requests may still land, and any holder may crash"
-)
-DURABLE = "the store keeps its data (`leaseproof prove` covers a heartbeat on one that does not)"
-STEADY = "the store neither loses its data nor restarts so that grants must wait"
 
 
 class Call(Enum):
@@ -44,12 +36,12 @@ class Call(Enum):
     LOST = auto()
 
 
-class Stragglers(Enum):
-    """Whether abandoned requests can be in the network, and from which holds."""
+class Abandoned(Enum):
+    """Which holds may have abandoned a request that is still in flight."""
 
     NONE = auto()
-    FROM_LIVE_HOLDS = auto()
-    FROM_ANY_HOLD = auto()
+    BY_LIVE_HOLDS = auto()
+    BY_ANY_HOLD = auto()
 
 
 class Contender(Record):
@@ -69,17 +61,16 @@ class Lease(Model):
     token: Token = 0
     lease_age: Clock = 0
     write: Token = 0  # the token on a fenced write in flight, which can outlive its hold
-    stragglers: Stragglers = Stragglers.NONE
+    abandoned: Abandoned = Abandoned.NONE
 
     # What only the claims look at.
     highest_token: Token = 0
     fencing_failed: bool = False
 
-    def __init__(self, expiry: Span, *, writes: bool = False, orphans: bool = True) -> None:
+    def __init__(self, expiry: Span, *, writes: bool = False) -> None:
         """`expiry` runs from the store's grant or renewal to the lease's end."""
         self.expiry = expiry
         self.writes = writes
-        self.orphans = orphans
 
     @action(by="store")
     def expire(self) -> str:
@@ -98,16 +89,15 @@ class Lease(Model):
         tag("accepted", token=token)
         return f"accepts the write with token {token}"
 
-    @action(by="store", when=lambda model: model.orphans)
+    @action(by="store")
     def land_orphan_acquire(self) -> str:
         require(self._is_free_for(GONE) and self._has_orphans())
         self._grant(GONE)
         return f"grants token {self.token} to an acquire from an ended hold"
 
-    @action(by="store", when=lambda model: model.orphans)
+    @action(by="store")
     def land_orphan_renewal(self) -> str:
         require(self.holder == GONE and self._is_live() and self._has_orphans())
-        self._require_timely()
         self.lease_age = 0
         return "extends the lease for a request from its ended hold"
 
@@ -129,10 +119,6 @@ class Lease(Model):
     def stale_write_meets_new_holder(self) -> bool:
         return self.holder is not None and 0 < self.write < self.highest_token
 
-    @lemma
-    def counter_is_the_highest_token(self) -> bool:
-        return self.token == self.highest_token
-
     def _is_live(self) -> bool:
         return self.holder is not None
 
@@ -150,6 +136,11 @@ class Lease(Model):
             self.lease_age = 0
             return True
         return False
+
+    def _send_write(self, token: int) -> str:
+        require(self.write == 0)
+        self.write = token
+        return f"sends a write with token {token}"
 
     def _accepts_write(self, token: int) -> bool:
         return self._is_live() and token == self.token
@@ -173,7 +164,4 @@ class Lease(Model):
         self.holder = None
 
     def _has_orphans(self) -> bool:
-        return self.stragglers is Stragglers.FROM_ANY_HOLD
-
-    def _require_timely(self) -> None:
-        """A network that bounds how late a request can land says so here."""
+        return self.abandoned is Abandoned.BY_ANY_HOLD

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from leaseproof_model import Clock, Due, Span, Token, action, deadline, require, tag
 from leaseproof_model.protocols.lease import GONE, Contender, Holder, Lease
+from leaseproof_model.protocols.variants import ABSENT
 
 Party = Literal["p", "q"] | None
 
@@ -65,11 +66,13 @@ class Store(Lease):
     agreed: bool = False
 
     def __init__(self, lease_ids: list[str], spans: Spans) -> None:
-        super().__init__(spans.expiry, orphans=False)
+        super().__init__(spans.expiry)
         self.holds = Contender.named(lease_ids)
         self.spans = spans
 
     # ---- Requests
+
+    land_orphan_acquire = land_orphan_renewal = ABSENT  # every request has a lease id here
 
     @action
     def acquire(self, o: Contender) -> str:

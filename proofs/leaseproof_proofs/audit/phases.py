@@ -5,8 +5,10 @@ import math
 from typing import NamedTuple
 
 from leaseproof_model import ANY_TIME
-from leaseproof_model.protocols.heartbeat.model import Bounds, Heartbeat, Hold, Network
+from leaseproof_model.protocols.heartbeat.model import Bounds, Heartbeat, Hold
+from leaseproof_model.protocols.heartbeat.reductions import AlreadyAbandoned, AnyRivals
 from leaseproof_model.protocols.lease import Call
+from leaseproof_model.protocols.variants import combined
 from leaseproof_model.semantics.concrete import Concrete, State
 from leaseproof_proofs.audit import schema
 
@@ -58,7 +60,7 @@ def _steps() -> frozenset[tuple[Phase, type[schema.Step], Phase]]:
     untimed = Bounds._make(
         ANY_TIME if hint is type(ANY_TIME) else math.inf for hint in Bounds.__annotations__.values()
     )
-    model = Heartbeat(1, untimed, Network.HOSTILE, pace="sent", nameless_rivals=True, littered=True)
+    model = combined(Heartbeat, AnyRivals, AlreadyAbandoned)(1, untimed, pace="sent")
     concrete, (owner,) = Concrete(model), model.owners
     finite = [slot.kind == "finite" for slot in concrete.layout.slots]
     # A log says when the work really stops, so the model's work can last until the release.

@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
-from leaseproof_model.protocols.heartbeat.model import Heartbeat, Network
+from leaseproof_model.protocols.heartbeat.networks import Healthy
 from leaseproof_model.semantics.layout import Layout
 from leaseproof_proofs.conformance.heartbeat.drift import Lockstep
 from leaseproof_proofs.conformance.scratch import Scratch
@@ -97,8 +97,7 @@ class HeartbeatMachine(RuleBasedStateMachine):
         cluster = Cluster(
             plain_holds(name, timing), self.scratch.open_store, name, owner_rates, store_rate
         )
-        network = Network.HEALTHY if healthy else Network.HOSTILE
-        model = Heartbeat(_OWNERS, design.bounds(), network, pace=design.pace, writes=True)
+        model = design.model(design.bounds(), *[Healthy] * healthy, writes=True)(_OWNERS)
         self._run = Lockstep(cluster, model, timing)
         self.begin_a_hold(0, hold)
 
@@ -251,5 +250,5 @@ def _do(pick: int, moves: Sequence[Move]) -> None:
 def model_actions() -> list[str]:
     """Every action of the sound design's model."""
     design = heartbeat_design(example_file())
-    model = design.model(design.bounds(), Network.HEALTHY, writes=True)(1)
+    model = design.model(design.bounds(), Healthy, writes=True)(1)
     return [call.name for call in Layout(model).calls("action")]

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from leaseproof_model import Model
 from leaseproof_model.protocols.assumptions import Assumptions
+from leaseproof_model.protocols.heartbeat import networks
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
-from leaseproof_model.protocols.heartbeat.model import Network
 from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
+from leaseproof_model.protocols.supervisor.healthy import Healthy
 from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
-from leaseproof_model.protocols.turn_lock.guarded import GuardedTurnLock
+from leaseproof_model.protocols.turn_lock.reductions import NoProbes
 from leaseproof_proofs.sources.designs import Design
 
 # Too slow to stop, so that owners overlap and the code that runs then is reached too.
@@ -45,37 +46,37 @@ def _heartbeat(pace: str = "sent") -> HeartbeatDesign:
 
 
 def _heartbeats() -> Iterator[Subject]:
-    def subject(variant: str, pace: str, network: Network, owners: int, writes: bool) -> Subject:
+    def subject(
+        variant: str, pace: str, owners: int, *network: type[Model], writes: bool
+    ) -> Subject:
         design = _heartbeat(pace)
-        build = design.model(design.bounds(), network, writes=writes)
+        build = design.model(design.bounds(), *network, writes=writes)
         return Subject("heartbeat", variant, design, lambda: build(owners))
 
-    yield subject("hostile network", "sent", Network.HOSTILE, 2, writes=False)
-    yield subject("one outage, settled pace, writes", "settled", Network.HEALTHY, 1, writes=True)
+    yield subject("hostile network", "sent", 2, writes=False)
+    yield subject("one outage, settled pace, writes", "settled", 1, networks.Healthy, writes=True)
 
 
 def _supervisors() -> Iterator[Subject]:
-    def subject(variant: str, period: int, loops: int, skew: int, **switches: bool) -> Subject:
+    def subject(
+        variant: str, period: int, loops: int, skew: int, *world: type[Model], **switches: bool
+    ) -> Subject:
         assume = _ASSUME._replace(clock_skew=skew)
         design = SupervisorDesign(assume, 5, 12, 6, period, Fraction(3, 2), loops)
-        build = design.model(design.bounds(), **switches)
+        build = design.model(design.bounds(), *world, **switches)
         return Subject("supervisor", variant, design, lambda: build(2))
 
     yield subject("hostile network, writes", 4, 1, 0, writes=True)
     yield subject("hostile network, stamps", 6, 1, 6, stamps=True)
-    yield subject("healthy", 8, 1, 1, healthy=True, stamps=True)
-    yield subject("healthy, other loops", 8, 2, 0, healthy=True, stamps=True)
+    yield subject("healthy", 8, 1, 1, Healthy, stamps=True)
+    yield subject("healthy, other loops", 8, 2, 0, Healthy, stamps=True)
 
 
 def _turn_locks() -> Iterator[Subject]:
     plain = TurnLockDesign(_ASSUME, None, ttl=16, grace=9, terminal_grace=4)
-    yield Subject("turn_lock", "no guard", plain, lambda: plain.model(plain.options())(2))
-    guard = _heartbeat()
-    design = TurnLockDesign(_ASSUME, guard, ttl=16, grace=13, terminal_grace=6)
-
-    def guarded(owners: int, probes: bool) -> Callable[[], Model]:
-        timings = guard.bounds(), design.policy(), design.options()._replace(probes=probes)
-        return lambda: GuardedTurnLock(owners, 1, *timings, pace=guard.pace, fold=False)
-
-    yield Subject("turn_lock", "guard, any forced release", design, guarded(2, probes=False))
-    yield Subject("turn_lock", "guard and probes", design, guarded(1, probes=True))
+    yield Subject("turn_lock", "no guard", plain, lambda: plain.model()(2))
+    design = TurnLockDesign(_ASSUME, _heartbeat(), ttl=16, grace=13, terminal_grace=6)
+    yield Subject(
+        "turn_lock", "guard, any forced release", design, lambda: design.model(NoProbes)(2)
+    )
+    yield Subject("turn_lock", "guard and probes", design, lambda: design.model()(1))

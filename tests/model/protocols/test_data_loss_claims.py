@@ -4,7 +4,7 @@ import random
 import pytest
 
 from leaseproof_model.protocols.data_loss.claims import DataLossDesign
-from leaseproof_model.protocols.data_loss.model import Lapse
+from leaseproof_model.protocols.data_loss.flaws import Lapse
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.verify.judging import prove_theorem, search_claim, theorem_covers
 from support import cli, cli_json, design_of

@@ -4,9 +4,9 @@ import pytest
 
 from answers import decided
 from leaseproof.timing.file import schema
-from leaseproof_model.protocols.heartbeat import model as heartbeat
-from leaseproof_model.protocols.supervisor import model as supervisor
-from leaseproof_model.protocols.turn_lock import model as turn_policy
+from leaseproof_model.protocols.heartbeat import flaws as heartbeat
+from leaseproof_model.protocols.supervisor import flaws as supervisor
+from leaseproof_model.protocols.turn_lock import flaws as turn_policy
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.flaws import known_flaws
 from leaseproof_proofs.sources.designs import packaged

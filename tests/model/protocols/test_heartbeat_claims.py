@@ -6,7 +6,10 @@ import pytest
 
 from answers import decided
 from leaseproof.timing.file.reader import read_timing_file
-from leaseproof_model.protocols.heartbeat.model import Flaw, Heartbeat, Network
+from leaseproof_model.protocols.heartbeat.flaws import Flaw
+from leaseproof_model.protocols.heartbeat.model import Heartbeat
+from leaseproof_model.protocols.heartbeat.networks import Healthy, Timely
+from leaseproof_model.protocols.heartbeat.reductions import FoldedRetries
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.conformance.flawed_runtime import flawed_runtime
 from leaseproof_proofs.conformance.replay import replays
@@ -61,9 +64,10 @@ def test_a_theorem_that_the_search_refutes_is_an_error():
 
 
 def test_an_unreachable_witness_is_not_a_pass():
-    claim = EXAMPLE_HEARTBEAT.claims()[TAKEOVER]
-    claim = dataclasses.replace(claim, witnesses=["outage_hits_a_renewal"])
-    assert verify(EXAMPLE_HEARTBEAT, claim, 2, Budget()).verdict == "unknown"
+    assume = EXAMPLE_HEARTBEAT.assume._replace(store_outage=0)
+    design = dataclasses.replace(EXAMPLE_HEARTBEAT, assume=assume)
+    claim = dataclasses.replace(design.claims()[NO_FALSE_LOSS], witnesses=["outage_hits_a_renewal"])
+    assert verify(design, claim, 2, Budget()).verdict == "unknown"
 
 
 def random_sections(rng):
@@ -154,7 +158,7 @@ def test_nameless_rivals_and_folding_change_no_answer(pause, outage):
     assume = EXAMPLE_HEARTBEAT.assume._replace(pause=pause, store_outage=outage)
     design = dataclasses.replace(EXAMPLE_HEARTBEAT, assume=assume)
     claim = design.claims()[NO_FALSE_LOSS]
-    plain = dataclasses.replace(claim, model=design.model(design.bounds(), Network.HEALTHY))
+    plain = dataclasses.replace(claim, model=design.model(design.bounds(), Healthy))
     assert run_search(claim).slack_ms == run_search(plain).slack_ms
 
 
@@ -162,7 +166,7 @@ def test_nameless_rivals_and_folding_change_no_answer(pause, outage):
 def test_nameless_rivals_change_no_takeover(required):
     design = dataclasses.replace(EXAMPLE_HEARTBEAT, required_takeover=required)
     claim = design.claims()[TAKEOVER]
-    named = design.model(design.bounds(), Network.TIMELY, fold_retries=True)
+    named = design.model(design.bounds(), FoldedRetries, Timely)
     assert (
         run_search(claim).slack_ms == run_search(dataclasses.replace(claim, model=named)).slack_ms
     )

@@ -10,7 +10,7 @@ import pytest
 import leaseproof
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
-from leaseproof_model.protocols.heartbeat.model import Network
+from leaseproof_model.protocols.heartbeat.reductions import NoEarlyEnd
 from leaseproof_proofs.audit import audit
 from leaseproof_proofs.conformance.scratch import scratch
 from leaseproof_proofs.trace import Event
@@ -22,7 +22,7 @@ RARE = ("crash", "withdraw", "finish", "answer_with_error", "land_orphan")
 
 def walk(place, design, seed, log):
     """Writes the log of one run, and says whether the model's owners overlapped for a while."""
-    model = design.model(design.bounds(), Network.HOSTILE, max_hold=False)(2)
+    model = design.model(design.bounds(), NoEarlyEnd)(2)
     pick, seen, overlapped = random.Random(seed), [], False
     true_ms = {}
 

@@ -15,10 +15,19 @@ from leaseproof_model import (
     symbols,
     well_formed,
 )
-from leaseproof_model.protocols.data_loss.model import DataLoss, Defence, Lapse
-from leaseproof_model.protocols.heartbeat.claims import PROGRESS_LEMMAS, UNTIMED, HeartbeatDesign
+from leaseproof_model.protocols.claims import HOSTILE, earliest_end, for_all_timings
+from leaseproof_model.protocols.data_loss.flaws import Lapse
+from leaseproof_model.protocols.data_loss.lemmas import EXCLUSION, FENCING, DataLossLemmas
+from leaseproof_model.protocols.data_loss.model import DataLoss, Defence
+from leaseproof_model.protocols.heartbeat.claims import UNTIMED, HeartbeatDesign
+from leaseproof_model.protocols.heartbeat.lemmas import PROGRESS
 from leaseproof_model.protocols.heartbeat.model import Bounds
-from leaseproof_model.protocols.lease import HOSTILE
+from leaseproof_model.protocols.heartbeat.reductions import (
+    AlreadyAbandoned,
+    FoldedRetries,
+    UntimedFailedAcquires,
+)
+from leaseproof_model.protocols.variants import combined
 
 CARRY_SHARE = Fraction(9, 10)
 """Of a lease: how old a holder's last confirmed request may be when it sends a carry. Nor
@@ -32,12 +41,7 @@ ASSUMED = [
     "only a hold's own client releases it",
     HOSTILE,
 ]
-_DEFENCE_LEMMAS = [
-    "doubt_has_no_holder",
-    "carry_has_the_last_token",
-    "recent_lease_is_held_or_awaited",
-    "one_lease_is_recent",
-]
+_REDUCTIONS = UntimedFailedAcquires, FoldedRetries, AlreadyAbandoned
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,8 @@ class DataLossDesign:
         return [self._exclusion(), self._fencing()]
 
     def _model(self, b: Bounds, d: Defence, *, writes: bool = False) -> Callable[[int], DataLoss]:
-        return lambda owners: DataLoss(
-            owners, b, d, pace=self.heartbeat.pace, lapses=self.lapses, writes=writes
-        )
+        kind = combined(DataLoss, *_REDUCTIONS, *Lapse.variants(self.lapses), DataLossLemmas)
+        return lambda owners: kind(owners, b, d, pace=self.heartbeat.pace, writes=writes)
 
     def _exclusion(self) -> Claim:
         def premises(b: Bounds, d: Defence) -> Premises:
@@ -68,24 +71,18 @@ class DataLossDesign:
             return Premises([*own.conditions, *defended.conditions], [*own.facts, *defended.facts])
 
         here = self.heartbeat.bounds(), self.defence()
-        symbolic = symbols("", here[0]), symbols("", here[1])
         stated = self.heartbeat.assume.stated("pause", "stop", "clock_drift", "store_clock_step")
-        working = ["worker_was_accepted", "reply_was_accepted", "work_is_watched"]
         return Claim(
             id="store.no-two-live-owners",
             statement="two owners never work at once, through any number of wipes and rollbacks",
             model=self._model(*here),
             invariant="no_two_live_owners",
             witnesses=["work_outlives_the_data", "worker_carries_its_lease", "wait_is_over"],
-            progress_lemmas=PROGRESS_LEMMAS,
+            progress_lemmas=PROGRESS,
             assumptions=[*stated, *ASSUMED],
             conditions=premises(*here).conditions,
-            theorem=Theorem(
-                model=self._model(*symbolic),
-                lemmas=[*_DEFENCE_LEMMAS, *working, *PROGRESS_LEMMAS],
-                premises=premises(*symbolic),
-                premises_here=premises(*here),
-                expected=not self.lapses,
+            theorem=for_all_timings(
+                here, self._model, premises, EXCLUSION, expected=not self.lapses
             ),
         )
 
@@ -105,7 +102,7 @@ class DataLossDesign:
             conditions=_premises(*here).conditions,
             theorem=Theorem(
                 model=self._model(*symbolic, writes=True),
-                lemmas=[*_DEFENCE_LEMMAS, "counter_is_the_highest_token"],
+                lemmas=FENCING,
                 premises=_premises(*symbolic),
                 premises_here=_premises(*here),
                 expected=not self.lapses,
@@ -114,8 +111,7 @@ class DataLossDesign:
 
 
 def _premises(b: Bounds, d: Defence) -> Premises:
-    expiry = Term("lease - store_clock_step on a fast clock", b.expiry.earliest)
-    wait = Term("max_lease - store_clock_step on a fast clock", d.wait.earliest)
+    expiry, wait = earliest_end("lease", b.expiry), earliest_end("max_lease", d.wait)
     carry = Term(
         f"min({float(CARRY_SHARE)} * lease, lease - margin) on a slow clock", d.carry.latest
     )

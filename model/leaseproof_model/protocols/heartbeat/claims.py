@@ -9,17 +9,38 @@ from leaseproof_model import (
     ANY_TIME,
     Claim,
     Inequality,
+    Model,
     Premises,
     Term,
     Theorem,
     remedies,
     seconds,
-    symbols,
     well_formed,
 )
 from leaseproof_model.protocols.assumptions import Assumptions, etcd_exception
-from leaseproof_model.protocols.heartbeat.model import Bounds, Flaw, Heartbeat, Network
-from leaseproof_model.protocols.lease import DURABLE, HOSTILE, STEADY
+from leaseproof_model.protocols.claims import (
+    ANY_TIMING,
+    DURABLE,
+    HOSTILE,
+    ONE_OWNER,
+    STEADY,
+    earliest_end,
+    for_all_timings,
+    total,
+)
+from leaseproof_model.protocols.heartbeat.flaws import Flaw
+from leaseproof_model.protocols.heartbeat.lemmas import EXCLUSION, PROGRESS, HeartbeatLemmas
+from leaseproof_model.protocols.heartbeat.model import Bounds, Heartbeat
+from leaseproof_model.protocols.heartbeat.networks import Healthy, Timely
+from leaseproof_model.protocols.heartbeat.reductions import (
+    AlreadyAbandoned,
+    AnyRivals,
+    AnyTimelyRivals,
+    FoldedRetries,
+    NoEarlyEnd,
+    UntimedFailedAcquires,
+)
+from leaseproof_model.protocols.variants import combined
 
 UNTIMED = Bounds(
     interval=ANY_TIME,
@@ -34,14 +55,6 @@ UNTIMED = Bounds(
     skew=0,
     takeover=math.inf,
 )
-_ONE_OWNER = "one owner among any number of rivals"
-PROGRESS_LEMMAS = ["requests_follow_confirmations"]
-EXCLUSION_LEMMAS = [
-    "worker_holds_the_lease",
-    "work_is_watched",
-    "fresh_reply_is_true",
-    *PROGRESS_LEMMAS,
-]
 FORGETS = {Flaw.STORE_FORGETS: "keep the lease and its token counter on durable storage"}
 EXCLUSION_REMEDIES = FORGETS | {
     Flaw.NO_WATCHDOG: "give the deadline a timer of its own, which runs during a renewal too",
@@ -100,37 +113,39 @@ class HeartbeatDesign:
             takeover=min(assume.store_latency + expiry.latest, self.required_takeover),
         )
 
+    def variants(self, *chosen: type[Model]) -> list[type[Model]]:
+        """Those that are chosen, and those that every model of this design has."""
+        if Flaw.LATE_ABORT in self.flaws:  # its wait for a retry is all that bounds its deadline
+            chosen = tuple(each for each in chosen if each is not FoldedRetries)
+        return [UntimedFailedAcquires, *chosen, *Flaw.variants(self.flaws), HeartbeatLemmas]
+
     def model(
-        self, bounds: Bounds, network: Network, **variant: bool
+        self, bounds: Bounds, *variants: type[Model], writes: bool = False
     ) -> Callable[[int], Heartbeat]:
-        return lambda owners: Heartbeat(
-            owners, bounds, network, pace=self.pace, flaws=self.flaws, **variant
-        )
+        kind = combined(Heartbeat, *self.variants(*variants))
+        return lambda owners: kind(owners, bounds, pace=self.pace, writes=writes)
 
     def claims(self) -> list[Claim]:
         return [self._exclusion(), self._fencing(), self._no_false_loss(), self._takeover()]
 
     def _exclusion(self) -> Claim:
         bounds = self.bounds()
-        symbolic: Bounds = symbols("", bounds)
-        premises = self.exclusion_premises(bounds)
         return Claim(
             id="heartbeat.no-two-live-owners",
             violation="two owners work at once",
             statement="two owners never work at once; one that is still stopping counts as working",
-            # No timeline should show a maximum hold or an early end. The theorem covers both.
-            model=self.model(bounds, Network.HOSTILE, fold_retries=True, max_hold=False),
+            model=self.model(bounds, FoldedRetries, NoEarlyEnd),
             invariant="no_two_live_owners",
             witnesses=["rival_is_refused", "owner_is_stopping"],
-            progress_lemmas=PROGRESS_LEMMAS,
+            progress_lemmas=PROGRESS,
             assumptions=[*self._stated("pause", "stop"), HOSTILE, DURABLE],
-            conditions=premises.conditions,
+            conditions=self.exclusion_premises(bounds).conditions,
             beyond_timing=remedies(self.flaws, EXCLUSION_REMEDIES),
-            theorem=Theorem(
-                model=self.model(symbolic, Network.HOSTILE, fold_retries=True, littered=True),
-                lemmas=EXCLUSION_LEMMAS,
-                premises=self.exclusion_premises(symbolic),
-                premises_here=premises,
+            theorem=for_all_timings(
+                [bounds],
+                lambda b: self.model(b, FoldedRetries, AlreadyAbandoned),
+                self.exclusion_premises,
+                EXCLUSION,
                 expected=not self.flaws,
             ),
         )
@@ -152,11 +167,10 @@ class HeartbeatDesign:
     def _before_expiry(self, b: Bounds, terms: list[Term], repair: str) -> Inequality:
         if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
             terms = [*terms, Term("clock_skew", b.skew)]
-        expiry = Term("lease - store_clock_step on a fast clock", b.expiry.earliest)
-        return Inequality(terms, [expiry], repair=repair)
+        return Inequality(terms, [earliest_end("lease", b.expiry)], repair=repair)
 
     def _fencing(self) -> Claim:
-        model = self.model(UNTIMED, Network.HOSTILE, writes=True, littered=not self.flaws)
+        model = self.model(UNTIMED, *[AlreadyAbandoned] * (not self.flaws), writes=True)
         return Claim(
             id="heartbeat.no-stale-write",
             violation="the store accepts a write, or gives a token, that is out of date",
@@ -166,7 +180,7 @@ class HeartbeatDesign:
             invariant="no_stale_write",
             beyond_timing=remedies(self.flaws, FORGETS),
             witnesses=["stale_write_meets_new_holder"],
-            assumptions=["no bound on any pause, delay or clock", HOSTILE, DURABLE],
+            assumptions=ANY_TIMING,
             theorem=Theorem(model, ["counter_is_the_highest_token"], expected=not self.flaws),
         )
 
@@ -193,7 +207,7 @@ class HeartbeatDesign:
         open_ended = b._replace(
             give_up=b.give_up._replace(latest=math.inf), expiry=b.expiry._replace(latest=math.inf)
         )
-        model = self.model(open_ended, Network.HEALTHY, fold_retries=starves, nameless_rivals=True)
+        model = self.model(open_ended, *[FoldedRetries] * starves, AnyRivals, Healthy)
         retry = "time out and retry a renewal; this design rides out no outage"
         no_outage = Inequality([Term("store_outage", b.outage)], [], False, retry, retry)
         deadline = Term("lease - margin on a fast clock", b.give_up.earliest)
@@ -203,8 +217,8 @@ class HeartbeatDesign:
             has_duration=False,
             statement="a healthy owner keeps its lease through the latency, pauses and one outage",
             model=lambda _: model(1),
-            scope=_ONE_OWNER,
-            progress_lemmas=PROGRESS_LEMMAS,
+            scope=ONE_OWNER,
+            progress_lemmas=PROGRESS,
             invariant="no_false_loss",
             witnesses=["lease_is_renewed", *(["outage_hits_a_renewal"] if b.outage else [])],
             assumptions=[
@@ -246,16 +260,16 @@ class HeartbeatDesign:
         if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
             freed += [Term("clock_skew", b.skew)]
         bound = Term("the takeover bound", b.takeover)
-        model = self.model(b, Network.TIMELY, fold_retries=True, nameless_rivals=True)
+        model = self.model(b, FoldedRetries, AnyTimelyRivals, Timely)
         return Claim(
             id="heartbeat.takeover",
             violation="the lease stays taken for too long after its work has ended",
             statement="once the work has ended or died, the lease is free within "
             + seconds(b.takeover)
-            + etcd_exception(sum(term.ms for term in freed), self.takeover_on_etcd()),
+            + etcd_exception(total(freed), self.takeover_on_etcd()),
             model=lambda _: model(1),
-            scope=_ONE_OWNER,
-            progress_lemmas=PROGRESS_LEMMAS,
+            scope=ONE_OWNER,
+            progress_lemmas=PROGRESS,
             invariant="takeover",
             witnesses=["work_died_in_a_living_process"],
             assumptions=[

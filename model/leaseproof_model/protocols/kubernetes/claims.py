@@ -1,34 +1,24 @@
 """The three claims about client-go's leader election."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, NamedTuple
 
-from leaseproof_model import (
-    Claim,
-    Guess,
-    Inequality,
-    Premises,
-    Span,
-    Term,
-    Theorem,
-    seconds,
-    symbols,
-    well_formed,
-)
+from leaseproof_model import Claim, Guess, Inequality, Premises, Span, Term, seconds, well_formed
 from leaseproof_model.protocols.assumptions import Assumptions
-from leaseproof_model.protocols.kubernetes.bounds import Bounds
-from leaseproof_model.protocols.kubernetes.election import Election, NoElection
+from leaseproof_model.protocols.claims import for_all_timings, takes_over, through, total, unfenced
+from leaseproof_model.protocols.kubernetes.flaws import NoElection
+from leaseproof_model.protocols.kubernetes.lemmas import EXCLUSION, ElectionLemmas
+from leaseproof_model.protocols.kubernetes.model import Bounds, Election
+from leaseproof_model.protocols.kubernetes.reductions import UncountedTicks
 from leaseproof_model.protocols.kubernetes.renewal import Renewal
 from leaseproof_model.protocols.kubernetes.succession import Succession
+from leaseproof_model.protocols.variants import combined
 
 _SECOND = 1000
-_LEMMAS = [
-    "only_attempts_that_count_are_open",
-    "old_stamp_is_recent",
-    "fresh_reply_is_true",
-    "leader_holds_a_young_record",
-]
+_MOST_TICKS = 20
 _STOP_BEFORE_RELEASE = "release_on_cancel = false, since the release comes before the stop"
 _ELECT = "leader_elect = true, or a single replica"
 _DEFAULTS = "the program's --help, or the LeaderElectionConfig in its source"
@@ -113,7 +103,7 @@ class KubernetesDesign:
         return max(0, min(each.slack_ms for each in conditions))
 
     def worst_takeover(self) -> float:
-        return sum(term.ms for term in self._time_to_lead(self.bounds()))
+        return total(self._time_to_lead(self.bounds()))
 
     # ---- Exclusion
 
@@ -131,25 +121,18 @@ class KubernetesDesign:
             guesses=self._guesses("leader_elect", "replicas"),
         )
 
+    def _election(self, b: Bounds) -> Callable[[int], Election]:
+        kind, releases = combined(Election, ElectionLemmas), self.leader.release_on_cancel
+        return partial(kind, bounds=b, releases=releases, release_lands=self.release_lands)
+
     def _exclusion(self) -> Claim:
         bounds = self.bounds()
-        symbolic: Bounds = symbols("", bounds)
-        premises = self._premises(bounds)
-        releases = self.leader.release_on_cancel
-        variant = {"releases": releases, "release_lands": self.release_lands}
-        hopeless = releases and self.release_lands
-        theorem = Theorem(
-            model=lambda pods: Election(pods, symbolic, **variant),
-            lemmas=_LEMMAS,
-            premises=self._premises(symbolic),
-            premises_here=premises,
-            expected=not hopeless,
-        )
+        hopeless = self.leader.release_on_cancel and self.release_lands
         return Claim(
             id="kubernetes.no-two-leaders",
             violation="two pods lead at once",
             statement="two pods never lead at once; one that is still stopping counts as leading",
-            model=lambda pods: Election(pods, bounds, **variant),
+            model=self._election(bounds),
             invariant="no_two_leaders",
             witnesses=[
                 "lease_is_renewed",
@@ -161,9 +144,11 @@ class KubernetesDesign:
                 "a renewal succeeds within store_latency and one pause of the first try with its "
                 "timestamp, or not at all",
             ],
-            conditions=premises.conditions,
+            conditions=[self._stops_in_time(bounds)],
             beyond_timing=_STOP_BEFORE_RELEASE if hopeless else None,
-            theorem=theorem,
+            theorem=for_all_timings(
+                [bounds], self._election, self._premises, EXCLUSION, expected=not hopeless
+            ),
             notes=[("margin", self._margin_in_words(bounds)), ("leans on", self._lean())],
             guesses=self._guesses_in_exclusion(),
         )
@@ -243,19 +228,19 @@ class KubernetesDesign:
     def _no_false_loss(self) -> Claim:
         b = self.bounds()
         outage = self.outage_ridden_out() if self.required_outage is None else self.required_outage
-        answered = Inequality(
+        answered = unfenced(
             [Term("store_latency", b.latency), Term("pause", b.pause)],
-            [Term("request_timeout on a fast clock", b.timeout.earliest)],
-            repair="raise renew_deadline, which request_timeout follows",
-            otherwise="bound it",
+            Term("request_timeout on a fast clock", b.timeout.earliest),
+            "raise renew_deadline, which request_timeout follows",
         )
-        through = f"an outage of {seconds(outage)}" if outage else "the latency, but no outage"
+        many_ticks = b.window.latest > b.period.latest * _MOST_TICKS
+        renewal = combined(Renewal, *[UncountedTicks] * many_ticks)
         return Claim(
             id="kubernetes.no-false-loss",
             violation="a healthy leader loses its lease",
             has_duration=False,
-            statement=f"a healthy leader keeps its lease through {through}",
-            model=lambda _: Renewal(b, outage),
+            statement=f"a healthy leader keeps its lease {through(outage)}",
+            model=lambda _: renewal(b, outage),
             scope="one leader among any number of followers",
             invariant="no_false_loss",
             witnesses=["renewal_is_sent", *(["outage_hits_a_renewal"] if outage else [])],
@@ -289,13 +274,8 @@ class KubernetesDesign:
         ]
         deadline = Term("renew_deadline on a fast clock", b.window.earliest)
         return [
-            Inequality(renewed, [deadline], repair="raise renew_deadline", otherwise="bound it"),
-            Inequality(
-                slept + renewed,
-                [self._expiry(b)],
-                repair="raise lease_duration",
-                otherwise="bound it",
-            ),
+            unfenced(renewed, deadline, "raise renew_deadline"),
+            unfenced(slept + renewed, self._expiry(b), "raise lease_duration"),
         ]
 
     # ---- The takeover
@@ -316,13 +296,7 @@ class KubernetesDesign:
                 "a follower is running, and the API server answers it",
             ],
             conditions=[
-                Inequality(
-                    self._time_to_lead(b),
-                    [Term("the takeover bound", longest)],
-                    strict=False,
-                    repair="lower lease_duration or retry_period",
-                    otherwise="bound it",
-                )
+                takes_over(self._time_to_lead(b), longest, "lower lease_duration or retry_period")
             ],
             close_call="vacant_too_long",
             guesses=self._guesses("lease_duration", "retry_period"),

@@ -7,17 +7,9 @@ on a ticker, which keeps one tick that comes while an attempt is under way.
 from enum import Enum, auto
 from typing import ClassVar
 
-from leaseproof_model import (
-    Clock,
-    Due,
-    Model,
-    action,
-    deadline,
-    invariant,
-    require,
-    witness,
-)
-from leaseproof_model.protocols.kubernetes.bounds import Bounds
+from leaseproof_model import Clock, Due, action, deadline, invariant, require, witness
+from leaseproof_model.protocols.kubernetes.model import Bounds
+from leaseproof_model.protocols.outage import OneOutage, Outage, has_outage
 
 
 class Step(Enum):
@@ -29,39 +21,26 @@ class Step(Enum):
     """For the next tick."""
 
 
-class Outage(Enum):
-    AHEAD = auto()
-    ON = auto()
-    OVER = auto()
-
-
 _REQUESTS = (Step.WRITING, Step.READING, Step.REWRITING)
-_MOST_TICKS = 20
 
 
-class Renewal(Model):
+class Renewal(OneOutage):
     timings: ClassVar[tuple[str, ...]] = ("bounds", "longest_outage")
 
     step: Step = Step.SLEEPING
     doomed: bool = False  # the outage has hit this request
     in_doubt: bool = False  # a failed write may have landed, so that the next one conflicts
     ticked: bool = False
-    outage: Outage = Outage.AHEAD
     lost: bool = False
     asked: Clock = 0  # since the step began, or since the tick that a waiting leader needs
     attempt_age: Clock = 0
     window_age: Clock = 0
     tick_age: Clock = 0
     record_age: Clock = 0  # since the last attempt that succeeded began
-    outage_age: Clock = 0
 
     def __init__(self, bounds: Bounds, longest_outage: float) -> None:
         self.bounds = bounds
-        self.longest_outage = longest_outage
-        self.has_outage = longest_outage != 0
-        # Otherwise each attempt gets one tick, at any time within a period. That only adds
-        # behaviours, and makes the cost independent of the number of ticks.
-        self.counts_ticks = bounds.window.latest <= bounds.period.latest * _MOST_TICKS
+        self.allow_outage(longest_outage)
 
     # ---- The leader
 
@@ -99,8 +78,7 @@ class Renewal(Model):
 
     @action(by="leader")
     def tick(self) -> str:
-        require(self._ticker_runs())
-        require(not self.counts_ticks or self.tick_age >= self.bounds.period.earliest)
+        require(self._ticker_runs() and self._is_tick_due())
         if self.step is Step.WAITING and not self.ticked:
             self.asked = 0
         self.ticked, self.tick_age = True, 0
@@ -122,24 +100,20 @@ class Renewal(Model):
 
     # ---- The API server
 
-    @action(by="API server", when=lambda model: model.has_outage)
+    @action(by="API server", when=has_outage)
     def begin_outage(self) -> str:
-        require(self.outage is Outage.AHEAD)
-        self.outage, self.outage_age = Outage.ON, 0
-        return "an outage begins"
+        return super().begin_outage()
 
-    @action(by="API server", when=lambda model: model.has_outage)
+    @action(by="API server", when=has_outage)
     def hit(self) -> str:
         require(self.outage is Outage.ON and self.step in _REQUESTS and not self.doomed)
         require(self.asked <= self.bounds.latency)
         self.doomed = True
         return "refuses or drops the request, or its reply"
 
-    @action(by="API server", when=lambda model: model.has_outage)
+    @action(by="API server", when=has_outage)
     def end_outage(self) -> str:
-        require(self.outage is Outage.ON)
-        self.outage = Outage.OVER
-        return "the outage ends"
+        return super().end_outage()
 
     # ---- What must happen in time. Each request has its own, so that they can be put in order.
 
@@ -176,11 +150,6 @@ class Renewal(Model):
         due = self.step is Step.WAITING and self.ticked
         return (self.asked, self.bounds.pause) if due else None
 
-    @deadline("end_outage")
-    def outage_ends(self) -> Due:
-        on = self.has_outage and self.outage is Outage.ON
-        return (self.outage_age, self.longest_outage) if on else None
-
     # ---- What is claimed
 
     @invariant
@@ -198,7 +167,10 @@ class Renewal(Model):
     # ---- The steps in detail
 
     def _ticker_runs(self) -> bool:
-        return self.step is not Step.SLEEPING and (self.counts_ticks or not self.ticked)
+        return self.step is not Step.SLEEPING
+
+    def _is_tick_due(self) -> bool:
+        return self.tick_age >= self.bounds.period.earliest
 
     def _begin(self, step: Step) -> None:
         self.step, self.doomed, self.asked = step, False, 0
@@ -206,8 +178,6 @@ class Renewal(Model):
     def _begin_attempt(self) -> str:
         self._begin(Step.WRITING)
         self.attempt_age, self.ticked = 0, False
-        if not self.counts_ticks:
-            self.tick_age = 0
         return "sends a renewal"
 
     def _answer_due(self, step: Step) -> Due:

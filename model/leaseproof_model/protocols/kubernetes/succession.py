@@ -18,7 +18,7 @@ from leaseproof_model import (
     require,
     witness,
 )
-from leaseproof_model.protocols.kubernetes.bounds import Bounds
+from leaseproof_model.protocols.kubernetes.model import Bounds
 
 
 class Step(Enum):

@@ -1,8 +1,9 @@
 """The claims about a Patroni cluster."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 from leaseproof_model import (
@@ -12,15 +13,23 @@ from leaseproof_model import (
     Inequality,
     Premises,
     Term,
-    Theorem,
     seconds,
-    symbols,
     well_formed,
 )
 from leaseproof_model.protocols.assumptions import Assumptions
-from leaseproof_model.protocols.patroni.cluster import Bounds, Patroni
+from leaseproof_model.protocols.claims import (
+    earliest_end,
+    for_all_timings,
+    takes_over,
+    through,
+    total,
+    unfenced,
+)
 from leaseproof_model.protocols.patroni.failover import Failover, Race
-from leaseproof_model.protocols.patroni.outage import Outage, Retries
+from leaseproof_model.protocols.patroni.healthy import Healthy, Retries
+from leaseproof_model.protocols.patroni.lemmas import BY_LOOP, BY_WATCHDOG, PatroniLemmas
+from leaseproof_model.protocols.patroni.model import Bounds, Patroni
+from leaseproof_model.protocols.variants import combined
 
 INSTANT = 1
 """No step is shorter, or a whole cycle could take no time."""
@@ -29,7 +38,6 @@ _WATCH_SLACK = 500
 _BACK_OFF = 2000
 """Patroni sleeps up to 0.9 s before its first retry, and makes none with under 1 s left."""
 
-_LEMMAS = ["primary_has_the_key", "feed_follows_the_update"]
 _ASSUMED = (
     "etcd keeps its data and ends no lease early, and no member's wall clock is set back",
     "the reply to an update comes within store_latency or never; any other request may be "
@@ -124,7 +132,7 @@ class PatroniDesign:
         return max(0, min(each.slack_ms for each in self._rides_out(0)))
 
     def worst_takeover(self) -> float:
-        return sum(term.ms for term in self._time_to_promote())
+        return total(self._time_to_promote())
 
     @property
     def _has_watchdog(self) -> bool:
@@ -167,22 +175,18 @@ class PatroniDesign:
     def _exclusion(
         self, name: str, statement: str, b: Bounds, *, by_watchdog: bool, orphans: bool
     ) -> Claim:
-        symbolic: Bounds = symbols("", b)
-        variant = {"watchdog": self._has_watchdog, "orphans": orphans}
-        premises = self._premises(b, by_watchdog)
+        def model(b: Bounds) -> Callable[[int], Patroni]:
+            kind = combined(Patroni, PatroniLemmas)
+            return partial(kind, bounds=b, watchdog=self._has_watchdog, orphans=orphans)
+
+        premises = partial(self._premises, by_watchdog=by_watchdog)
+        theorem = for_all_timings([b], model, premises, BY_WATCHDOG if by_watchdog else BY_LOOP)
         is_hopeless = by_watchdog and not self._has_watchdog
-        defence = "watchdog_keeps_up_with_the_key" if by_watchdog else "loop_keeps_up_with_the_key"
-        theorem = Theorem(
-            model=lambda members: Patroni(members, symbolic, **variant),
-            lemmas=[*_LEMMAS, defence],
-            premises=self._premises(symbolic, by_watchdog),
-            premises_here=premises,
-        )
         return Claim(
             id=f"patroni.{name}",
             violation="two members take writes at once",
             statement=statement,
-            model=lambda members: Patroni(members, b, **variant),
+            model=model(b),
             invariant=name.replace("-", "_"),
             witnesses=[
                 "rival_finds_a_primary",
@@ -196,7 +200,7 @@ class PatroniDesign:
                 *[_WATCHDOG_WORKS] * self._has_watchdog,
                 *["PostgreSQL dies with its Patroni"] * (not self.postgres_outlives_patroni),
             ],
-            conditions=premises.conditions,
+            conditions=theorem.premises_here.conditions,
             beyond_timing=_NEEDS_A_WATCHDOG if is_hopeless else None,
             theorem=None if is_hopeless or self._unmodelled else theorem,
             vacuous=self._unmodelled,
@@ -262,19 +266,17 @@ class PatroniDesign:
     def _no_false_demotion(self) -> Claim:
         b, retries = self.bounds(), self._retries()
         outage = self.outage_ridden_out() if self.required_outage is None else self.required_outage
-        answered = Inequality(
+        answered = unfenced(
             [Term("store_latency", retries.round_trip)],
-            [Term("a quarter of retry_timeout", retries.attempt)],
-            repair="raise retry_timeout",
-            otherwise="bound it",
+            Term("a quarter of retry_timeout", retries.attempt),
+            "raise retry_timeout",
         )
-        through = f"an outage of {seconds(outage)}" if outage else "the latency, but no outage"
         return Claim(
             id="patroni.no-false-demotion",
             violation="a healthy primary is demoted",
             has_duration=False,
-            statement=f"a healthy primary stays one through {through}",
-            model=lambda _: Outage(b, retries, outage, watchdog=self._has_watchdog),
+            statement=f"a healthy primary stays one {through(outage)}",
+            model=lambda _: Healthy(b, retries, outage, watchdog=self._has_watchdog),
             scope="one primary among any number of replicas",
             invariant="no_false_demotion",
             witnesses=["primary_updates_the_key", *(["outage_hits_an_update"] if outage else [])],
@@ -290,11 +292,10 @@ class PatroniDesign:
     def _rides_out(self, outage: float) -> list[Inequality]:
         retries = self._retries()
         out = Term("store_outage", outage)
-        retried = Inequality(
+        retried = unfenced(
             [Term("store_latency", retries.round_trip), Term("pause", self.assume.pause), out],
-            [Term("the part of retry_timeout with a retry to follow", retries.patience)],
-            repair="raise retry_timeout",
-            otherwise="bound it",
+            Term("the part of retry_timeout with a retry to follow", retries.patience),
+            "raise retry_timeout",
         )
         return [retried, *self._keeps_up([out, Term("retry_timeout", retries.budget)])]
 
@@ -309,9 +310,11 @@ class PatroniDesign:
                 Term("loop_wait and a pause", max(b.sleep + b.pause, call * calls_before)),
                 Term(f"{calls_after} round trips and pauses", call * calls_after),
             ]
-            return Inequality([*cycle, *delays], [limit], repair=repair, otherwise="bound it")
+            return unfenced([*cycle, *delays], limit, repair)
 
-        conditions = [comes_round(3, _expiry(b), "raise ttl, or lower loop_wait")]
+        conditions = [
+            comes_round(3, earliest_end("ttl", b.expiry), "raise ttl, or lower loop_wait")
+        ]
         if self._has_watchdog:
             timeout = Term("the watchdog's timeout", b.watchdog.earliest)
             conditions += [comes_round(1, timeout, "lower safety_margin or loop_wait")]
@@ -356,15 +359,7 @@ class PatroniDesign:
                 *self.assume.stated("pause", "clock_drift", "store_latency", "store_slack"),
                 "a replica is fit to be promoted, etcd answers it, and the old primary does not",
             ],
-            conditions=[
-                Inequality(
-                    self._time_to_promote(),
-                    [Term("the takeover bound", longest)],
-                    strict=False,
-                    repair="lower ttl or loop_wait",
-                    otherwise="bound it",
-                )
-            ],
+            conditions=[takes_over(self._time_to_promote(), longest, "lower ttl or loop_wait")],
             close_call="vacant_too_long",
             vacuous=unbounded if longest == math.inf else self._unmodelled,
         )
@@ -375,13 +370,9 @@ def _calls(count: int, settings: Settings) -> str:
     return f"({budgets} retry_timeout)" if budgets > 1 else "(retry_timeout)"
 
 
-def _expiry(b: Bounds) -> Term:
-    return Term("ttl - store_clock_step on a fast clock", b.expiry.earliest)
-
-
 def _before_expiry(b: Bounds, terms: Sequence[Term], repair: str) -> Inequality:
     otherwise = "bound it, since nothing fences a primary's writes"
-    return Inequality(terms, [_expiry(b)], repair=repair, otherwise=otherwise)
+    return Inequality(terms, [earliest_end("ttl", b.expiry)], repair=repair, otherwise=otherwise)
 
 
 def _lean(by_watchdog: bool) -> str:

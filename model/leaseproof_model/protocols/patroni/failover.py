@@ -4,7 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from leaseproof_model import Clock, Due, action, close_call, deadline, invariant, require, witness
-from leaseproof_model.protocols.patroni.cluster import Bounds, Member, Patroni
+from leaseproof_model.protocols.patroni.model import Bounds, Member, Patroni
 
 
 class Race(NamedTuple):
@@ -40,6 +40,14 @@ class Failover(Patroni):
         require(m.primary and self.leader is m and not self.is_cut)
         self.is_cut, self.cut_age = True, 0
         return "is cut off for good"
+
+    def land_update(self, m: Member) -> str:
+        require(self._can_land())
+        return super().land_update(m)
+
+    def land_unheard_update(self) -> str:
+        require(self._can_land())
+        return super().land_unheard_update()
 
     @action(by="replica")
     def notice(self) -> str:

@@ -10,18 +10,34 @@ from leaseproof_model import (
     ANY_TIME,
     Claim,
     Inequality,
+    Model,
     Premises,
     Span,
     Term,
     Theorem,
     remedies,
     seconds,
-    symbols,
     well_formed,
 )
 from leaseproof_model.protocols.assumptions import Assumptions
-from leaseproof_model.protocols.lease import DURABLE, HOSTILE
-from leaseproof_model.protocols.supervisor.model import Bounds, Flaw, Supervisor
+from leaseproof_model.protocols.claims import (
+    ANY_TIMING,
+    DURABLE,
+    HOSTILE,
+    earliest_end,
+    for_all_timings,
+)
+from leaseproof_model.protocols.supervisor.flaws import Flaw
+from leaseproof_model.protocols.supervisor.healthy import Healthy
+from leaseproof_model.protocols.supervisor.lemmas import (
+    EXCLUSION,
+    FENCING,
+    HEALTHY_PROGRESS,
+    PROGRESS,
+    SupervisorLemmas,
+)
+from leaseproof_model.protocols.supervisor.model import Bounds, Supervisor
+from leaseproof_model.protocols.variants import combined
 
 _UNTIMED = Bounds(
     interval=ANY_TIME,
@@ -71,32 +87,31 @@ class SupervisorDesign:
         # A stamp that is further ahead than one period reads unattended at once.
         ahead = min(assume.clock_skew, self.tick_period)
         notice = assume.on_holder_clock(math.ceil(window) + ahead).latest
-        unguarded = assume.between_wall_clocks(math.ceil(window)).latest
-        beyond = assume.clock_skew - ahead
+        fresh = Span(assume.between_wall_clocks(math.floor(window)).earliest, notice)
+        early = assume.on_holder_clock(assume.clock_skew - ahead).latest
+        if Flaw.FUTURE_STAMP in self.flaws:
+            fresh = fresh._replace(latest=assume.between_wall_clocks(math.ceil(window)).latest)
+            early = 0
         return Bounds(
             interval=assume.on_holder_clock(self.interval),
             tick=assume.on_holder_clock(self.tick_timeout),
             patience=assume.on_holder_clock(self.lease),
             expiry=assume.on_store_clock(self.lease),
             reserve=assume.on_store_clock(min(self.interval, self.tick_period)),
-            fresh=Span(
-                assume.between_wall_clocks(math.floor(window)).earliest,
-                unguarded if Flaw.FUTURE_STAMP in self.flaws else notice,
-            ),
-            early=0
-            if Flaw.FUTURE_STAMP in self.flaws
-            else beyond
-            if beyond == math.inf
-            else assume.on_holder_clock(beyond).latest,
+            fresh=fresh,
+            early=early,
             pause=assume.pause,
             stop=assume.stop,
             latency=assume.store_latency,
             notice=notice,
         )
 
-    def model(self, bounds: Bounds, **variant: bool) -> Callable[[int], Supervisor]:
-        return lambda owners: Supervisor(
-            owners, bounds, other_loops=self.loops > 1, flaws=self.flaws, **variant
+    def model(
+        self, bounds: Bounds, *variants: type[Model], writes: bool = False, stamps: bool = False
+    ) -> Callable[[int], Supervisor]:
+        kind = combined(Supervisor, *variants, *Flaw.variants(self.flaws), SupervisorLemmas)
+        return lambda owners: kind(
+            owners, bounds, other_loops=self.loops > 1, writes=writes, stamps=stamps
         )
 
     def claims(self) -> list[Claim]:
@@ -104,8 +119,6 @@ class SupervisorDesign:
 
     def _exclusion(self) -> Claim:
         bounds = self.bounds()
-        symbolic: Bounds = symbols("", bounds)
-        premises = self.exclusion_premises(bounds)
         stated = self.assume.stated("pause", "stop", "clock_drift", "store_clock_step")
         return Claim(
             id="supervisor.no-double-tick",
@@ -114,20 +127,12 @@ class SupervisorDesign:
             model=self.model(bounds),
             invariant="no_double_tick",
             witnesses=["rival_is_refused", "tick_overruns"],
-            progress_lemmas=["reserved_loop_is_free"],
+            progress_lemmas=PROGRESS,
             assumptions=[*stated, "a tick ends with its supervisor", HOSTILE, DURABLE],
-            conditions=premises.conditions,
+            conditions=self.exclusion_premises(bounds).conditions,
             beyond_timing=remedies(self.flaws, _EXCLUSION_REMEDIES),
-            theorem=Theorem(
-                model=self.model(symbolic),
-                lemmas=[
-                    "ticker_holds_the_lease",
-                    "stop_came_in_time",
-                    "only_requests_are_in_flight",
-                ],
-                premises=self.exclusion_premises(symbolic),
-                premises_here=premises,
-                expected=not self.flaws,
+            theorem=for_all_timings(
+                [bounds], self.model, self.exclusion_premises, EXCLUSION, expected=not self.flaws
             ),
         )
 
@@ -137,7 +142,7 @@ class SupervisorDesign:
             Term("pause", b.pause),
             Term("stop", b.stop),
         ]
-        expiry = Term("lease - store_clock_step on a fast clock", b.expiry.earliest)
+        expiry = earliest_end("lease", b.expiry)
         repair = "lower tick_timeout, raise lease, or make ticks stop sooner"
         facts = well_formed(
             tick=b.tick, expiry=b.expiry, reserve=b.reserve, pause=b.pause, stop=b.stop
@@ -146,7 +151,6 @@ class SupervisorDesign:
 
     def _fencing(self) -> Claim:
         model = self.model(_UNTIMED, writes=True)
-        lemmas = ["counter_is_the_highest_token", "holder_has_the_last_token"]
         return Claim(
             id="supervisor.no-stale-write",
             violation="the store accepts a write, or gives a token, that is out of date",
@@ -155,9 +159,9 @@ class SupervisorDesign:
             model=model,
             invariant="no_stale_write",
             witnesses=["stale_write_meets_new_holder", "stale_stamp_meets_new_holder"],
-            assumptions=["no bound on any pause, delay or clock", HOSTILE, DURABLE],
+            assumptions=ANY_TIMING,
             beyond_timing=remedies(self.flaws, _FENCING_REMEDIES),
-            theorem=Theorem(model, lemmas, expected=not self.flaws),
+            theorem=Theorem(model, FENCING, expected=not self.flaws),
         )
 
     def _honesty(self) -> Claim:
@@ -182,7 +186,7 @@ class SupervisorDesign:
             model=self.model(b, stamps=True),
             invariant="honest_attendance",
             witnesses=["may_read_attended", "stamp_is_old"],
-            progress_lemmas=["reserved_loop_is_free"],
+            progress_lemmas=PROGRESS,
             assumptions=assumptions,
             conditions=[
                 Inequality(
@@ -206,7 +210,7 @@ class SupervisorDesign:
         starves = (
             b.latency + b.pause >= b.tick.earliest or b.tick.latest + b.latency >= b.expiry.earliest
         )
-        model = self.model(b, healthy=True, stamps=True)
+        model = self.model(b, Healthy, stamps=True)
         unbounded = "bound it, or expect false alarms"
         stated = ["pause", "store_latency", "clock_skew", "clock_drift", "store_clock_step"]
         return Claim(
@@ -217,7 +221,7 @@ class SupervisorDesign:
             scope="one supervisor" if starves else None,
             invariant="no_false_alarm",
             witnesses=["stamp_awaits_its_successor"],
-            progress_lemmas=["reserved_loop_is_free", "healthy_shifts_end_in_time"],
+            progress_lemmas=HEALTHY_PROGRESS,
             assumptions=[
                 *self.assume.stated(*stated),
                 "no supervisor crashes or stops, the store is healthy, and ticks succeed in time",
@@ -243,7 +247,7 @@ class SupervisorDesign:
                 ),
                 Inequality(
                     [tick, latency],
-                    [Term("lease - store_clock_step on a fast clock", b.expiry.earliest)],
+                    [earliest_end("lease", b.expiry)],
                     repair="raise lease",
                     otherwise=unbounded,
                 ),

@@ -3,10 +3,13 @@
 Each owner is one supervisor's try at the loop in one beat, again and again. A supervisor whose
 overdue tick runs on beside its next beat is two owners, and so is one that has stopped waiting for
 a stamp that lands later.
+
+A tick includes any thread that it gave up waiting for. The runtime keeps the lease for that thread
+for up to lease - tick_timeout, which is longer than `stop` wherever no two ticks can overlap.
 """
 
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from leaseproof_model import (
     Clock,
@@ -18,18 +21,17 @@ from leaseproof_model import (
     deadline,
     has_passed,
     invariant,
-    lemma,
     require,
     tag,
     witness,
 )
 from leaseproof_model.protocols.lease import (
     GONE,
+    Abandoned,
     Call,
     Contender,
     Holder,
     Lease,
-    Stragglers,
     owner_names,
 )
 
@@ -56,16 +58,6 @@ class Bounds(NamedTuple):
     """The bound within which a loop that nobody ticks must read unattended."""
 
 
-class Flaw(Enum):
-    RELEASE_ON_TIMEOUT = "release-on-timeout"
-    UNBOUNDED_TICK = "unbounded-tick"
-    RELEASE_TOCTOU = "release-toctou"
-    DOUBLE_STEAL = "double-steal"
-    EMPTY_FILE = "empty-file"
-    TOKEN_RESET = "token-reset"
-    FUTURE_STAMP = "future-stamp"
-
-
 class Phase(Enum):
     IDLE = auto()
     ASKING = auto()
@@ -81,7 +73,6 @@ class Phase(Enum):
 class Runner(Contender):
     phase: Phase = Phase.IDLE
     call: Call = Call.NONE
-    halfway: bool = False  # a flawed store has done the first half of its request
     token: Token = 0
     age: Clock = 0  # since the acquire left
     since: Clock = 0  # since the phase began
@@ -89,9 +80,9 @@ class Runner(Contender):
 
 class Supervisor(Lease):
     timings = ("expiry", "bounds")
+    runner: ClassVar[type[Runner]] = Runner
 
     reserved_for: Runner | None = None
-    lapsed: bool = False  # an expired lease is still there to be stolen
     stamped: bool = False
     stamp_age: Clock = 0
     untended: Clock = 0  # since a tick last ended
@@ -101,19 +92,14 @@ class Supervisor(Lease):
         owners: int,
         bounds: Bounds,
         *,
-        healthy: bool = False,
         other_loops: bool = False,
-        flaws: frozenset[Flaw] = frozenset(),
         writes: bool = False,
         stamps: bool = False,
     ) -> None:
-        """If `healthy`, the store answers in time, ticks succeed in time, and nobody stops."""
-        super().__init__(bounds.expiry, writes=writes, orphans=not healthy)
-        self.owners = Runner.named(owner_names(owners))
+        super().__init__(bounds.expiry, writes=writes)
+        self.owners = self.runner.named(owner_names(owners))
         self.bounds = bounds
-        self.healthy = healthy
         self.other_loops = other_loops
-        self.flaws = flaws
         self.stamps = stamps
 
     def workers(self) -> list[str]:
@@ -123,8 +109,7 @@ class Supervisor(Lease):
 
     @action
     def begin_beat(self, o: Runner) -> str:
-        rested = o.phase is Phase.RESTING and o.since >= self.bounds.interval.earliest
-        require(o.phase is Phase.IDLE or rested)
+        require(o.phase is Phase.IDLE)
         o.phase, o.call, o.age, o.since = Phase.ASKING, Call.SENT, 0, 0
         return "begins a beat, and asks for the lease"
 
@@ -142,7 +127,7 @@ class Supervisor(Lease):
         self._end_shift(o)
         return "hears that the loop is taken"
 
-    @action(when=lambda model: not model.healthy)
+    @action
     def hear_error(self, o: Runner) -> str:
         require(o.phase is Phase.ASKING and o.call is Call.FAILED)
         return self._walk_away(o, "hears of the error")
@@ -152,14 +137,10 @@ class Supervisor(Lease):
         require(o.phase is Phase.ASKING and o.age >= self.bounds.tick.earliest)
         return self._walk_away(o, "gets no reply before the tick's deadline")
 
-    @action(when=lambda model: model.aborts)
+    @action
     def abort(self, o: Runner) -> str:
         require(o.phase is Phase.TICKING and o.age >= self.bounds.tick.earliest)
         o.phase, o.since = Phase.STOPPING, 0
-        if Flaw.RELEASE_ON_TIMEOUT in self.flaws:
-            o.call = Call.SENT
-            tag("sends_release", awaited=True)
-            return "tells its overdue tick to stop, and sends a release at once"
         return "tells its overdue tick to stop"
 
     @action
@@ -168,17 +149,11 @@ class Supervisor(Lease):
         self._end_shift(o)
         return "hears the reply to its release"
 
-    @action(when=lambda model: not model.healthy)
+    @action
     def lose_patience(self, o: Runner) -> str:
         require(self._is_releasing(o) and o.age >= self.bounds.patience.earliest)
         self._end_shift(o)
         return "stops waiting for the reply to its release"
-
-    @action(when=lambda model: model.healthy and model.other_loops)
-    def end_beat(self, o: Runner) -> str:
-        require(o.phase is Phase.AWAITING_OTHERS)
-        o.phase, o.since = Phase.RESTING, 0
-        return "ends its beat, since its other loops are done"
 
     # ---- The tick
 
@@ -187,12 +162,12 @@ class Supervisor(Lease):
         require(o.phase is Phase.TICKING)
         return self._end_tick(o, Phase.STAMPING, "ends its tick, and sends a stamp and a release")
 
-    @action(when=lambda model: not model.healthy)
+    @action
     def tick_fails(self, o: Runner) -> str:
         require(o.phase is Phase.TICKING)
         return self._end_tick(o, Phase.RELEASING, "sees its tick fail, and sends a release")
 
-    @action(when=lambda model: model.aborts)
+    @action
     def tick_stops(self, o: Runner) -> str:
         require(o.phase is Phase.STOPPING)
         self.untended = 0
@@ -200,11 +175,10 @@ class Supervisor(Lease):
 
     @action(when=lambda model: model.writes)
     def send_write(self, o: Runner) -> str:
-        require(self._is_ticking(o) and self.write == 0)
-        self.write = o.token
-        return f"sends a write with token {o.token}"
+        require(self._is_ticking(o))
+        return self._send_write(o.token)
 
-    @action(when=lambda model: not model.healthy)
+    @action
     def crash(self, o: Runner) -> str:
         require(o.phase is not Phase.IDLE)
         self._end_shift(o)
@@ -217,7 +191,7 @@ class Supervisor(Lease):
         require(o.call is Call.SENT)
         return self._land_acquire(o) if o.phase is Phase.ASKING else self._land_release(o)
 
-    @action(by="store", when=lambda model: model.aborts)
+    @action(by="store")
     def land_renewal(self, o: Runner) -> str:
         require(o.phase is Phase.STOPPING and self.holder is o)
         self.lease_age = 0
@@ -229,7 +203,7 @@ class Supervisor(Lease):
         self.reserved_for = None
         return "the loop is open to every supervisor again"
 
-    @action(by="store", when=lambda model: not model.healthy)
+    @action(by="store")
     def answer_with_error(self, o: Runner) -> str:
         require(o.call in (Call.SENT, Call.ACCEPTED, Call.REFUSED))
         self._abandon_call(o)
@@ -247,35 +221,12 @@ class Supervisor(Lease):
 
     @deadline("abort", "tick_succeeds")
     def tick_ends(self, o: Runner) -> Due:
-        if o.phase is Phase.TICKING and (self.healthy or self.aborts):
-            return o.age, self.bounds.tick.latest + (0 if self.healthy else self.bounds.pause)
-        return None
+        ticking = o.phase is Phase.TICKING
+        return (o.age, self.bounds.tick.latest + self.bounds.pause) if ticking else None
 
     @deadline("tick_stops")
     def work_stops(self, o: Runner) -> Due:
-        stopping = self.aborts and o.phase is Phase.STOPPING
-        return (o.since, self.bounds.stop) if stopping else None
-
-    @deadline("land")
-    def request_lands(self, o: Runner) -> Due:
-        return (o.since, self.bounds.latency) if self.healthy and o.call is Call.SENT else None
-
-    @deadline("hear_grant", "hear_refusal", "hear_release")
-    def reply_is_heard(self, o: Runner) -> Due:
-        if self.healthy and o.call in (Call.ACCEPTED, Call.REFUSED):
-            return o.since, self.bounds.latency + self.bounds.pause
-        return None
-
-    @deadline("end_beat")
-    def other_loops_end(self, o: Runner) -> Due:
-        if self.healthy and self.other_loops and o.phase is Phase.AWAITING_OTHERS:
-            return o.age, self.bounds.tick.latest + self.bounds.latency + self.bounds.pause
-        return None
-
-    @deadline("begin_beat")
-    def rest_ends(self, o: Runner) -> Due:
-        resting = self.healthy and o.phase is Phase.RESTING
-        return (o.since, self.bounds.interval.latest + self.bounds.pause) if resting else None
+        return (o.since, self.bounds.stop) if o.phase is Phase.STOPPING else None
 
     @deadline("end_reservation")
     def reservation_ends(self) -> Due:
@@ -315,59 +266,7 @@ class Supervisor(Lease):
     def honest_attendance(self) -> bool:
         return not (self.may_read_attended() and self.untended > self.bounds.notice)
 
-    @invariant
-    def no_false_alarm(self) -> bool:
-        return not (self.stamped and self.may_read_unattended())
-
-    @witness
-    def stamp_awaits_its_successor(self, o: Runner) -> bool:
-        return self.stamped and o.phase is Phase.TICKING
-
-    # ---- Why the claims hold for all timings
-
-    @lemma
-    def ticker_holds_the_lease(self, o: Runner) -> bool:
-        granted = o.phase is Phase.ASKING and o.call is Call.ACCEPTED
-        if self._is_ticking(o) or (granted and o.age < self.expiry.earliest):
-            return self.holder is o and self.lease_age <= o.age
-        return True
-
-    @lemma
-    def stop_came_in_time(self, o: Runner) -> bool:
-        told_by = self.bounds.tick.latest + self.bounds.pause
-        return o.phase is not Phase.STOPPING or o.age - o.since <= told_by
-
-    @lemma
-    def only_requests_are_in_flight(self, o: Runner) -> bool:
-        return o.call is Call.NONE or o.phase is Phase.ASKING or self._is_releasing(o)
-
-    @lemma
-    def holder_has_the_last_token(self, o: Runner) -> bool:
-        heard = o.phase is not Phase.ASKING or o.call is Call.ACCEPTED
-        return self.holder is not o or not heard or o.token == self.token
-
-    @lemma
-    def reserved_loop_is_free(self) -> bool:
-        return self.reserved_for is None or self.holder is None
-
-    @lemma
-    def stamps_follow_ticks(self, o: Runner) -> bool:
-        sent = o.phase is not Phase.STAMPING or self.untended <= o.since
-        return sent and (not self.stamped or self.untended <= self.stamp_age)
-
-    @lemma
-    def healthy_shifts_end_in_time(self, o: Runner) -> bool:
-        if o.phase not in (Phase.ASKING, Phase.STAMPING):
-            return o.call is Call.NONE and o.phase is not Phase.RELEASING
-        ticked_for = 0 if o.phase is Phase.ASKING else self.bounds.tick.latest
-        answered = o.call in (Call.SENT, Call.ACCEPTED, Call.REFUSED)
-        return answered and o.age - o.since <= ticked_for
-
     # ---- The steps, in detail
-
-    @property
-    def aborts(self) -> bool:
-        return not self.healthy and Flaw.UNBOUNDED_TICK not in self.flaws
 
     def _is_ticking(self, o: Runner) -> bool:
         return o.phase in (Phase.TICKING, Phase.STOPPING)
@@ -378,9 +277,12 @@ class Supervisor(Lease):
     def _is_overdue(self, o: Runner) -> bool:
         return has_passed(self, o.age, self.bounds.tick)
 
+    def _ends_too_late(self, o: Runner) -> bool:
+        return self._is_overdue(o)
+
     def _end_tick(self, o: Runner, phase: Phase, story: str) -> str:
         self.untended = 0
-        if self.aborts and self._is_overdue(o):
+        if self._ends_too_late(o):
             return self._walk_away(o, "sees its tick end after the deadline")
         o.phase, o.call, o.since = phase, Call.SENT, 0
         tag("sends_release", awaited=True)
@@ -388,52 +290,39 @@ class Supervisor(Lease):
 
     def _walk_away(self, o: Runner, story: str) -> str:
         """It sends a release, and does not wait for the reply."""
-        self.stragglers = Stragglers.FROM_ANY_HOLD
+        self.abandoned = Abandoned.BY_ANY_HOLD
         self._end_shift(o)
         tag("sends_release", awaited=False)
         return f"{story}, and sends a release"
 
     def _abandon_call(self, o: Runner) -> None:
         if o.call is Call.SENT or o.phase is Phase.STOPPING:
-            self.stragglers = Stragglers.FROM_ANY_HOLD
-        if self.flaws:
-            o.halfway = False
+            self.abandoned = Abandoned.BY_ANY_HOLD
 
     def _end_shift(self, o: Runner) -> None:
         self._abandon_call(o)
         if self.holder is o:
             self.holder = GONE
         o.phase, o.call, o.token, o.since = Phase.IDLE, Call.NONE, 0, 0
-        if self.healthy:
-            o.phase = Phase.AWAITING_OTHERS if self.other_loops else Phase.RESTING
 
     def _land_acquire(self, o: Runner) -> str:
-        if not (self.flaws and o.halfway):
-            if not self._is_free_for(o):
-                o.call = Call.REFUSED
-                return f"refuses {o}"
-            if Flaw.DOUBLE_STEAL in self.flaws and self.lapsed:
-                o.halfway = True
-                return f"shows {o} an expired lease, which it will now take"
-            if Flaw.EMPTY_FILE in self.flaws and self.either():
-                o.halfway = True
-                return f"creates an empty lease file for {o}, which others read as malformed"
+        if self._is_free_for(o):
+            return self._grant_to(o)
+        o.call = Call.REFUSED
+        return f"refuses {o}"
+
+    def _grant_to(self, o: Runner) -> str:
         self._grant(o)
-        o.call, o.token, o.halfway = Call.ACCEPTED, self.token, False
+        o.call, o.token = Call.ACCEPTED, self.token
         return f"grants the lease to {o}, with token {self.token}"
 
     def _land_release(self, o: Runner) -> str:
-        if Flaw.RELEASE_TOCTOU in self.flaws and self.holder is o and not o.halfway:
-            o.halfway = True
-            return f"shows {o} that the lease is its own, so it will now delete it"
         o.call = Call.ACCEPTED
-        if self.flaws and o.halfway:
-            story = f"deletes the lease of {self.holder or 'nobody'} for {o}"
-            o.halfway = False
-        elif self.holder is not o:
+        if self.holder is not o:
             return f"ignores the release from {o}"
-        else:
-            story = f"frees the lease at the request of {o}"
+        return self._release(o, f"frees the lease at the request of {o}")
+
+    def _release(self, o: Runner, story: str) -> str:
         if o.phase is Phase.STAMPING and self.holder is o:
             tag("stamped")
             story = f"takes the stamp from {o}, and frees the lease"
@@ -442,8 +331,6 @@ class Supervisor(Lease):
             if self.stamps:
                 self.stamped, self.stamp_age = True, o.since
         self._free()
-        if Flaw.TOKEN_RESET in self.flaws:
-            self.token = 0
         return story
 
     def _is_free_for(self, holder: Holder) -> bool:
@@ -452,8 +339,4 @@ class Supervisor(Lease):
 
     def _grant(self, holder: Holder) -> None:
         super()._grant(holder)
-        self.reserved_for, self.lapsed = None, False
-
-    def _lapse(self) -> None:
-        super()._lapse()
-        self.lapsed = Flaw.DOUBLE_STEAL in self.flaws
+        self.reserved_for = None

@@ -3,36 +3,53 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 from leaseproof_model import (
     Claim,
     Inequality,
+    Model,
     Premises,
     Span,
     Term,
     Theorem,
     remedies,
     seconds,
-    symbols,
     well_formed,
 )
 from leaseproof_model.protocols.assumptions import Assumptions, etcd_exception
+from leaseproof_model.protocols.claims import (
+    DURABLE,
+    HOSTILE,
+    ONE_OWNER,
+    STEADY,
+    for_all_timings,
+    total,
+)
 from leaseproof_model.protocols.heartbeat import claims as heartbeat_claims
-from leaseproof_model.protocols.heartbeat import model as heartbeat
+from leaseproof_model.protocols.heartbeat import flaws as heartbeat
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
 from leaseproof_model.protocols.heartbeat.model import Bounds
-from leaseproof_model.protocols.lease import DURABLE, HOSTILE, STEADY
-from leaseproof_model.protocols.turn_lock.guarded import GuardedTurnLock
-from leaseproof_model.protocols.turn_lock.model import (
+from leaseproof_model.protocols.heartbeat.networks import Timely
+from leaseproof_model.protocols.heartbeat.reductions import AlreadyAbandoned, FoldedRetries
+from leaseproof_model.protocols.turn_lock import lemmas
+from leaseproof_model.protocols.turn_lock.flaws import (
     FENCE_FLAWS,
     Flaw,
-    Options,
-    Policy,
-    TurnPolicy,
+    RepeatedTokens,
+    TimestampFence,
 )
+from leaseproof_model.protocols.turn_lock.guarded import GuardedTurnLock
+from leaseproof_model.protocols.turn_lock.model import Policy, Sandbox, TurnPolicy
 from leaseproof_model.protocols.turn_lock.plain import PlainTurnLock
+from leaseproof_model.protocols.turn_lock.reductions import (
+    LateReconcilers,
+    NoProbes,
+    OverlappingRivals,
+    PunctualRenewals,
+)
+from leaseproof_model.protocols.variants import combined
 
 _USE_TOKENS = 'release only the very lock that was read (fence = "token")'
 _HOLD_WHEN_LIVE = {Flaw.AGE_OVERRIDES_LIVE: "let a live verdict hold the lock at any age"}
@@ -46,17 +63,6 @@ _BREAK_BOTH_DEFENCES = {
 _USE_GUARD = 'use guard = "heartbeat" with turns that end when their holder does'
 _ONE_LOCKER = "one locker at a time, a reconciler, and the locker's successors"
 _ANY_TIMING = "no condition on any timing, and no help from a guard"
-_GUARD_PROGRESS = [*heartbeat_claims.PROGRESS_LEMMAS, "holder_has_a_hold", "lapse_took_its_time"]
-_POLICY_LEMMAS = [
-    "turn_holds_the_lock",
-    "turns_have_locks",
-    "judged_lock_is_no_newer",
-    "graces_have_really_passed",
-    "only_dead_turns_are_released",
-    "sandbox_came_up_in_time",
-    "session_is_asked_once_it_is_up",
-]
-_STAGE_LEMMAS = ["work_has_a_hold", "stage_follows_the_holder", "orphan_holds_the_lock"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,55 +111,45 @@ class TurnLockDesign:
             recovery=math.inf,
         )
         routes = self._routes_to_recovery(policy, self._bounds)
-        own = min(max(sum(term.ms for term in each) for each in route) for route in routes)
+        own = min(max(total(each) for each in route) for route in routes)
         return policy._replace(recovery=min(own, self.required_recovery))
 
-    def options(self) -> Options:
-        assume = self.assume
-        return Options(
-            assume.probes_can_fail,
-            assume.turn_outlives_holder,
-            self.timestamp_fence,
-            self.own_flaws,
+    def model(self, *variants: type[Model]) -> Callable[[int], TurnPolicy]:
+        """Given a number of owners. There is one reconciler fewer, but at least one."""
+        build = self._builder(self.policy(), self._bounds, variants)
+        return lambda owners: build(owners, max(1, owners - 1))
+
+    def _builder(
+        self, p: Policy, b: Bounds | None, variants: Sequence[type[Model]]
+    ) -> Callable[[int, int], TurnPolicy]:
+        sandbox = Sandbox(self.assume.probes_can_fail, self.assume.turn_outlives_holder)
+        own = Flaw.variants(self.own_flaws)
+        if (
+            self.timestamp_fence and not self.own_flaws & FENCE_FLAWS
+        ):  # each of those is shown alone
+            own.append(TimestampFence)
+        if heartbeat.Flaw.STORE_FORGETS in self.flaws:
+            own.append(RepeatedTokens)
+        if not (self.guard and b):
+            plain = combined(PlainTurnLock, *variants, *own, lemmas.PlainLemmas)
+            return partial(plain, policy=p, sandbox=sandbox)
+        guarded = combined(
+            GuardedTurnLock, *self.guard.variants(*variants), *own, lemmas.GuardedLemmas
         )
+        return partial(guarded, bounds=b, policy=p, sandbox=sandbox, pace=self.guard.pace)
 
-    def model(
-        self,
-        options: Options,
-        *,
-        symbolic: bool = False,
-        owners: int | None = None,
-        nameless_rivals: bool = False,
-        littered: bool = False,
-    ) -> Callable[[int], TurnPolicy]:
-        """For a proof there are as many reconcilers as owners, and for a search one fewer."""
-        policy, bounds = self._timings(symbolic)
+    def _if_guarded(self, *variants: type[Model]) -> Sequence[type[Model]]:
+        return variants if self.guard else ()
 
-        def build(count: int) -> TurnPolicy:
-            count = owners or count
-            reconcilers = count if symbolic else max(1, count - 1)
-            if not (self.guard and bounds):
-                return PlainTurnLock(count, reconcilers, policy, options)
-            return GuardedTurnLock(
-                count,
-                reconcilers,
-                bounds,
-                policy,
-                options,
-                pace=self.guard.pace,
-                flaws=self.guard.flaws,
-                cruise=options.probes and not symbolic,
-                nameless_rivals=nameless_rivals,
-                littered=littered or symbolic,
-            )
-
-        return build
+    def _one_locker(self, *variants: type[Model]) -> Callable[[int], TurnPolicy]:
+        model = self.model(*self._if_guarded(FoldedRetries, PunctualRenewals), *variants)
+        return lambda _: model(1)
 
     def claims(self) -> list[Claim]:
         # A sound policy keeps these two promises with no guard to help, on a lock of any length.
         endless = self.assume._replace(store_clock_step=math.inf, store_slack=math.inf)
         alone = dataclasses.replace(self, guard=None, assume=endless) if self.guard else self
-        unfenced = self.timestamp_fence or self.flaws & {*FENCE_FLAWS, heartbeat.Flaw.STORE_FORGETS}
+        unfenced = self._has_unsafe_fence or heartbeat.Flaw.STORE_FORGETS in self.flaws
         return [
             self._exclusion(),
             (self if Flaw.AGE_OVERRIDES_LIVE in self.own_flaws else alone)._live_verdict(),
@@ -165,20 +161,22 @@ class TurnLockDesign:
     def _bounds(self) -> Bounds | None:
         return self.guard.bounds() if self.guard else None
 
-    def _timings(self, symbolic: bool) -> tuple[Policy, Bounds | None]:
-        policy, bounds = self.policy(), self._bounds
-        if symbolic:
-            return symbols("", policy), bounds and symbols("", bounds)
-        return policy, bounds
+    @property
+    def _has_unsafe_fence(self) -> bool:
+        return self.timestamp_fence or bool(self.own_flaws & FENCE_FLAWS)
 
     def _theorem(
         self,
-        options: Options,
-        lemmas: Sequence[str],
+        variants: Sequence[type[Model]],
+        reasons: Sequence[str],
         conditions: Callable[[Policy, Bounds | None], Sequence[Inequality]] = lambda *_: (),
     ) -> Theorem:
-        def premises(symbolic: bool) -> Premises:
-            p, b = self._timings(symbolic)
+        def model(p: Policy, b: Bounds | None) -> Callable[[int], TurnPolicy]:
+            reductions = self._if_guarded(FoldedRetries, AlreadyAbandoned)
+            build = self._builder(p, b, [*reductions, *variants])
+            return lambda owners: build(owners, owners)
+
+        def premises(p: Policy, b: Bounds | None) -> Premises:
             facts = well_formed(
                 ttl=p.ttl,
                 cold_start=p.cold_start,
@@ -198,51 +196,52 @@ class TurnLockDesign:
                 ]
             return Premises(conditions(p, b), facts)
 
-        return Theorem(
-            model=self.model(options, symbolic=True),
-            lemmas=list(dict.fromkeys([*lemmas, *self._progress_lemmas()])),
-            premises=premises(symbolic=True),
-            premises_here=premises(symbolic=False),
+        return for_all_timings(
+            [self.policy(), self._bounds],
+            model,
+            premises,
+            list(dict.fromkeys([*reasons, *self._progress_lemmas()])),
             expected=not (self.flaws or self.timestamp_fence),
         )
 
     def _progress_lemmas(self) -> list[str]:
-        return _GUARD_PROGRESS if self.guard else ["holder_is_running", "lock_is_never_renewed"]
+        return lemmas.GUARDED_PROGRESS if self.guard else lemmas.PLAIN_PROGRESS
 
     # ---- Two defences against two turns: the guard, and the graces
 
     def _exclusion(self) -> Claim:
-        policy, bounds, options = self.policy(), self._bounds, self.options()
+        policy, bounds = self.policy(), self._bounds
         by_guard = self._guard_conditions(policy, bounds)
         by_graces = self._grace_conditions(policy, bounds)
         guard_flaws = self.guard.flaws if self.guard else frozenset()
         guard_remedy = remedies(guard_flaws, heartbeat_claims.EXCLUSION_REMEDIES)
-        can_guard = bool(self.guard) and not options.outlives
+        can_guard = bool(self.guard) and not self.assume.turn_outlives_holder
         guard_holds = can_guard and not guard_flaws and all(c.slack_ms >= 0 for c in by_guard)
-        unsafe_fence = self.timestamp_fence or self.own_flaws & FENCE_FLAWS
-        policy_remedy = _USE_TOKENS if unsafe_fence else remedies(self.own_flaws, _POLICY_REMEDIES)
-        policy_remedy = policy_remedy or remedies(guard_flaws, _BREAK_BOTH_DEFENCES)
+        policy_remedy = (
+            _USE_TOKENS
+            if self._has_unsafe_fence
+            else remedies(self.flaws, _POLICY_REMEDIES)
+            or remedies(self.flaws, _BREAK_BOTH_DEFENCES)
+        )
         graces_hold = not policy_remedy and all(c.slack_ms >= 0 for c in by_graces)
         if can_guard and (guard_holds or not graces_hold):
-            blind = options._replace(probes=False)
-            lemmas = [*heartbeat_claims.EXCLUSION_LEMMAS, "no_turn_outlives_its_holder"]
-            theorem = self._theorem(blind, lemmas, self._guard_conditions)
+            theorem = self._theorem([NoProbes], lemmas.BY_GUARD, self._guard_conditions)
             conditions, remedy = by_guard, guard_remedy
             stated = ["pause", "stop", "turn_outlives_holder"]
         else:
-            orphans = [*_STAGE_LEMMAS, "no_orphan_is_unlocked"] if self.guard else []
-            theorem = self._theorem(options, [*_POLICY_LEMMAS, *orphans], self._grace_conditions)
+            reasons = lemmas.GUARDED_BY_GRACES if self.guard else lemmas.BY_GRACES
+            theorem = self._theorem([], reasons, self._grace_conditions)
             conditions, remedy = by_graces, policy_remedy
             stated = ["cold_start", "registration", "longest_turn", "probes_can_fail", "clock_skew"]
-        model, invariant = self.model(options), "no_two_turns"
+        model, invariant = self.model(), "no_two_turns"
         witnesses, scope = ["running_turn_is_judged"], None
         if guard_holds:
-            model = self.model(options._replace(probes=False), littered=True)
+            model = self.model(FoldedRetries, AlreadyAbandoned, NoProbes)
             witnesses = ["rival_is_refused", "guard_has_lapsed"]
         elif self.guard:
             theorem = dataclasses.replace(theorem, invariant=invariant)
-            model = self.model(options, owners=1, nameless_rivals=True)
-            invariant, scope = "no_turn_beside_a_rival", "one owner among any number of rivals"
+            model = self._one_locker(OverlappingRivals)
+            invariant, scope = "no_turn_beside_a_rival", ONE_OWNER
         return Claim(
             id="turn_lock.no-two-turns",
             violation="two turns run on one scope at once",
@@ -301,31 +300,32 @@ class TurnLockDesign:
             violation="a lock is released although its turn was found to be live",
             has_duration=False,
             statement="a live verdict never releases",
-            model=self.model(self.options(), owners=1 if self.guard else None),
+            model=self._one_locker() if self.guard else self.model(),
             scope=_ONE_LOCKER if self.guard else None,
             invariant="live_verdict_holds",
             witnesses=["session_is_asked_of_a_live_turn"],
             progress_lemmas=self._progress_lemmas(),
             assumptions=[_ANY_TIMING, HOSTILE],
             beyond_timing=remedies(self.own_flaws, _HOLD_WHEN_LIVE),
-            theorem=self._theorem(self.options(), ["live_verdict_ends_it"]),
+            theorem=self._theorem([], ["live_verdict_ends_it"]),
         )
 
     def _successor(self) -> Claim:
-        unsafe = self.timestamp_fence or self.own_flaws & FENCE_FLAWS
         return Claim(
             id="turn_lock.successor-survives",
             violation="a release deletes a newer lock than the one that was judged",
             has_duration=False,
             statement="a release never deletes a lock other than the one that was judged",
-            model=self.model(self.options(), owners=1 if self.guard else None),
+            model=self._one_locker() if self.guard else self.model(),
             scope=_ONE_LOCKER if self.guard else None,
             invariant="successor_survives",
             witnesses=["reconciler_meets_successor"],
             progress_lemmas=self._progress_lemmas(),
             assumptions=[_ANY_TIMING, HOSTILE, DURABLE],
-            beyond_timing=_USE_TOKENS if unsafe else remedies(self.flaws, heartbeat_claims.FORGETS),
-            theorem=self._theorem(self.options(), []),
+            beyond_timing=_USE_TOKENS
+            if self._has_unsafe_fence
+            else remedies(self.flaws, heartbeat_claims.FORGETS),
+            theorem=self._theorem([], []),
         )
 
     # ---- Recovery
@@ -343,7 +343,7 @@ class TurnLockDesign:
 
     def _recovery_conditions(self, p: Policy, b: Bounds | None) -> Sequence[Inequality]:
         here = self._routes_to_recovery(self.policy(), self._bounds)
-        waits = [max(sum(term.ms for term in each) for each in route) for route in here]
+        waits = [max(total(each) for each in route) for route in here]
         route = self._routes_to_recovery(p, b)[waits.index(min(waits))]
         bound = [Term("the recovery bound", p.recovery)]
         return [
@@ -358,29 +358,23 @@ class TurnLockDesign:
         return there.policy().recovery
 
     def _recovery(self) -> Claim:
-        policy, options = self.policy(), self.options()._replace(timing_recovery=True)
-        lemmas = [
-            "turns_have_locks",
-            "turn_died_after_its_grant",
-            "judged_lock_is_no_newer",
-            "late_reconciler_will_release",
+        policy = self.policy()
+        variants: list[type[Model]] = [
+            LateReconcilers,
+            *self._if_guarded(Timely, lemmas.RecoveryLemmas),
         ]
+        reasons = lemmas.GUARDED_RECOVERY if self.guard else lemmas.RECOVERY
         conditions = self._recovery_conditions(policy, self._bounds)
         expected = not self.flaws and all(each.slack_ms >= 0 for each in conditions)
         stated = ["clock_skew", "clock_drift", "store_slack"]
         assumptions = ["no repeated acquire lands after the turn has died"]
         if self.guard:
-            lemmas += [
-                *_STAGE_LEMMAS,
-                "renewal_ended_with_the_turn",
-                "requests_left_before_the_end",
-            ]
             stated.append("store_latency")
             assumptions = [
                 "a request lands within that latency or never",
                 "a turn's death ends the block that holds its lock",
             ]
-        own_ms = max(sum(term.ms for term in each.left) for each in conditions)
+        own_ms = max(each.left_ms for each in conditions)
         on_etcd = etcd_exception(max(own_ms, policy.recovery), self.recovery_on_etcd())
         return Claim(
             id="turn_lock.recovery",
@@ -388,7 +382,9 @@ class TurnLockDesign:
             has_duration=False,
             statement=f"{seconds(policy.recovery)}{on_etcd} after a turn's death, its lock is gone "
             "or any reconciliation releases it",
-            model=self.model(options, owners=1, littered=expected),
+            model=self._one_locker(
+                *self._if_guarded(AlreadyAbandoned) if expected else (), *variants
+            ),
             scope=_ONE_LOCKER,
             invariant="recovery",
             witnesses=["dead_turn_holds_the_lock"],
@@ -401,7 +397,7 @@ class TurnLockDesign:
             ],
             conditions=conditions,
             beyond_timing=remedies(self.flaws, heartbeat_claims.TAKEOVER_REMEDIES),
-            theorem=self._theorem(options, lemmas, self._recovery_conditions),
+            theorem=self._theorem(variants, reasons, self._recovery_conditions),
             vacuous=f"{self.assume.unbounded_delay()} is unbounded, so recovery has no bound"
             if policy.recovery == math.inf
             else None,

@@ -6,11 +6,12 @@ release. A holder that has lost its guard sends no release, since its turn may h
 
 from enum import Enum, auto
 
-from leaseproof_model import Due, action, deadline, invariant, lemma, require, tag, witness
-from leaseproof_model.protocols.heartbeat import model as heartbeat
-from leaseproof_model.protocols.heartbeat.model import Bounds, Heartbeat, Hold, Network, Owner, Work
-from leaseproof_model.protocols.lease import GONE, Call, Holder
-from leaseproof_model.protocols.turn_lock.model import Options, Policy, Stage, TurnPolicy
+from leaseproof_model import Due, action, deadline, has_passed, invariant, require, tag, witness
+from leaseproof_model.protocols.heartbeat.model import Bounds, Heartbeat, Hold, Owner, Work
+from leaseproof_model.protocols.heartbeat.networks import is_wanted_by
+from leaseproof_model.protocols.lease import Holder
+from leaseproof_model.protocols.turn_lock.model import Policy, Sandbox, Stage, TurnPolicy
+from leaseproof_model.protocols.variants import ABSENT
 
 
 class Orphan(Enum):
@@ -26,8 +27,6 @@ class GuardedTurnLock(TurnPolicy, Heartbeat):
 
     lapsed: bool = False
     orphan: Orphan = Orphan.NONE
-    cruising: bool = False
-    rival_overlaps: bool = False
 
     def __init__(
         self,
@@ -35,67 +34,22 @@ class GuardedTurnLock(TurnPolicy, Heartbeat):
         reconcilers: int,
         bounds: Bounds,
         policy: Policy,
-        options: Options,
+        sandbox: Sandbox,
         *,
         pace: str,
-        flaws: frozenset[heartbeat.Flaw] = frozenset(),
-        fold: bool = True,
-        cruise: bool = False,
-        nameless_rivals: bool = False,
-        littered: bool = False,
     ) -> None:
-        """`cruise` lets two steps stand for any run of punctual renewals. That only adds
-        behaviours, and makes the cost independent of how many fit into a turn or a grace.
-        """
-        network = Network.TIMELY if options.timing_recovery else Network.HOSTILE
-        Heartbeat.__init__(
-            self,
-            owners,
-            bounds,
-            network,
-            pace=pace,
-            flaws=flaws,
-            max_hold=False,
-            fold_retries=fold,
-            nameless_rivals=nameless_rivals,
-            littered=littered,
-        )
-        self.cruise = cruise
-        self.tokens_repeat = heartbeat.Flaw.STORE_FORGETS in flaws
-        self.set_policy(reconcilers, policy, options)
+        super().__init__(owners, bounds, pace=pace)
+        self.set_policy(reconcilers, policy, sandbox)
 
     def workers(self) -> list[str]:
-        orphaned = self.orphan is not Orphan.NONE
-        return [*super().workers(), *["sandbox"] * orphaned, *["rival"] * self.rival_overlaps]
+        return [*super().workers(), *["sandbox"] * (self.orphan is not Orphan.NONE)]
 
-    @action(when=lambda model: model.cruise)
-    def begin_cruise(self, o: Owner) -> str:
-        require(o.hold is Hold.RENEWING and o.work is Work.RUNNING and o.call is Call.NONE)
-        require(self.holder is o and not self.lapsed and not o.retrying and o.token == self.token)
-        require(o.asked <= self.bounds.interval.earliest)
-        o.hold, self.cruising = Hold.ENDING, True  # a phase with no timers
-        return "renews on time, again and again"
-
-    @action(when=lambda model: model.cruise)
-    def end_cruise(self, o: Owner) -> str:
-        require(self.cruising and self.holder is o)
-        o.hold, o.asked, o.age = Hold.RENEWING, 0, 0
-        self.cruising, self.lease_age = False, 0
-        return "renews on time once more"
-
-    @action(by="sandbox", when=lambda model: model.options.outlives)
+    @action(by="sandbox", when=lambda model: model.sandbox.outlives)
     def orphan_ends(self) -> str:
         require(self.orphan is Orphan.LOCKED)
         self.orphan = Orphan.NONE
         self._end_turn()
         return "the turn that outlived its holder ends"
-
-    @action(by="rival", when=lambda model: model.nameless_rivals)
-    def barge_in(self, o: Owner) -> str:
-        require(self.holder is None and (o.work is not Work.NONE or self.orphan is not Orphan.NONE))
-        self._grant(GONE)
-        self.rival_overlaps = True
-        return f"locks the scope with token {self.token}, and starts a turn"
 
     @action(by="store")
     def reach_ttl(self) -> str:
@@ -106,12 +60,17 @@ class GuardedTurnLock(TurnPolicy, Heartbeat):
 
     # ---- The heartbeat's steps that differ
 
+    reach_max_hold = leave_work_behind = ABSENT
+
     def finish(self, o: Owner) -> str:
-        lost = self._is_past_margin(o.age) if o.hold is Hold.RENEWING else o.work is Work.STOPPING
-        if o.work is Work.NONE or not lost or o.hold is Hold.RELEASING:
+        require(o.work is not Work.NONE)
+        if o.hold is Hold.RENEWING:
+            lost = has_passed(self, o.age, self.bounds.give_up)
+        else:
+            lost = o.work is Work.STOPPING
+        if not lost:
             return super().finish(o)
         story = "has stopped, and leaves the lock" + self._may_outlive(o)
-        o.work = Work.NONE
         self._end_hold(o)
         return story
 
@@ -130,18 +89,11 @@ class GuardedTurnLock(TurnPolicy, Heartbeat):
         require(self.orphan is not Orphan.LOCKED)  # its holder sent none
         return super().land_orphan_release()
 
-    def forget(self) -> str:
-        require(not self.cruising)
-        return super().forget()
-
-    def lease_ends(self) -> Due:
-        return None if self.cruise and self.cruising else super().lease_ends()
-
     @deadline("reach_ttl")
     def ttl_ends(self) -> Due:
         return (self.lease_age, self.policy.ttl.latest) if self.lapsed else None
 
-    @deadline("crash", "end_cruise")
+    @deadline("crash")
     def turn_ends(self, o: Owner) -> Due:
         if self.holder is o and self.stage is not Stage.OVER and self.orphan is not Orphan.LOCKED:
             return self.lock_age, self.policy.longest_turn
@@ -149,7 +101,7 @@ class GuardedTurnLock(TurnPolicy, Heartbeat):
 
     @deadline("orphan_ends")
     def orphaned_turn_ends(self) -> Due:
-        if self.options.outlives and self.orphan is Orphan.LOCKED:
+        if self.sandbox.outlives and self.orphan is Orphan.LOCKED:
             return self.lock_age, self.policy.longest_turn
         return None
 
@@ -159,76 +111,9 @@ class GuardedTurnLock(TurnPolicy, Heartbeat):
     def no_two_turns(self, a: Owner, b: Owner) -> bool:
         return a.work is Work.NONE or (b.work is Work.NONE and self.orphan is Orphan.NONE)
 
-    @invariant
-    def no_turn_beside_a_rival(self) -> bool:
-        """The same claim, for one owner among nameless rivals."""
-        return not self.rival_overlaps
-
     @witness
     def guard_has_lapsed(self) -> bool:
         return self.lapsed
-
-    # ---- Why the claims hold for all timings
-
-    @lemma
-    def lapse_took_its_time(self) -> bool:
-        if self.cruise and self.cruising and self.lapsed:
-            return False
-        return not self.lapsed or (
-            self.holder is not None and self.lease_age >= self.expiry.earliest
-        )
-
-    @lemma
-    def holder_has_a_hold(self, o: Owner) -> bool:
-        if o.hold in (Hold.NONE, Hold.WAITING, Hold.ENDING) and o.call is not Call.NONE:
-            return False
-        return self.holder is not o or o.hold is not Hold.NONE
-
-    @lemma
-    def work_has_a_hold(self, o: Owner) -> bool:
-        if o.work is Work.NONE:
-            return o.hold is not Hold.ENDING
-        return o.hold is (Hold.RENEWING if o.work is Work.RUNNING else Hold.ENDING)
-
-    @lemma
-    def no_turn_outlives_its_holder(self) -> bool:
-        return self.orphan is Orphan.NONE
-
-    @lemma
-    def turn_holds_the_lock(self, o: Owner) -> bool:
-        granted = o.hold is Hold.ACQUIRING and o.call is Call.ACCEPTED
-        return self.holder is o or not (granted or o.work is not Work.NONE)
-
-    @lemma
-    def stage_follows_the_holder(self, o: Owner) -> bool:
-        if self.holder is not o:
-            return True
-        if self.orphan is Orphan.LOCKED:
-            return o.work is Work.NONE and o.hold is Hold.RENEWING
-        return self._is_wanted_by(o) == (self.stage is not Stage.OVER)
-
-    @lemma
-    def orphan_holds_the_lock(self) -> bool:
-        if self.orphan is Orphan.LOCKED:
-            return self.options.outlives and self.stage is not Stage.OVER
-        return self.holder != GONE or self.stage is Stage.OVER
-
-    @lemma
-    def no_orphan_is_unlocked(self) -> bool:
-        return self.orphan is not Orphan.UNLOCKED
-
-    @lemma
-    def renewal_ended_with_the_turn(self) -> bool:
-        if self.holder is None or not (self.stage is Stage.OVER or self.orphan is Orphan.LOCKED):
-            return not self.deserted
-        if not self.deserted or self.deserted_age - self.lease_age > self.bounds.latency:
-            return False
-        return self.stage is not Stage.OVER or self.stage_age <= self.deserted_age
-
-    @lemma
-    def requests_left_before_the_end(self, o: Owner) -> bool:
-        renewing = o.hold is Hold.RENEWING and o.call is Call.SENT
-        return not (renewing and self.holder is o and self.deserted) or self.deserted_age <= o.asked
 
     # ---- The steps, in detail
 
@@ -239,10 +124,10 @@ class GuardedTurnLock(TurnPolicy, Heartbeat):
         return self.holder is not None and not self.lapsed
 
     def _wants_a_turn(self, holder: Holder) -> bool:
-        return self._is_wanted_by(holder)
+        return is_wanted_by(holder)
 
     def _may_outlive(self, o: Owner) -> str:
-        if not (self.options.outlives and o.work is not Work.NONE and self.either()):
+        if not (self.sandbox.outlives and o.work is not Work.NONE and self.either()):
             return ""
         if self.holder is o:
             require(self.lock_age <= self.policy.longest_turn)
@@ -252,16 +137,12 @@ class GuardedTurnLock(TurnPolicy, Heartbeat):
         tag("turn_runs_on")
         return "; its turn runs on"
 
-    def _desert(self, o: Owner) -> None:
-        if self.holder is o:
-            if self.cruise and self.cruising:
-                self.cruising, self.lease_age = False, 0
-            if self.orphan is not Orphan.LOCKED:
-                self._end_turn()
-        super()._desert(o)
+    def _end_work(self, o: Owner) -> None:
+        super()._end_work(o)
+        if self.holder is o and self.orphan is not Orphan.LOCKED:
+            self._end_turn()
 
     def _lapse(self) -> None:
-        require(not (self.cruise and self.cruising))
         self.lapsed = True
 
     def _free(self) -> None:

@@ -4,9 +4,10 @@ A turn runs from the store's grant. Nothing tells it to stop, so whether its hol
 difference, except that the release may never land.
 """
 
-from leaseproof_model import Due, action, deadline, invariant, lemma, require
-from leaseproof_model.protocols.lease import GONE, Contender, Stragglers, owner_names
-from leaseproof_model.protocols.turn_lock.model import Options, Policy, Stage, TurnPolicy
+from leaseproof_model import Due, action, deadline, invariant, require
+from leaseproof_model.protocols.lease import GONE, Abandoned, Contender, owner_names
+from leaseproof_model.protocols.turn_lock.model import Policy, Sandbox, TurnPolicy
+from leaseproof_model.protocols.variants import ABSENT
 
 
 class Locker(Contender):
@@ -16,13 +17,15 @@ class Locker(Contender):
 class PlainTurnLock(TurnPolicy):
     timings = ("expiry", "policy")
 
-    def __init__(self, owners: int, reconcilers: int, policy: Policy, options: Options) -> None:
-        super().__init__(policy.ttl, orphans=False)
+    def __init__(self, owners: int, reconcilers: int, policy: Policy, sandbox: Sandbox) -> None:
+        super().__init__(policy.ttl)
         self.owners = Locker.named(owner_names(owners))
-        self.set_policy(reconcilers, policy, options)
+        self.set_policy(reconcilers, policy, sandbox)
 
     def workers(self) -> list[str]:
         return [repr(o) for o in self.owners if o.running]
+
+    land_orphan_acquire = land_orphan_renewal = ABSENT
 
     @action
     def lock(self, o: Locker) -> str:
@@ -34,7 +37,7 @@ class PlainTurnLock(TurnPolicy):
     @action
     def finish(self, o: Locker) -> str:
         require(o.running)
-        o.running, self.stragglers = False, Stragglers.FROM_ANY_HOLD
+        o.running, self.abandoned = False, Abandoned.BY_ANY_HOLD
         if self.holder is o:
             self.holder = GONE
             self._end_turn()
@@ -51,17 +54,3 @@ class PlainTurnLock(TurnPolicy):
     @invariant
     def no_two_turns(self, a: Locker, b: Locker) -> bool:
         return not (a.running and b.running)
-
-    @lemma
-    def turn_holds_the_lock(self, o: Locker) -> bool:
-        return not o.running or self.holder is o
-
-    @lemma
-    def holder_is_running(self, o: Locker) -> bool:
-        if self.holder == GONE:
-            return self.stage is Stage.OVER
-        return self.holder is not o or (o.running and self.stage is not Stage.OVER)
-
-    @lemma
-    def lock_is_never_renewed(self) -> bool:
-        return self.holder is None or self.lease_age == self.lock_age

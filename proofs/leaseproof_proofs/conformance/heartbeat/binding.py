@@ -7,7 +7,9 @@ from typing import Any
 
 from leaseproof.stores.requests import Acquire, Release, Write
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
-from leaseproof_model.protocols.heartbeat.model import Heartbeat, Hold, Network, Work
+from leaseproof_model.protocols.heartbeat.model import Heartbeat, Hold, Work
+from leaseproof_model.protocols.heartbeat.networks import Healthy, Timely
+from leaseproof_model.protocols.heartbeat.reductions import FoldedRetries
 from leaseproof_model.protocols.lease import GONE, Call
 from leaseproof_proofs.conformance.simulation.base import Binding, clock_rates
 from leaseproof_proofs.conformance.simulation.cluster import (
@@ -76,7 +78,7 @@ class HeartbeatBinding[H: Heartbeat](Binding[H, Cluster]):
         for number, o in enumerate(model.owners):
             holder, view = self.world.holders[number], OwnerView()
             if holder and holder.hold is not Hold.NONE:
-                view = holder.view(shows_loss=model.network is Network.HEALTHY)
+                view = holder.view(shows_loss=isinstance(model, Healthy))
                 real[0] = o if holder.lease_id == status.lease_id else real[0]
             if number not in self._left_early:
                 real.append(str(view))
@@ -101,7 +103,7 @@ class HeartbeatBinding[H: Heartbeat](Binding[H, Cluster]):
                 cluster.apply(Release(cluster.name, self.grants[-1][0]))
         if event.members and event.members[0] in self._numbers:
             self._perform_for(self._numbers[event.members[0]], event)
-        if self.model.deserted and self.model.deserted_age == 0:
+        if isinstance(self.model, Timely) and self.model.deserted and self.model.deserted_age == 0:
             self._deserted_ms = cluster.time.now_ms
 
     def _perform_for(self, owner: int, event: Event) -> None:
@@ -165,7 +167,7 @@ class HeartbeatBinding[H: Heartbeat](Binding[H, Cluster]):
     def _keep_up(self, owner: int, holder: Holder) -> None:
         """The model's step also did what a timer does, which is not quite due on the slow clock."""
         o = self.model.owners[owner]
-        folding = self.model.fold_retries and o.retrying
+        folding = isinstance(self.model, FoldedRetries) and o.retrying
         self._folding = self._folding | {owner} if folding else self._folding - {owner}
         if o.work is Work.STOPPING and not holder.worker.told_to_stop:
             self._reach_deadline(holder)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from leaseproof import ExecutionAuthorityLostError, LeaseStatus, ResolvedHeartbeatTiming
 from leaseproof.stores.requests import Acquire, Release, Renew, Write
-from leaseproof_model.protocols.heartbeat.model import Heartbeat, Hold, Network, Work
+from leaseproof_model.protocols.heartbeat.model import Heartbeat, Hold, Work
+from leaseproof_model.protocols.heartbeat.networks import Healthy
 from leaseproof_model.protocols.lease import GONE
 from leaseproof_model.semantics.concrete import Concrete, State, Step
 from leaseproof_model.semantics.layout import Call as Method
@@ -135,7 +136,7 @@ class Lockstep:
 
     def lose(self, owner: int) -> None:
         self._awaited(owner).lost = True
-        self._explain(owner, [["drop"] if self.model.network is Network.HEALTHY else []])
+        self._explain(owner, [["drop"] if isinstance(self.model, Healthy) else []])
 
     def switch_outage(self) -> None:
         self._explain(None, [["begin_outage"], ["end_outage"]])
@@ -232,7 +233,7 @@ class Lockstep:
         live = self.live_holders()
         holder: object = status.lease_id and GONE
         holder = next((n for n, each in live.items() if each.lease_id == status.lease_id), holder)
-        shows_loss = self.model.network is Network.HEALTHY
+        shows_loss = isinstance(self.model, Healthy)
         views = [
             live[n].view(shows_loss=shows_loss) if n in live else OwnerView()
             for n in range(len(self.model.owners))

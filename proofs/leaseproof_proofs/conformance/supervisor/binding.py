@@ -17,6 +17,7 @@ from leaseproof.system.caller import Caller, complete
 from leaseproof_model.protocols.lease import GONE, Call
 from leaseproof_model.protocols.supervisor import model as supervisor
 from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
+from leaseproof_model.protocols.supervisor.healthy import Healthy
 from leaseproof_model.protocols.supervisor.model import Phase
 from leaseproof_proofs.conformance.simulation.base import Binding, clock_rates
 from leaseproof_proofs.conformance.simulation.cluster import progress_of
@@ -92,7 +93,10 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
         self._reserved_for: str | None = None
         self._tick_ended_ms = math.inf
         self._stamps: dict[int, tuple[str, float]] = {}
-        for loop_id in [self._loop.id, *[_OTHER] * (model.healthy and model.other_loops)]:
+        for loop_id in [
+            self._loop.id,
+            *[_OTHER] * (isinstance(model, Healthy) and model.other_loops),
+        ]:
             register(root, loop_id)
 
     def shows(self, invariant: str) -> bool:
@@ -174,7 +178,7 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
                 self._perform_for(event.members[0], event)
 
     def _begin_beat(self, owner: str) -> None:
-        if self.model.healthy and owner in self._running:
+        if isinstance(self.model, Healthy) and owner in self._running:
             running = self._running[owner]
             self._fire(running.process)
             running.beats_begun += 1
@@ -208,7 +212,7 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
             "now": self._wall_ms,
             "run_tick_fn": tick,
             "on_beat": running.summaries.append,
-            "max": None if self.model.healthy else 1,
+            "max": None if isinstance(self.model, Healthy) else 1,
         }
         real = Supervisor(self._root, Caller(process), options, lambda _: process)
         process.spawn(lambda: complete(real.run()))
@@ -262,9 +266,9 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
         else:
             running.tick.set_result(None)
         # A healthy tick ends in time, if only by an instant.
-        running.process.clock.offset_ms -= self.model.healthy
+        running.process.clock.offset_ms -= isinstance(self.model, Healthy)
         running.process.settle()
-        running.process.clock.offset_ms += self.model.healthy
+        running.process.clock.offset_ms += isinstance(self.model, Healthy)
 
     def _land(self, running: _Running, owner: str, event: Event) -> None:
         self.require(not running.last.landed, "no request is in flight")

@@ -10,6 +10,7 @@ from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
 from leaseproof_model.protocols.turn_lock.guarded import GuardedTurnLock
 from leaseproof_model.protocols.turn_lock.model import Stage
 from leaseproof_model.protocols.turn_lock.plain import PlainTurnLock
+from leaseproof_model.protocols.turn_lock.reductions import PunctualRenewals
 from leaseproof_proofs.conformance.heartbeat.binding import HeartbeatBinding
 from leaseproof_proofs.conformance.simulation.base import Binding, clock_rates
 from leaseproof_proofs.conformance.simulation.cluster import Cluster, Holder, MakeHold
@@ -129,7 +130,7 @@ class GuardedTurnLockBinding(HeartbeatBinding[GuardedTurnLock]):
         return [real, locked, steps], [predicted, self.model.holder is not None, predicted_steps]
 
     def _perform(self, event: Event) -> None:
-        if self._cruiser and not self.model.cruising:
+        if self._cruiser and isinstance(self.model, PunctualRenewals) and not self.model.cruising:
             self._end_cruise(self._cruiser)
         self._orphans += ("turn_runs_on" in event.tags) - (event.action == "orphan_ends")
         match event.action:

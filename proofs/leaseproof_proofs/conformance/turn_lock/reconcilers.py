@@ -12,6 +12,7 @@ from leaseproof.system.caller import Caller, complete
 from leaseproof.turn_lock.reconcile import ProbeOptions, ReconcileStaleTurnLockOptions, reconcile
 from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
 from leaseproof_model.protocols.turn_lock.model import Reconciler, Step, TurnPolicy
+from leaseproof_model.protocols.turn_lock.reductions import LateReconcilers
 from leaseproof_proofs.conformance.simulation.base import Binding
 from leaseproof_proofs.conformance.simulation.process import Process, VirtualClock
 from leaseproof_proofs.sources.designs import runtime_turn_lock_timing
@@ -135,7 +136,7 @@ class Reconcilers:
 
         def as_own_lock() -> None:
             assume, age_ms = self._design.assume, world.time.now_ms - granted_ms
-            ahead = not self._model.options.timing_recovery
+            ahead = not isinstance(self._model, LateReconcilers)
             wrong_ms = max(assume.clock_skew, assume.store_clock_step if ahead else 0)
             off_ms = min(wrong_ms, _FURTHEST_CLOCK_MS) + age_ms * float(assume.clock_drift)
             # And a millisecond, for the model's rounding against us.

@@ -6,8 +6,8 @@ from typing import ClassVar
 from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model import Claim
 from leaseproof_model.protocols.assumptions import etcd_exception
-from leaseproof_model.protocols.heartbeat import model as heartbeat
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
+from leaseproof_model.protocols.heartbeat.flaws import Flaw
 from leaseproof_proofs.sources.protocol import (
     Axis,
     Changes,
@@ -43,7 +43,7 @@ class HeartbeatProtocol(Protocol):
             retry_interval=timing.retry_interval_ms,
             attempt_timeout=timing.attempt_timeout_ms,
             pace=timing.pace,
-            flaws=frozenset(map(heartbeat.Flaw, file.heartbeat.flaws)),
+            flaws=frozenset(map(Flaw, file.heartbeat.flaws)),
             required_takeover=or_unbounded(file.require.takeover),
         )
 

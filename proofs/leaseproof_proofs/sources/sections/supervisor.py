@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from leaseproof.timing.file.schema import TimingFile
 from leaseproof.timing.supervisor import resolve_supervisor_timing
-from leaseproof_model.protocols.supervisor import model as supervisor
 from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
+from leaseproof_model.protocols.supervisor.flaws import Flaw
 from leaseproof_proofs.sources.protocol import (
     Axis,
     Changes,
@@ -46,7 +46,7 @@ class SupervisorProtocol(Protocol):
             tick_period=section.tick_period,
             unattended_ticks=section.unattended_ticks,
             loops=section.loops,
-            flaws=frozenset(map(supervisor.Flaw, section.flaws)),
+            flaws=frozenset(map(Flaw, section.flaws)),
         )
 
     def mixes(self, old: TimingFile, new: TimingFile) -> Iterable[Mix]:

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model.protocols.assumptions import etcd_exception
-from leaseproof_model.protocols.turn_lock import model as turn_policy
 from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
+from leaseproof_model.protocols.turn_lock.flaws import Flaw
 from leaseproof_proofs.sources.protocol import (
     Axis,
     Changes,
@@ -48,7 +48,7 @@ class TurnLockProtocol(Protocol):
             grace=section.grace,
             terminal_grace=section.terminal_grace,
             timestamp_fence=section.fence == "timestamp",
-            own_flaws=frozenset(map(turn_policy.Flaw, section.flaws)),
+            own_flaws=frozenset(map(Flaw, section.flaws)),
             probe_timeout=section.probe_timeout,
             required_recovery=or_unbounded(file.require.recovery),
         )

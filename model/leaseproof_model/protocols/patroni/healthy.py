@@ -4,11 +4,12 @@ Retries are not followed one by one. A call that the outage hits can fail once i
 attempts that Patroni is sure to make, and otherwise returns within `retry_timeout`.
 """
 
-from enum import Enum, auto
 from typing import NamedTuple
 
-from leaseproof_model import Clock, Due, action, deadline, invariant, require, witness
-from leaseproof_model.protocols.patroni.cluster import Bounds, Member, Patroni, Phase
+from leaseproof_model import invariant, require, witness
+from leaseproof_model.protocols.outage import OneOutage, Outage
+from leaseproof_model.protocols.patroni.model import Bounds, Member, Patroni, Phase
+from leaseproof_model.protocols.variants import ABSENT
 
 
 class Retries(NamedTuple):
@@ -20,37 +21,28 @@ class Retries(NamedTuple):
     budget: float
 
 
-class Store(Enum):
-    HEALTHY = auto()
-    OUT = auto()
-    RECOVERED = auto()
-
-
-class Outage(Patroni):
-    store: Store = Store.HEALTHY
-    outage_age: Clock = 0
+class Healthy(Patroni, OneOutage):
     call_is_hit: bool = False
 
     def __init__(self, bounds: Bounds, retries: Retries, outage: float, *, watchdog: bool) -> None:
         super().__init__(1, bounds, watchdog=watchdog)
         self.retries = retries
-        self.outage = outage
+        self.allow_outage(outage)
 
-    @action(by="store", when=lambda model: model.outage > 0)
+    crash = release = ABSENT
+
+    def give_up(self, m: Member) -> str:
+        require(self._can_fail(m))
+        return super().give_up(m)
+
     def begin_outage(self) -> str:
-        require(self.store is Store.HEALTHY)
-        self.store, self.outage_age, self.call_is_hit = Store.OUT, 0, True
+        super().begin_outage()
+        self.call_is_hit = True
         return "becomes unreachable"
 
-    @action(by="store", when=lambda model: model.outage > 0)
     def end_outage(self) -> str:
-        require(self.store is Store.OUT)
-        self.store = Store.RECOVERED
+        super().end_outage()
         return "is reachable again"
-
-    @deadline("end_outage")
-    def outage_ends(self) -> Due:
-        return (self.outage_age, self.outage) if self.outage and self.store is Store.OUT else None
 
     @invariant
     def no_false_demotion(self, m: Member) -> bool:
@@ -71,7 +63,7 @@ class Outage(Patroni):
     def _begin(self, m: Member, phase: Phase) -> None:
         # An outage during the sleep breaks the watch, and the read waits for it to be mended.
         if m.phase is not Phase.ASLEEP:
-            self.call_is_hit = self.store is Store.OUT
+            self.call_is_hit = self.outage is Outage.ON
         super()._begin(m, phase)
 
     def _longest_call(self, m: Member) -> float:
@@ -82,7 +74,4 @@ class Outage(Patroni):
     def _can_fail(self, m: Member) -> bool:
         if self.retries.round_trip >= self.retries.attempt and m.step >= self.retries.attempt:
             return True
-        return self.store is Store.OUT and m.step >= self.retries.patience
-
-    def _can_crash(self) -> bool:
-        return False
+        return self.outage is Outage.ON and m.step >= self.retries.patience

@@ -9,21 +9,42 @@ time, which covers every pattern of polls and retries. One that fails is one tha
 """
 
 from enum import Enum, auto
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from leaseproof_model import (
     Clock,
     Due,
     Model,
     Record,
+    Span,
     action,
     deadline,
     invariant,
-    lemma,
     require,
     witness,
 )
-from leaseproof_model.protocols.kubernetes.bounds import Bounds
+
+
+class Bounds(NamedTuple):
+    """The timings, in real milliseconds."""
+
+    period: Span
+    """The leader's sleep after a success, and the period of its retries."""
+    window: Span
+    """From the end of that sleep until the leader gives up."""
+    timeout: Span
+    """Of one request."""
+    release: float
+    """The longest that the leader waits for a release that does not land."""
+    expiry: Span
+    """How long a follower must see the record unchanged."""
+    poll: Span
+    """A follower's sleep, with its jitter."""
+    blind: float
+    """For how long after a change a renewal can leave the record looking the same."""
+    pause: float
+    stop: float
+    latency: float
 
 
 class Phase(Enum):
@@ -173,39 +194,6 @@ class Election(Model):
         expired = self.holder is a and self.record_age >= self.bounds.expiry.earliest
         return expired and b.attempt is Attempt.SENT
 
-    # ---- Why the claim holds for all timings
-
-    @lemma
-    def only_attempts_that_count_are_open(self, p: Pod) -> bool:
-        if p.phase is Phase.RELEASING and not self.releases:
-            return False
-        return p.attempt is Attempt.NONE or p.phase in (Phase.FOLLOWING, Phase.RENEWING)
-
-    @lemma
-    def old_stamp_is_recent(self, p: Pod) -> bool:
-        old = p.attempt is Attempt.SENT_WITH_OLD_STAMP
-        return not old or self.record_age - p.asked <= self.bounds.blind
-
-    @lemma
-    def fresh_reply_is_true(self, p: Pod) -> bool:
-        if p.attempt is Attempt.LANDED and p.asked <= self._round_trip():
-            return self.holder is p and self.record_age - p.asked <= self.bounds.blind
-        return True
-
-    @lemma
-    def leader_holds_a_young_record(self, p: Pod) -> bool:
-        if p.phase is Phase.FOLLOWING:
-            return True
-        b = self.bounds
-        began_by = b.blind + self._round_trip()
-        if p.phase is not Phase.SLEEPING:
-            began_by += b.period.latest + b.pause
-        if p.phase in (Phase.RELEASING, Phase.STOPPING):
-            began_by += b.window.latest + b.pause
-        if p.phase is Phase.STOPPING and self.releases:
-            began_by += b.release + b.pause
-        return self.holder is p and self.record_age - p.timer <= began_by
-
     # ---- The steps in detail
 
     def _round_trip(self) -> float:
@@ -227,17 +215,3 @@ class Election(Model):
             story = f"gives the Lease to {p}, which has seen no change for lease_duration"
         self.holder, self.record_age = p, 0
         return story
-
-
-class NoElection(Election):
-    """Election is switched off, so no pod asks for the Lease."""
-
-    @action
-    def begin_attempt(self, p: Pod) -> str:
-        require(p.phase is Phase.FOLLOWING)
-        self._enter(p, Phase.RENEWING)
-        return "starts working, with no election"
-
-    @deadline("give_up")
-    def window_closes(self, p: Pod) -> Due:
-        return None

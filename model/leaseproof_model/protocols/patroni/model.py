@@ -17,7 +17,6 @@ from leaseproof_model import (
     action,
     deadline,
     invariant,
-    lemma,
     require,
     witness,
 )
@@ -122,7 +121,7 @@ class Patroni(Model):
 
     @action
     def give_up(self, m: Member) -> str:
-        require(m.phase in (Phase.READING, Phase.UPDATING) and self._can_fail(m))
+        require(m.phase in (Phase.READING, Phase.UPDATING))
         if not m.primary:
             m.phase = Phase.REPLICA
             return "does not get the key"
@@ -146,13 +145,13 @@ class Patroni(Model):
 
     @action
     def crash(self, m: Member) -> str:
-        require(m.phase is not Phase.REPLICA and self._can_crash())
+        require(m.phase is not Phase.REPLICA)
         self._step_down(m)
         return "stops, together with its PostgreSQL"
 
     @action
     def release(self, m: Member) -> str:
-        require(m.phase is Phase.REPLICA and self.leader is m and self._can_crash())
+        require(m.phase is Phase.REPLICA and self.leader is m)
         self._lapse()
         return "releases the key"
 
@@ -166,14 +165,14 @@ class Patroni(Model):
 
     @action(by="store")
     def land_update(self, m: Member) -> str:
-        require(m.phase is Phase.UPDATING and self._is_open_to(m) and self._can_land())
+        require(m.phase is Phase.UPDATING and self._is_open_to(m))
         self.leader, self.key_age = m, 0
         self._begin(m, Phase.CONFIRMING)
         return f"gives {m} the key for another ttl"
 
     @action(by="store")
     def land_unheard_update(self) -> str:
-        require(self.leader is not None and self._can_land())
+        require(self.leader is not None)
         self.key_age = 0
         return "extends the key for a request whose reply is lost"
 
@@ -230,47 +229,7 @@ class Patroni(Model):
     def primary_is_orphaned(self, m: Member) -> bool:
         return m.phase is Phase.ORPHANED
 
-    # ---- Why they hold for all timings
-
-    @lemma
-    def primary_has_the_key(self, m: Member) -> bool:
-        if m.phase in (Phase.CONFIRMING, Phase.WRITING_POSITION) or m.primary:
-            return self.leader is m and m.phase is not Phase.REPLICA
-        return m.phase in (Phase.REPLICA, Phase.UPDATING)
-
-    @lemma
-    def feed_follows_the_update(self, m: Member) -> bool:
-        if m.phase is Phase.CONFIRMING:
-            return self.key_age <= m.step
-        if m.phase is Phase.WRITING_POSITION:
-            return self.key_age <= m.step + self.bounds.reply + self.bounds.pause
-        return True
-
-    @lemma
-    def watchdog_keeps_up_with_the_key(self, m: Member) -> bool:
-        return not m.primary or self.key_age <= m.unfed + self._latest_feed()
-
-    @lemma
-    def loop_keeps_up_with_the_key(self, m: Member) -> bool:
-        b = self.bounds
-        if m.phase in (Phase.CONFIRMING, Phase.WRITING_POSITION, Phase.ASLEEP):
-            return self.key_age <= m.cycle
-        if m.phase is Phase.WRITING_MEMBER:
-            return self.key_age <= m.cycle and self.key_age <= m.step + self._latest_feed()
-        if not m.primary:
-            return True
-        in_cycle = m.step
-        if m.phase is not Phase.READING:
-            in_cycle += b.read + b.pause
-        if m.phase is Phase.STOPPING:
-            in_cycle += b.update + b.pause
-        return m.phase in (Phase.READING, Phase.UPDATING, Phase.STOPPING) and (
-            self.key_age <= in_cycle + b.sleep + b.pause
-            or self.key_age <= in_cycle + self._latest_feed() + b.write + b.pause
-        )
-
-    def _latest_feed(self) -> float:
-        return self.bounds.reply + self.bounds.write + 2 * self.bounds.pause
+    # ---- The steps, in detail
 
     def _is_open_to(self, m: Member) -> bool:
         return self.leader is None or self.leader is m
@@ -285,23 +244,12 @@ class Patroni(Model):
     def _step_down(self, m: Member) -> None:
         m.phase, m.primary = Phase.REPLICA, False
 
-    # ---- What a kinder world restricts
-
     def _longest_call(self, m: Member) -> float:
         if m.phase is Phase.READING:
             return self.bounds.read
         if m.phase is Phase.UPDATING:
             return self.bounds.update
         return self.bounds.reply if m.phase is Phase.CONFIRMING else self.bounds.write
-
-    def _can_fail(self, m: Member) -> bool:
-        return True
-
-    def _can_land(self) -> bool:
-        return True
-
-    def _can_crash(self) -> bool:
-        return True
 
     def _lapse(self) -> None:
         self.leader = None

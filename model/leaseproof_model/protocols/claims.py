@@ -1,0 +1,54 @@
+"""What the claims of several protocols have in common."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from leaseproof_model import Inequality, Model, Premises, Span, Term, Theorem, seconds, symbols
+
+HOSTILE = (
+    "any request may be delayed for ever, lost, or applied with its reply lost, "
+    "any number of abandoned requests may still land, and any holder may crash"
+)
+DURABLE = "the store keeps its data (`leaseproof prove` covers a heartbeat on one that does not)"
+STEADY = "the store neither loses its data nor restarts so that grants must wait"
+ANY_TIMING = ("no bound on any pause, delay or clock", HOSTILE, DURABLE)
+ONE_OWNER = "one owner among any number of rivals"
+
+
+def for_all_timings(
+    timings: Sequence[Any],
+    model: Callable[..., Callable[[int], Model]],
+    premises: Callable[..., Premises],
+    lemmas: Sequence[str],
+    *,
+    expected: bool = True,
+) -> Theorem:
+    """`model` and `premises` take the named tuples in `timings`, or symbols in their place."""
+    symbolic = [each and symbols("", each) for each in timings]
+    return Theorem(
+        model(*symbolic), lemmas, premises(*symbolic), premises(*timings), expected=expected
+    )
+
+
+def earliest_end(setting: str, span: Span) -> Term:
+    """Of a span that the store's clock counts."""
+    return Term(f"{setting} - store_clock_step on a fast clock", span.earliest)
+
+
+def total(terms: Sequence[Term]) -> float:
+    return sum(term.ms for term in terms)
+
+
+def unfenced(left: Sequence[Term], right: Term, repair: str, *, strict: bool = True) -> Inequality:
+    """A condition for which fencing is no substitute."""
+    return Inequality(left, [right], strict, repair, otherwise="bound it")
+
+
+def takes_over(waits: Sequence[Term], bound: float, repair: str) -> Inequality:
+    return unfenced(waits, Term("the takeover bound", bound), repair, strict=False)
+
+
+def through(outage: float) -> str:
+    return "through " + (
+        f"an outage of {seconds(outage)}" if outage else "the latency, but no outage"
+    )
