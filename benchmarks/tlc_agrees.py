@@ -20,9 +20,10 @@ from leaseproof_model import Claim, Model
 from leaseproof_model.protocols.data_loss.claims import DataLossDesign
 from leaseproof_model.protocols.data_loss.flaws import Lapse
 from leaseproof_proofs.export.tla import to_tla
-from leaseproof_proofs.flaws import known_flaws
 from leaseproof_proofs.search.explore import search
-from leaseproof_proofs.sources.designs import claim_of, every_claim, heartbeat_design
+from leaseproof_proofs.sources.designs import claim_of, heartbeat_design
+from leaseproof_proofs.sources.flaws import known_flaws
+from leaseproof_proofs.sources.timing_file import TimingSubject
 from measure import ROOT
 from tlc import run_tlc
 
@@ -61,7 +62,7 @@ def examples() -> Iterator[Case]:
 
 
 def designs() -> Iterator[Case]:
-    yield from map(case, every_claim(small_file()))
+    yield from map(case, TimingSubject(small_file()).every_claim())
     for name, variant in SMALL["variants"].items():
         claim = claim_of(small_file(variant["changes"]), variant["property"])
         yield case(claim, name, is_flawed=variant["violated"])
@@ -84,7 +85,7 @@ def other_systems() -> Iterator[Case]:
         if section not in SMALL:
             raise SystemExit(f"tlc_agrees.toml has no small timings for [{section}]")
         for name, document in SMALL[section].items():
-            claims = every_claim(validated(document))
+            claims = TimingSubject(validated(document)).every_claim()
             yield from (case(claim, name) for claim in claims)
 
 

@@ -10,7 +10,10 @@ import jsonschema
 
 from leaseproof.ops.cli.main import main
 from leaseproof.timing.file.validation import validated
+from leaseproof_proofs.conformance import replayed
 from leaseproof_proofs.sources.designs import designs
+from leaseproof_proofs.sources.timing_file import TimingSubject
+from leaseproof_proofs.verify.checker import Checker
 
 ROOT = Path(__file__).parent.parent
 
@@ -34,6 +37,15 @@ def file_of(**changes):
     """examples/safe.toml, with some keys changed."""
     names = EVERYTHING | changes
     return validated({n: EVERYTHING.get(n, {}) | changes.get(n, {}) for n in names})
+
+
+def subject_of(**changes):
+    return TimingSubject(file_of(**changes))
+
+
+def verify(design, claim):
+    [finding] = Checker(replays=replayed).judge([(design, claim)])
+    return finding
 
 
 def design_of(section, **changes):

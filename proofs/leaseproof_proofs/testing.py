@@ -1,4 +1,4 @@
-"""Assertions about timing files and stores, for pytest."""
+"""Assertions about timing files, models and stores, for pytest."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 import msgspec
 
 from leaseproof import LeaseStore
+from leaseproof_proofs.conformance import replayed
 from leaseproof_proofs.conformance.replay import departure
 from leaseproof_proofs.conformance.run import Effort
 from leaseproof_proofs.conformance.saved_traces import Counterexample
@@ -14,8 +15,7 @@ from leaseproof_proofs.conformance.store.clients import clients_of
 from leaseproof_proofs.conformance.store.machine import CLIENTS
 from leaseproof_proofs.conformance.store.run import check_store
 from leaseproof_proofs.reports.findings import finding_text
-from leaseproof_proofs.sources.designs import design_of
-from leaseproof_proofs.sources.timing_file import every_source
+from leaseproof_proofs.sources.reading import Request, subjects
 from leaseproof_proofs.verify.checker import Checker
 
 
@@ -24,23 +24,26 @@ def assert_safe(
     *,
     profile: str | None = None,
     properties: Collection[str] | None = None,
-    owners: int = 2,
+    owners: int | None = None,
+    settings: Mapping[str, str] = frozendict(),
 ) -> None:
-    """Fails with the timeline unless every property, or each one named, is proved or holds."""
+    """Fails with the timeline unless every property, or each one named, is proved or holds.
+
+    `path` is a timing file, or a model in a .py file, which takes `settings` as `--set` does.
+    """
     __tracebackhide__ = True
     named = {properties} if isinstance(properties, str) else set(properties or ())
-    checker, lines = Checker(owners), []
-    for source in every_source(None if path is None else os.fspath(path), profile):
-        wanted = {name.partition(".")[0] for name in named} or set(source.file.protocols())
-        sections = [section for section in source.file.protocols() if section in wanted]
-        findings = checker.verify(design_of(source.file, section) for section in sections)
-        for missing in sorted(named - {finding.claim.id for finding in findings}):
-            lines.append(f"{source.label} has no property {missing!r}")
-        for finding in findings:
-            if finding.verdict not in ("proved", "holds") and finding.claim.id in (
-                named or [finding.claim.id]
-            ):
-                lines += [f"in {source.label}:", *finding_text(finding)]
+    checker, lines = Checker(owners or 2, replays=replayed), []
+    assignments = [f"{name}={value}" for name, value in settings.items()]
+    file = None if path is None else os.fspath(path)
+    with subjects(Request(file, profile, assignments, owners, checker.budget)) as found:
+        for subject in found:
+            lines += [
+                f"{subject.label} has no property {x!r}" for x in sorted(named - {*subject.claims})
+            ]
+            for finding in checker.findings(subject, named or None):
+                if finding.verdict not in ("proved", "holds"):
+                    lines += [f"in {subject.label}:", *finding_text(finding)]
     if lines:
         raise AssertionError("\n".join(lines))
 

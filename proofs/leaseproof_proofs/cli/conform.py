@@ -8,13 +8,13 @@ from leaseproof.errors import BadInputError
 from leaseproof.ops.cli.options import add_format, add_timing_file, between
 from leaseproof.ops.cli.output import Output
 from leaseproof.timing.file.reader import optional_file
-from leaseproof_proofs.cli.shared_options import refuse_models
 from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_runtime
 from leaseproof_proofs.conformance.run import Effort, Suite, conform
 from leaseproof_proofs.conformance.store.clients import clients_of
 from leaseproof_proofs.conformance.store.run import check_store
-from leaseproof_proofs.flaws import known_flaws
 from leaseproof_proofs.sources.designs import example_file, heartbeat_design
+from leaseproof_proofs.sources.flaws import known_flaws
+from leaseproof_proofs.sources.models import is_model_file
 from leaseproof_proofs.sources.sections import protocol_of
 from leaseproof_proofs.verify.judging import NO_RUNTIME, overall
 
@@ -33,7 +33,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> Output:
-    refuse_models(options.file)
+    if is_model_file(options.file):
+        raise BadInputError("it takes a timing file; to test code against a model, write a binding")
     if options.store is not None:
         return _run_on_store(options)
     file = optional_file(options.file)

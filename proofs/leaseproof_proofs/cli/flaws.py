@@ -7,10 +7,10 @@ from argparse import ArgumentParser, Namespace
 from leaseproof.errors import BadInputError
 from leaseproof.ops.cli.options import add_format
 from leaseproof.ops.cli.output import EXIT_CODES, Output
-from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.flaws import KnownFlaw, known_flaws
+from leaseproof_proofs.conformance import replayed
 from leaseproof_proofs.reports.findings import finding_json, finding_text, wrapped
-from leaseproof_proofs.verify.judging import verify
+from leaseproof_proofs.sources.flaws import KnownFlaw, known_flaws
+from leaseproof_proofs.verify.checker import Checker
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -30,8 +30,7 @@ def run(options: Namespace) -> Output:
         hint = f"did you mean {close[0]}?" if close else "`leaseproof flaws` lists them"
         raise BadInputError(f"there is no flaw {options.name!r}; {hint}")
     flaw = flaws[name]
-    design, claim = flaw.case()
-    finding = verify(design, claim, 2, Budget())
+    [finding] = Checker(replays=replayed).judge([flaw.case()])
     settings = [
         f"{section}.{key} = {json.dumps(value)}"
         for section, keys in flaw.changes().items()

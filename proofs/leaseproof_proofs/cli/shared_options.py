@@ -4,11 +4,13 @@ import contextlib
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from leaseproof.errors import BadInputError
 from leaseproof.ops.cli.options import add_format, between, milliseconds
 from leaseproof.ops.cli.output import NoVerdictError, Output
 from leaseproof_proofs.budget import Budget, OutOfTime
-from leaseproof_proofs.sources.models import is_model_file
+from leaseproof_proofs.cli.progress import progress
+from leaseproof_proofs.conformance import replayed
+from leaseproof_proofs.sources.reading import Request
+from leaseproof_proofs.verify.checker import Checker
 lazy from leaseproof_proofs.reports.ci import ci_lines, error_entries
 
 _MOST_OWNERS = 12
@@ -83,9 +85,8 @@ def add_owners(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--owners",
         type=between(2, _MOST_OWNERS),
-        default=2,
         metavar="N",
-        help="how many owners compete in the search (default: %(default)s)",
+        help="how many owners compete in the search (default: 2)",
     )
 
 
@@ -99,12 +100,10 @@ def add_set(parser: ArgumentParser) -> None:
     )
 
 
-def is_model(options: Namespace) -> bool:
-    if options.set and not is_model_file(options.file):
-        raise BadInputError("--set is for a model in a .py file; edit a timing file instead")
-    return is_model_file(options.file)
-
-
-def refuse_models(*files: str | None) -> None:
-    if any(map(is_model_file, files)):
-        raise BadInputError("it takes a timing file; for a model, use check, limits, prove, report")
+@contextlib.contextmanager
+def judging(options: Namespace, file: str | None) -> Iterator[tuple[Request, Checker]]:
+    """What the options ask for, and a checker that shows its progress on a terminal."""
+    owners = getattr(options, "owners", None)
+    with progress(Budget.of(options)) as (budget, announce):
+        request = Request(file, options.profile, options.set, owners, budget)
+        yield request, Checker(owners or 2, budget, announce, replayed)

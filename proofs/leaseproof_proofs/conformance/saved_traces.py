@@ -14,10 +14,10 @@ from leaseproof.timing.file.validation import inconsistencies, validated
 from leaseproof_model import Claim
 from leaseproof_model.semantics.concrete import Concrete, State, Step
 from leaseproof_proofs.sources.designs import Design, design_of
-from leaseproof_proofs.sources.timing_file import Source
+from leaseproof_proofs.sources.keys import as_written
+from leaseproof_proofs.sources.timing_file import TimingSubject
 from leaseproof_proofs.trace import Event, Instant, Trace
-from leaseproof_proofs.tuning.settings import as_written
-from leaseproof_proofs.verify.judging import Finding
+from leaseproof_proofs.tuning.repair import Checked
 
 FORMAT_VERSION = 1
 _LARGEST_FILE = 16 * 1024 * 1024
@@ -93,11 +93,14 @@ class SavedTraces(msgspec.Struct):
     counterexamples: Annotated[list[Counterexample], msgspec.Meta(max_length=2000)]
 
 
-def saved(violations: Sequence[tuple[Source, Finding]]) -> SavedTraces:
+def traces_document(results: Sequence[Checked]) -> str | None:
+    """None if nothing is violated."""
     found = []
-    for source, finding in violations:
-        trace = finding.search.counterexample
-        assert trace
+    for source, finding in ((each.subject, f) for each in results for f in each.findings):
+        if not isinstance(source, TimingSubject):  # a trace holds the timing, to be replayed with
+            raise BadInputError("--save-trace is for a timing file; --format json has any trace")
+        if not (trace := finding.search.counterexample):
+            continue
         timing = {
             name: {k: as_written(f"{name}.{k}", v) for k, v in keys if v is not None}
             for name, keys in source.file
@@ -117,7 +120,8 @@ def saved(violations: Sequence[tuple[Source, Finding]]) -> SavedTraces:
                 violated_at_ms=str(trace.violated_at_ms),
             )
         )
-    return SavedTraces(format=1, counterexamples=found)
+    document = msgspec.to_builtins(SavedTraces(format=1, counterexamples=found))
+    return json.dumps(document, indent=2) + "\n" if found else None
 
 
 def load(path: Path) -> SavedTraces:

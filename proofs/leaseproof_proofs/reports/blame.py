@@ -1,25 +1,21 @@
-"""Which of a timing file's settings a finding is about."""
+"""Which settings a finding is about."""
 
 import re
 
-from leaseproof.timing.file.schema import SECTIONS, TimingFile
 from leaseproof_proofs.reports.findings import formula
-from leaseproof_proofs.tuning.settings import sections_behind
 from leaseproof_proofs.verify.judging import Finding
+from leaseproof_proofs.verify.subject import Subject
 
 
-def settings_named_in(finding: Finding, file: TimingFile) -> list[str]:
+def settings_named_in(finding: Finding, subject: Subject) -> list[str]:
     """Those that are most likely at fault come first."""
     conditions = finding.broken or finding.claim.conditions
     texts = [text for each in conditions for text in (each.repair, formula(each))]
     words = re.findall(
         r"\w+", " ".join(["flaws fence"] * bool(finding.claim.beyond_timing) + texts)
     )
-    sections = [*sections_behind(file, finding.section), "require", "assume"]
-    named = [
-        f"{section}.{word}"
-        for word in dict.fromkeys(words)
-        for section in sections
-        if word in SECTIONS[section].fields()
-    ]
-    return sorted(named, key=lambda setting: setting.startswith("assume."))
+    behind, settings = subject.sections[finding.section].behind(), subject.settings.values()
+    related = [each for section in behind for each in settings if each.section == section]
+    related += [each for each in settings if each.role != "chosen"]
+    named = [each for word in dict.fromkeys(words) for each in related if each.key == word]
+    return [each.name for each in sorted(named, key=lambda each: each.role == "assumed")]

@@ -13,7 +13,8 @@ from leaseproof_proofs.reports.lines import wrapped as wrapped
 from leaseproof_proofs.reports.timeline import length_text, step_json, timeline
 from leaseproof_proofs.smt.outcomes import Proof
 from leaseproof_proofs.trace import Longest
-from leaseproof_proofs.verify.judging import NO_RUNTIME, Finding, flaws_of, overall, theorem_covers
+from leaseproof_proofs.verify.goals import theorem_covers
+from leaseproof_proofs.verify.judging import NO_RUNTIME, Finding, flaws_of, overall
 
 STATUSES: dict[str, Status] = {"violated": "failed", "unknown": "unknown"}
 

@@ -1,13 +1,11 @@
-"""What the protocols of a file say beside their verdicts: notes, and derived times."""
+"""What a subject says beside its verdicts: its settings, notes and derived times."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 
-from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model import seconds
-from leaseproof_proofs.reports.findings import wrapped
-from leaseproof_proofs.sources.designs import figures
-from leaseproof_proofs.sources.sections import protocol_of
+from leaseproof_proofs.reports.lines import labelled
+from leaseproof_proofs.verify.subject import Subject
 
 
 def time_label(name: str) -> str:
@@ -15,31 +13,38 @@ def time_label(name: str) -> str:
     return name if "." in name else f"worst {name}"
 
 
-def notes_text(file: TimingFile, *, with_figures: bool = True) -> Iterator[str]:
-    for section in file.protocols():
-        protocol = protocol_of(section)
-        times = protocol.figures(file) if with_figures and not protocol.has_runtime else ()
-        lines = [x for t in times for x in wrapped("figure", f"{t.meaning}: {seconds(t.ms)}")]
-        lines += [line for note in protocol.notes(file) for line in wrapped("note", note)]
-        if lines:
-            yield from (f"[{section}]", *lines, "")
+def notes_text(subject: Subject, *, with_figures: bool = True) -> list[str]:
+    text = []
+    for name, section in subject.sections.items():
+        times = section.figures() if with_figures and not section.has_runtime else ()
+        parts = [("figure", f"{each.meaning}: {seconds(each.ms)}") for each in times]
+        parts += [("note", note) for note in section.notes()]
+        text += [f"[{name}]", *labelled(parts), ""] if parts else []
+    return text
 
 
-def notes_json(file: TimingFile, profile: str | None) -> list[dict[str, object]]:
-    return [
-        {"profile": profile, "section": section, "note": note}
-        for section in file.protocols()
-        for note in protocol_of(section).notes(file)
-    ]
+def settings_json(subject: Subject) -> dict[str, str]:
+    return {name: each.text for name, each in subject.settings.items()}
 
 
-def figures_json(file: TimingFile, profile: str | None) -> list[dict[str, object]]:
-    return [
-        {
-            "profile": profile,
-            "name": name,
-            "meaning": meaning,
-            "ms": ms if math.isfinite(ms) else None,
-        }
-        for name, meaning, ms in figures(file)
-    ]
+def subjects_json(subjects: Sequence[Subject]) -> dict[str, object]:
+    """Of one file."""
+    return {
+        "file": str(subjects[0].path),
+        **({"settings": settings_json(subjects[0])} if len(subjects) == 1 else {}),
+        "figures": [
+            {"profile": each.profile, "name": name, "meaning": meaning, "ms": finite_or_none(ms)}
+            for each in subjects
+            for name, meaning, ms, _ in each.figures().values()
+        ],
+        "notes": [
+            {"profile": each.profile, "section": name, "note": note}
+            for each in subjects
+            for name, section in each.sections.items()
+            for note in section.notes()
+        ],
+    }
+
+
+def finite_or_none(ms: float) -> float | None:
+    return ms if math.isfinite(ms) else None

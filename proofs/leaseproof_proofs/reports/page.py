@@ -1,22 +1,19 @@
 """Gathers what a review needs from a checked file, and fills in the page."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from importlib import metadata
-from pathlib import Path
 
-from leaseproof.timing.file.schema import Assume, TimingFile
 from leaseproof_model.claims import seconds
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.cli.check import Checked
 from leaseproof_proofs.reports import findings, regions, swimlanes
+from leaseproof_proofs.reports.checks import repair_text
 from leaseproof_proofs.reports.diagrams import Diagram, diagrams
 from leaseproof_proofs.reports.rendering import render
 from leaseproof_proofs.reports.timeline import step_text, timeline
-from leaseproof_proofs.sources.designs import designs, figures
-from leaseproof_proofs.sources.sections import protocol_of
-from leaseproof_proofs.tuning.settings import as_written, values
+from leaseproof_proofs.tuning.repair import Checked
 from leaseproof_proofs.verify.judging import Finding, overall
+from leaseproof_proofs.verify.subject import Role, Subject
 
 MARK = "<!-- leaseproof report -->"
 
@@ -24,7 +21,7 @@ MARK = "<!-- leaseproof report -->"
 @dataclass(frozen=True)
 class Section:
     name: str
-    settings: dict[str, object]
+    settings: dict[str, str]
     findings: list[Finding]
     left_out: str
     diagrams: list[Diagram]
@@ -38,28 +35,30 @@ class Part:
     label: str
     findings: Sequence[Finding]
     sections: Sequence[Section]
-    repair: Sequence[str] = ()
-    assumptions: Mapping[str, object] = field(default_factory=dict)
-    requirements: Mapping[str, object] = field(default_factory=dict)
-    times: Mapping[str, str] = field(default_factory=dict)
-    notes: Sequence[str] = ()
+    repair: Sequence[str]
+    assumptions: Mapping[str, str]
+    requirements: Mapping[str, str]
+    times: Mapping[str, str]
+    notes: Sequence[str]
 
 
-def part_of(checked: Checked, budget: Budget, *, with_region: bool) -> Part:
-    file = checked.source.file
+def _part_of(checked: Checked, budget: Budget, *, with_region: bool) -> Part:
+    subject = checked.subject
     return Part(
-        checked.source.label,
+        subject.label,
         checked.findings,
-        _sections(checked, budget, with_region=with_region),
-        checked.repair_text(),
-        assumptions=_written(file, "assume"),
-        requirements=_written(file, "require"),
-        times={each.meaning: seconds(each.ms) for each in figures(file)},
-        notes=[f"[{s}] {note}" for s in file.protocols() for note in protocol_of(s).notes(file)],
+        list(_sections(checked, budget, with_region=with_region)),
+        repair_text(checked),
+        assumptions=_written(subject, "assumed"),
+        requirements=_written(subject, "required"),
+        times={each.meaning: seconds(each.ms) for each in subject.figures().values()},
+        notes=[f"[{name}] {note}" for name, x in subject.sections.items() for note in x.notes()],
     )
 
 
-def page(parts: Sequence[Part], path: Path, *, as_markdown: bool) -> str:
+def page(results: Sequence[Checked], budget: Budget, *, as_markdown: bool) -> str:
+    parts = [_part_of(each, budget, with_region=not as_markdown) for each in results]
+
     def lanes(finding: Finding) -> swimlanes.Swimlanes | None:
         trace = finding.search.counterexample
         model = finding.claim.model(finding.owners)
@@ -69,9 +68,9 @@ def page(parts: Sequence[Part], path: Path, *, as_markdown: bool) -> str:
         "report.md" if as_markdown else "report.html",
         parts=parts,
         verdict=overall(finding.verdict for each in parts for finding in each.findings),
-        path=str(path),
+        path=str(results[0].subject.path),
         version=metadata.version("leaseproof"),
-        meanings={name: hint.meaning for name, hint in Assume.hints.items()},
+        meanings={x.key: x.meaning for each in results for x in each.subject.settings.values()},
         words=findings,
         lanes=lanes,
         timeline=timeline,
@@ -82,20 +81,17 @@ def page(parts: Sequence[Part], path: Path, *, as_markdown: bool) -> str:
     )
 
 
-def _sections(checked: Checked, budget: Budget, *, with_region: bool) -> list[Section]:
-    file, sections = checked.source.file, []
-    for name, design in designs(file).items():
+def _sections(checked: Checked, budget: Budget, *, with_region: bool) -> Iterator[Section]:
+    subject = checked.subject
+    for name, section in subject.sections.items():
         own = [finding for finding in checked.findings if finding.section == name]
-        protocol = protocol_of(name)
-        claim_id, fields = protocol.drawn_claim or protocol.exclusions[0], dict(protocol.diagrams)
-        model = next(each.claim for each in own if each.claim.id == claim_id).model(2)
-        drawn = list(diagrams(model, fields, budget)) if fields else []
-        region = regions.region(file, name) if with_region else None
-        sections.append(Section(name, _written(file, name), own, design.left_out, drawn, region))
-    return sections
+        model = subject.claims[section.drawn_claim or section.exclusions[0]].model(2)
+        drawn = list(diagrams(model, dict(section.diagrams), budget)) if section.diagrams else []
+        region = regions.region(subject, section) if with_region else None
+        settings = _written(subject, "chosen", name)
+        yield Section(name, settings, own, section.design().left_out, drawn, region)
 
 
-def _written(file: TimingFile, section: str) -> dict[str, object]:
-    own = {s: v for s, v in values(file).items() if s.startswith(f"{section}.") and v != ()}
-    texts = {s.partition(".")[2]: as_written(s, v) for s, v in own.items()}
-    return {k: str(v).lower() if isinstance(v, bool) else v for k, v in texts.items()}
+def _written(subject: Subject, role: Role, section: str | None = None) -> dict[str, str]:
+    own = (x for x in subject.settings.values() if x.role == role and section in (None, x.section))
+    return {each.key: each.text for each in own if each.value != ()}

@@ -1,15 +1,14 @@
 """Where in the plane of two settings a section's conditions are met, and where the file is."""
 
 import itertools
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from leaseproof.timing.file.schema import TimingFile
-from leaseproof_model.claims import seconds
-from leaseproof_proofs.sources.sections import protocol_of
-from leaseproof_proofs.tuning.ranges import claims_with, meets_conditions
-from leaseproof_proofs.tuning.settings import changed, finite, is_exclusion, values
+from leaseproof_model import seconds
+from leaseproof_proofs.tuning.conditions import meets_conditions
+from leaseproof_proofs.verify.subject import Section, Subject
 
 WIDTH, HEIGHT = 420, 240
 _COLUMNS, _ROWS, _STRIDE = 60, 40, 5
@@ -32,11 +31,14 @@ class Region(NamedTuple):
     up_ticks: list[tuple[float, str]]
 
 
-def region(file: TimingFile, section: str) -> Region:
-    now = values(file)
-    (across, widest), (up, highest) = protocol_of(section).plane(file)
+def region(subject: Subject, section: Section) -> Region | None:
+    if (plane := section.plane()) is None:
+        return None
+    (across, _), (up, _) = plane
+    now = {name: subject.settings[name].value for name in (across, up)}
     widest, highest = (
-        _round_up(max(most, 1.15 * finite(now[s]))) for s, most in ((across, widest), (up, highest))
+        _round_up(max(most, 1.15 * now[name] if now[name] < math.inf else 0))
+        for name, most in plane
     )
 
     def kind(column: int, row: int) -> str:
@@ -44,11 +46,11 @@ def region(file: TimingFile, section: str) -> Region:
             across: round(widest * (column + 0.5) / _COLUMNS),
             up: round(highest * (row + 0.5) / _ROWS),
         }
-        claims = claims_with(changed(file, at), [section])
+        claims = subject.claims_with(at, [section.name])
         if claims is None:
             return "invalid"
-        failing = [claim for claim in claims.values() if not meets_conditions(claim)]
-        return "overlap" if any(map(is_exclusion, failing)) else "other" if failing else "safe"
+        failing = [name for name, claim in claims.items() if not meets_conditions(claim)]
+        return "overlap" if set(failing) & {*section.exclusions} else "other" if failing else "safe"
 
     bands, wide, high = [], WIDTH / _COLUMNS, HEIGHT / _ROWS
     for row in range(_ROWS):

@@ -12,9 +12,9 @@ from leaseproof_model import Design as Design
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
 from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
 from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
-from leaseproof_proofs.sources.protocol import Figure, SectionDesign
+from leaseproof_proofs.sources.protocol import SectionDesign
 from leaseproof_proofs.sources.sections import protocol_of
-from leaseproof_proofs.sources.sections.heartbeat import PROTOCOL as HEARTBEAT
+from leaseproof_proofs.sources.sections.heartbeat import HeartbeatProtocol
 
 
 def packaged(name: str) -> Path:
@@ -32,24 +32,12 @@ def designs(file: TimingFile) -> dict[str, SectionDesign]:
 
 
 def design_of(file: TimingFile, section: str) -> SectionDesign:
-    return protocol_of(section).design(file)
+    return protocol_of(section)(file).design()
 
 
 def claim_of(file: TimingFile, claim_id: str) -> Claim:
     claims = design_of(file, claim_id.partition(".")[0]).claims()
     return next(claim for claim in claims if claim.id == claim_id)
-
-
-def every_claim(file: TimingFile) -> list[Claim]:
-    """Those that `check` judges, and then those that only `prove` does."""
-    checked = [claim for design in designs(file).values() for claim in design.claims()]
-    return checked + [
-        c for name in file.protocols() for c in protocol_of(name).further_theorems(file)
-    ]
-
-
-def figures(file: TimingFile) -> list[Figure]:
-    return [each for section in file.protocols() for each in protocol_of(section).figures(file)]
 
 
 def has_runtime(design: Design, claim: Claim) -> bool:
@@ -59,7 +47,7 @@ def has_runtime(design: Design, claim: Claim) -> bool:
 
 
 def heartbeat_design(file: TimingFile) -> HeartbeatDesign:
-    return HEARTBEAT.design(file)
+    return HeartbeatProtocol(file).design()
 
 
 def runtime_timing(design: HeartbeatDesign) -> ResolvedHeartbeatTiming:

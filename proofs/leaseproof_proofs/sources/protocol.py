@@ -1,43 +1,19 @@
-"""All that the engine knows about a section of the timing file."""
+"""What every protocol section of a timing file has in common."""
 
+import itertools
+import math
 import typing
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from typing import ClassVar, NamedTuple
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar, Self
 
 from leaseproof.timing.file.schema import TimingFile
-from leaseproof_model import Claim, Design
+from leaseproof_model import Design
 from leaseproof_model.protocols.assumptions import Assumptions
+from leaseproof_proofs.sources.keys import DRIFT, changed, values
+from leaseproof_proofs.verify.subject import Mix, Section
 
-Changes = dict[str, object]
-"""New values, by `section.key`."""
-
-Margins = Mapping[str, float]
-"""By property: the safety margin to keep."""
-
-
-class Figure(NamedTuple):
-    """A time that follows from the settings, such as the worst takeover."""
-
-    name: str
-    meaning: str
-    ms: float
-
-
-class Mix(NamedTuple):
-    """A fleet in which old and new settings run side by side."""
-
-    section: str
-    cast: str
-    """Who has which settings."""
-    design: Design
-    advice: str = "Roll out in steps, and diff each step"
-    """What to do if this mix fails."""
-
-
-class Axis(NamedTuple):
-    setting: str
-    furthest_ms: float
+_NOT_DURATIONS = ("clock_drift", "probes_can_fail", "turn_outlives_holder")
 
 
 class SectionDesign(Design, typing.Protocol):
@@ -45,59 +21,70 @@ class SectionDesign(Design, typing.Protocol):
     def assume(self) -> Assumptions: ...
 
 
-class Protocol(ABC):
-    """A section's keys are in `leaseproof.timing.file`, and its model in `leaseproof_model`."""
+class Protocol(Section):
+    """Its keys are in `leaseproof.timing.file`, and its model in `leaseproof_model`."""
 
-    exclusions: ClassVar[Sequence[str]]
-    """Its properties against overlap, whose slack is a safety margin. The first one is drawn."""
     tunable: ClassVar[Sequence[str]]
     """The keys, all durations, that `limits` and a repair move."""
     monotonic: ClassVar[Sequence[str]] = ()
     """The keys along which a property that has failed cannot hold again."""
     step_ms: ClassVar[int] = 1
     """A repair gives multiples of this."""
-    diagrams: ClassVar[Mapping[str, str]] = {}
-    """By title, the fields to draw in a report, such as "owner.phase"."""
-    drawn_claim: ClassVar[str | None] = None
-    """Whose model has those fields, if not the first exclusion's."""
-    has_runtime: ClassVar[bool] = False
-    """Whether leaseproof implements it, so that a counterexample can be replayed."""
+
+    def __init__(self, file: TimingFile) -> None:
+        self.file = file
 
     @abstractmethod
-    def design(self, file: TimingFile) -> SectionDesign:
+    def design(self) -> SectionDesign:
         """Raises `InvalidTimingError` for settings that the section's `timing()` refuses."""
 
-    @abstractmethod
-    def mixes(self, old: TimingFile, new: TimingFile) -> Iterable[Mix]:
-        """What a rollout passes through. Both files have the section and the same assumptions."""
-
-    @abstractmethod
-    def plane(self, file: TimingFile) -> tuple[Axis, Axis]:
-        """The two settings that decide most, for a report's plot."""
-
-    def notes(self, file: TimingFile) -> Sequence[str]:
-        """What a reader of the verdict must know, such as the version that the model describes."""
+    def builds_on(self) -> Sequence[Protocol]:
         return ()
 
-    def figures(self, file: TimingFile) -> Sequence[Figure]:
-        return ()
+    def movable(self) -> list[str]:
+        """A key that is unset, or holds a word in place of a duration, cannot be moved."""
+        keys, now = self.file.protocols()[self.name], values(self.file)
+        assumed = [*keys.assumptions_needed(), *keys.optional_assumptions, "store_clock_step"]
+        assumed += ["store_slack"] * bool(self.file.assume.store_slack)
+        names = [f"assume.{key}" for key in dict.fromkeys(assumed) if key not in _NOT_DURATIONS]
+        names += [f"{x.name}.{key}" for x in (self, *self.builds_on()) for key in x.tunable]
+        return [*(name for name in names if isinstance(now.get(name), int | float)), DRIFT]
 
-    def builds_on(self, file: TimingFile) -> Sequence[str]:
-        """The other sections whose settings its claims depend on."""
-        return ()
+    def assumptions(self) -> Assumptions:
+        return Assumptions(**{key: value for key, value in self.file.assume if value is not None})
 
-    def further_theorems(self, file: TimingFile) -> Sequence[Claim]:
-        """Claims for `prove` alone."""
-        return ()
+    def unbound(self, *requirements: str) -> Self:
+        """Without these keys of `[require]`."""
+        return type(self)(changed(self.file, {f"require.{key}": None for key in requirements}))
 
-    def switches_to_repair(self, file: TimingFile) -> Changes:
-        """What a repair must change before any duration can help."""
-        return {}
+    def role_mixes(self, old: Self, roles: Mapping[str, Sequence[str]]) -> Iterator[Mix]:
+        """Every way of giving each role the old or the new values of its keys.
 
-    def suggest(self, file: TimingFile, margins: Margins) -> Changes | None:
-        """Safe timings, or `ConflictError`. With None, one setting moves, if it must."""
-        return None
+        That covers a rollout if each property is about one party in each role, and a party's steps
+        depend only on its own keys. Any other setting goes with the first role.
+        """
+        sides = {"old": old, "new": self}
+        settings = {name: values(side.file) for name, side in sides.items()}
+        seen = {side.design() for side in sides.values()}
+        for cast in itertools.product(sides, repeat=len(roles)):
+            changes = {
+                f"{self.name}.{key}": settings[side].get(f"{self.name}.{key}")
+                for side, keys in zip(cast, roles.values(), strict=True)
+                for key in keys
+            }
+            design = type(self)(changed(sides[cast[0]].file, changes)).design()
+            if design not in seen:
+                seen.add(design)
+                parts = (
+                    f"{x} has the {side} settings" for x, side in zip(roles, cast, strict=True)
+                )
+                advice = "Change one role's settings at a time"
+                yield Mix(self.name, ", ".join(parts), design, advice)
 
 
-def assumptions(file: TimingFile) -> Assumptions:
-    return Assumptions(**{key: value for key, value in file.assume if value is not None})
+def finite(ms: float) -> float:
+    return ms if ms < math.inf else 0
+
+
+def or_unbounded(required_ms: int | None) -> float:
+    return math.inf if required_ms is None else required_ms

@@ -1,108 +1,117 @@
-"""A timing file as its author sees it: its profiles, and the line that each setting is on."""
+"""One profile of a timing file as a `Subject`, and the line that each of its settings is on."""
 
 import contextlib
 import functools
-import os
 import re
-import subprocess
 import tomllib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from leaseproof.timing.file import reader
-from leaseproof.timing.file.problems import NoTimingFileError, Problem, TimingFileError
+from leaseproof.timing.file.problems import NoTimingFileError, Problem
 from leaseproof.timing.file.quantities import normal_key
-from leaseproof.timing.file.schema import TimingFile
+from leaseproof.timing.file.schema import SECTIONS, TimingFile
+from leaseproof.timing.heartbeat import InvalidTimingError
+from leaseproof_model import Claim
+from leaseproof_proofs.sources import keys
+from leaseproof_proofs.sources.designs import design_of
+from leaseproof_proofs.sources.protocol import Protocol
+from leaseproof_proofs.sources.sections import protocol_of
+from leaseproof_proofs.verify.subject import Changes, Kind, Place, Setting, Subject
+lazy from leaseproof_proofs.sources.history import committed
 
-NOTHING = TimingFile()
 _MOST_LINES_TRIED = 200
+_KINDS: dict[str, Kind] = {keys.DRIFT: "rate", keys.TICKS: "ticks"}
 
 
-@dataclass(frozen=True)
-class Source:
-    path: Path
-    profile: str | None
-    file: TimingFile
+class TimingSubject(Subject):
+    def __init__(self, file: TimingFile, path: Path = Path(), profile: str | None = None) -> None:
+        self.file, self.path, self.profile = file, path, profile
+        self.has_guesses = bool(keys.guessed_sections(file))
 
-    @property
-    def label(self) -> str:
-        return str(self.path) if self.profile is None else f"{self.path}, profile {self.profile!r}"
+    @functools.cached_property
+    def settings(self) -> Mapping[str, Setting]:
+        return {name: _setting(name, value) for name, value in keys.values(self.file).items()}
 
-    def table_for(self, section: str) -> str:
-        """The header under which this profile's settings go."""
-        in_tool = "tool" in _document(_text(self.path))
-        profile = [] if self.profile is None else ["profiles", _toml_key(self.profile)]
-        return f"[{'.'.join([*['tool', 'leaseproof'] * in_tool, *profile, section])}]"
+    @functools.cached_property
+    def sections(self) -> Mapping[str, Protocol]:
+        return {name: protocol_of(name)(self.file) for name in self.file.protocols()}
 
-    def line_of(self, settings: Iterable[str]) -> int:
-        """The first of these that the file has, in the profile or else in the shared part."""
+    def changed(self, changes: Mapping[str, object]) -> TimingSubject:
+        return TimingSubject(keys.changed(self.file, changes), self.path, self.profile)
+
+    def claims_with(
+        self, changes: Mapping[str, object], sections: Collection[str]
+    ) -> dict[str, Claim] | None:
+        file = keys.changed(self.file, changes)
+        try:
+            return {c.id: c for section in sections for c in design_of(file, section).claims()}
+        except InvalidTimingError:
+            return None
+
+    def written(self, setting: str, value: object) -> object:
+        return keys.as_written(setting, value)
+
+    def edits(self, changes: Mapping[str, object]) -> list[str]:
+        start = ["tool", "leaseproof"] * ("tool" in _document(_text(self.path)))
+        start += [] if self.profile is None else ["profiles", _toml_key(self.profile)]
+        return keys.as_tables(changes, lambda section: f"[{'.'.join([*start, section])}]")
+
+    def place_of(self, settings: Iterable[str], claim: Claim | None = None) -> Place:
+        """In the profile, or else in the shared part."""
         own = [] if self.profile is None else [["profiles", self.profile]]
         places = [[*start, *each.split(".")] for each in settings for start in (*own, [])]
-        return line_of(self.path, places)
+        return Place(self.path, line_of(self.path, places))
+
+    def stated(self) -> Changes:
+        return {
+            f"{name}.{key}": value
+            for name, section in self.file.protocols().items()
+            for key, value in section
+            if key in section.stated
+        }
+
+    def with_consequences(self, changes: Mapping[str, object]) -> Changes:
+        return keys.with_consequences(self.file, changes)
+
+    def confirmed(self) -> TimingSubject:
+        return self.changed({f"{name}.guessed": () for name in keys.guessed_sections(self.file)})
 
 
-def every_source(given: str | None, profile: str | None) -> list[Source]:
-    """Each profile, unless one is asked for."""
-    path = reader.locate(given)
-    profiles = reader.read_profiles(path)
-    names = profiles if profile is None else [reader.choose_profile(path, profiles, profile)]
-    return [Source(path, name, profiles[name]) for name in names]
+def _setting(name: str, value: Any) -> Setting:
+    section, _, key = name.partition(".")
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    kind: Kind = (
+        "count" if SECTIONS[section].is_count(key) else "duration" if is_number else "other"
+    )
+    hint = SECTIONS[section].hints.get(key)
+    written, meaning = keys.as_written(name, value), hint.meaning if hint else ""
+    setting = Setting(name, value, written, _KINDS.get(name, kind), "chosen", section, meaning)
+    if section == "assume":
+        return setting._replace(role="assumed", is_monotonic=True, demand=value)
+    if section == "require":
+        return setting._replace(role="required", demand=-value)
+    protocol = protocol_of(section)
+    # Loops tick at once, so all that matters is whether there are others.
+    demand = min(value, 2) if name == "supervisor.loops" else None
+    is_monotonic = key in protocol.monotonic
+    return setting._replace(step_ms=protocol.step_ms, is_monotonic=is_monotonic, demand=demand)
 
 
-def one_source(given: str | None, profile: str | None) -> Source:
-    path = reader.locate(given)
-    profiles = reader.read_profiles(path)
-    name = reader.choose_profile(path, profiles, profile)
-    return Source(path, name, profiles[name])
+def read_profiles(path: Path, content: bytes | None = None) -> dict[str | None, TimingSubject]:
+    profiles = reader.read_profiles(path, content)
+    return {name: TimingSubject(file, path, name) for name, file in profiles.items()}
 
 
-def earlier_profiles(path: Path, ref: str | None, other: str | None) -> reader.Profiles:
-    """From the `other` file, or else from this one at a git revision."""
-    if ref is None:
-        return reader.read_profiles(Path(other or ""))
-    # A file that is new, or a pyproject.toml that had no settings yet, has nothing to regress from.
+def committed_profiles(path: Path, ref: str) -> dict[str | None, TimingSubject]:
+    """A file that is new, or a pyproject.toml that had no settings yet, has none."""
     homes = [reader.DEFAULT_PATH.name, reader.PYPROJECT.name]
     for name in dict.fromkeys([path.name, *homes * (path.name in homes)]):  # it may have moved
         with contextlib.suppress(NoTimingFileError):
-            if (content := _committed(path.with_name(name), ref)) is not None:
-                return reader.read_profiles(Path(f"{ref}:", name), content)
-    return {None: NOTHING}
-
-
-def counterpart(earlier: reader.Profiles, profile: str | None) -> TimingFile:
-    return earlier.get(profile) or earlier.get(None, NOTHING)
-
-
-def _committed(path: Path, ref: str) -> bytes | None:
-    """The file as it is at a git revision; None if it is not there."""
-
-    def git(*words: str) -> subprocess.CompletedProcess[bytes]:
-        try:
-            return subprocess.run(["git", *words], cwd=real.parent, capture_output=True)
-        except OSError as error:
-            raise _no_base(path, f"git cannot be run: {error.strerror}", "install git") from None
-
-    real = Path(os.path.realpath(path))
-    commit = git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
-    if commit.returncode:
-        why = commit.stderr.decode(errors="replace").strip() or f"git knows no commit {ref!r}"
-        raise _no_base(path, why, "check the name; in CI, fetch the history (fetch-depth: 0)")
-    revision = commit.stdout.decode().strip()
-    name = f"./{real.name}"
-    listed = git("--literal-pathspecs", "ls-tree", revision, "--", real.name)
-    if not listed.returncode and not listed.stdout:
-        here = git("rev-parse", "--show-prefix").stdout.removesuffix(b"\n") + os.fsencode(real.name)
-        options = ("--no-relative", "-M", "--diff-filter=R", "--name-status", "-z")
-        renames = git("diff", *options, revision, "--").stdout.split(b"\0")
-        if not (earlier := dict(zip(renames[2::3], renames[1::3], strict=False)).get(here)):
-            return None
-        name = os.fsdecode(earlier)
-    shown = git("cat-file", "blob", f"{revision}:{name}")
-    if shown.returncode:
-        raise _no_base(path, shown.stderr.decode(errors="replace").strip(), "compare two files")
-    return shown.stdout
+            if (content := committed(path.with_name(name), ref)) is not None:
+                return read_profiles(Path(f"{ref}:", name), content)
+    return {}
 
 
 def line_of_problem(path: Path, problem: Problem) -> int:
@@ -155,7 +164,3 @@ def _toml_key(name: str) -> str:
         return name
     escaped = (c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08X}" for c in name)
     return f'"{"".join(escaped)}"'
-
-
-def _no_base(path: Path, problem: str, repair: str) -> TimingFileError:
-    return TimingFileError(path, [Problem("--base", problem, repair)])

@@ -1,40 +1,38 @@
-"""What a change to a timing file does to each verdict, margin and limit."""
+"""What a change does to each verdict, margin and limit."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from leaseproof.timing.file.schema import TimingFile
-from leaseproof_model.claims import seconds
-from leaseproof_proofs.sources.designs import claim_of, design_of, designs
-from leaseproof_proofs.sources.protocol import Mix
-from leaseproof_proofs.tuning.limits import Limit, section_limits, worst_times
-from leaseproof_proofs.tuning.rollout import in_the_world_of, mixes
-from leaseproof_proofs.tuning.settings import changed, is_exclusion, margin_ms, values
+from leaseproof.errors import BadInputError
+from leaseproof_model import Claim, seconds
+from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.tuning.conditions import margin_ms
+from leaseproof_proofs.tuning.limits import quick_limits
+from leaseproof_proofs.tuning.ranges import Limit
 from leaseproof_proofs.verify.background import in_background
 from leaseproof_proofs.verify.checker import Checker
-from leaseproof_proofs.verify.judging import Finding
+from leaseproof_proofs.verify.judging import Finding, Overall
+from leaseproof_proofs.verify.subject import Mix, Setting, Subject
 
 _WORST_FIRST = ("violated", "holds", "proved")
 
 
-class Change(NamedTuple):
-    setting: str
-    old: Any
-    new: Any
+class Change[T](NamedTuple):
+    name: str
+    old: T | None
+    new: T | None
 
-    @property
-    def weakens(self) -> bool:
-        """Whether it asks less of the check, which makes nothing safer."""
-        section = self.setting.partition(".")[0]
-        if section == "require":
-            return self.old is not None and (self.new is None or self.new > self.old)
-        if self.old is None or self.new is None:
-            return False
-        if self.setting == "supervisor.loops":
-            return bool(self.new == 1 < self.old)
-        return section == "assume" and bool(self.new < self.old)
+
+def weakens(change: Change[Setting]) -> bool:
+    """Whether it asks less of the check, which makes nothing safer."""
+    _, old, new = change
+    if old is None or old.demand is None:
+        return False
+    if new is None:
+        return old.role == "required"
+    return new.demand is not None and new.demand < old.demand
 
 
 @dataclass(frozen=True)
@@ -42,66 +40,111 @@ class PropertyChange:
     id: str
     old: Finding | None
     new: Finding | None
+    is_exclusion: bool
     regression: str | None
 
 
 @dataclass(frozen=True)
+class Rollout:
+    mixes: int
+    failures: Sequence[tuple[Mix, Finding]]
+    """What fails, or is unknown, only while old and new run side by side."""
+    unchecked: Sequence[str]
+    """The sections that do not say what a rollout mixes."""
+
+
+@dataclass(frozen=True)
 class Diff:
-    changes: Sequence[Change]
+    old: Subject
+    new: Subject
+    changes: Sequence[Change[Setting]]
+    redefined: Sequence[Change[str]]
     properties: Sequence[PropertyChange]
     limits: Sequence[tuple[Limit, Limit]]
-    times: Sequence[Change]
-    mixes: int
-    rollout: Sequence[tuple[Mix, Finding]]
-    """What fails, or is unknown, only while old and new run side by side."""
+    times: Sequence[Change[float]]
+    rollout: Rollout
     exposed: Sequence[str]
     """What the old settings break under the new assumptions, until they are replaced."""
 
     @property
-    def regressed(self) -> bool:
-        unsafe_rollout = any(finding.verdict == "violated" for _, finding in self.rollout)
-        return unsafe_rollout or any(each.regression for each in self.properties)
+    def has_unsafe_rollout(self) -> bool:
+        return any(finding.verdict == "violated" for _, finding in self.rollout.failures)
 
     @property
-    def undecided(self) -> bool:
+    def regressed(self) -> bool:
+        return self.has_unsafe_rollout or any(each.regression for each in self.properties)
+
+    @property
+    def verdict(self) -> Overall:
+        """Violated means a regression."""
         findings = [each for p in self.properties for each in (p.old, p.new) if each]
-        return any(f.verdict == "unknown" for f in [*findings, *(f for _, f in self.rollout)])
+        findings += [finding for _, finding in self.rollout.failures]
+        is_undecided = any(finding.verdict == "unknown" for finding in findings)
+        return "violated" if self.regressed else "unknown" if is_undecided else "safe"
 
 
-def diff(old: TimingFile, new: TimingFile, checker: Checker, tolerance_ms: int = 0) -> Diff:
-    changes = _changes(values(old), values(new))
-    old_designs, new_designs = designs(old), designs(new)
-    moved = [s for s, d in new_designs.items() if old_designs.get(s, d) != d]
-    with in_background([lambda: list(_moved_limits(old, new, moved))]) as finish:
-        findings = checker.verify([*old_designs.values(), *new_designs.values()])
+def diff(old: Subject, new: Subject, checker: Checker, tolerance_ms: int = 0) -> Diff:
+    with in_background([lambda: list(_moved_limits(old, new, checker.budget))]) as finish:
+        checker.verify(each.design() for side in (old, new) for each in side.sections.values())
         [limits] = finish()
-    before = {f.claim.id: f for f in findings if f.design in old_designs.values()}
-    after = {f.claim.id: f for f in findings if f.design in new_designs.values()}
-    unmasked = with_old_assumptions(old, new)
+    before, after = ({f.claim.id: f for f in checker.findings(side)} for side in (old, new))
+    unmasked = under_old_assumptions(old, new)
     properties = []
     for name in before | after:
-        reason = _regression(before.get(name), after.get(name), unmasked, tolerance_ms)
-        properties.append(PropertyChange(name, before.get(name), after.get(name), reason))
-    exposed = _exposed(old, new, after, checker)
-    mixed, rollout = _rollout(old, new, checker)
-    times = _changes(worst_times(old), worst_times(new))
-    return Diff(changes, properties, limits, times, mixed, rollout, exposed)
+        is_exclusion = name in (new if name in after else old).section_of(name).exclusions
+        was, now = before.get(name), after.get(name)
+        reason = _worse_verdict(was, now)
+        if was and now and is_exclusion and not reason:
+            reason = _shrunk_margin(was, now, unmasked.get(name), tolerance_ms)
+        properties.append(PropertyChange(name, was, now, is_exclusion, reason))
+    times = ({name: each.ms for name, each in side.figures().items()} for side in (old, new))
+    return Diff(
+        old,
+        new,
+        _changed_settings(old, new),
+        _changes(old.definitions(), new.definitions()) if old.sections else [],
+        properties,
+        limits,
+        _changes(*times),
+        _rollout(old, new, checker),
+        _exposed(old, new, after, checker),
+    )
 
 
-def with_old_assumptions(old: TimingFile, new: TimingFile) -> TimingFile:
-    """Where the new ones are weaker, so that no margin can shrink behind them."""
-    weakened = (each for each in _changes(values(old), values(new)) if each.weakens)
-    return changed(new, {c.setting: c.old for c in weakened if c.setting.startswith("assume.")})
+def under_old_assumptions(old: Subject, new: Subject) -> dict[str, Claim]:
+    """The new claims, with any weaker assumption undone, so that no margin can shrink behind it."""
+    weakened = (each.old for each in _changed_settings(old, new) if weakens(each))
+    undone = {x.name: x.value for x in weakened if x and x.role == "assumed"}
+    return (new.claims_with(undone, new.sections) or {}) if undone else new.claims
 
 
-def _changes(old: dict[str, Any], new: dict[str, Any]) -> list[Change]:
-    pairs = (Change(name, old.get(name), new.get(name)) for name in old | new)
+def mixes(old: Subject, new: Subject) -> list[Mix]:
+    """Of two subjects with the same assumptions."""
+    found = (new.sections[name].mixes(old.sections[name]) for name in _in_both(old, new))
+    return [mix for each in found for mix in each or ()]
+
+
+def _in_both(old: Subject, new: Subject) -> list[str]:
+    return [name for name in new.sections if name in old.sections]
+
+
+def _in_the_world_of(other: Subject, subject: Subject) -> Subject:
+    """The subject's settings, under the other's assumptions."""
+    return subject.changed({n: x.value for n, x in other.settings.items() if x.role == "assumed"})
+
+
+def _changes[T](old: Mapping[str, T], new: Mapping[str, T]) -> list[Change[T]]:
+    pairs = (Change(name, old.get(name), new.get(name)) for name in {**old, **new})
     return [each for each in pairs if each.old != each.new]
 
 
-def _regression(
-    old: Finding | None, new: Finding | None, unmasked: TimingFile, tolerance_ms: int
-) -> str | None:
+def _changed_settings(old: Subject, new: Subject) -> list[Change[Setting]]:
+    """By how they are written: two loads of one model share no enum."""
+    changes = _changes(old.settings, new.settings)
+    return [x for x in changes if not (x.old and x.new and x.old.written == x.new.written)]
+
+
+def _worse_verdict(old: Finding | None, new: Finding | None) -> str | None:
     if new is None:
         return "it is no longer checked"
     if old is None:
@@ -110,10 +153,18 @@ def _regression(
         return "it is now violated" if new.verdict == "violated" else None
     if _WORST_FIRST.index(new.verdict) < _WORST_FIRST.index(old.verdict):
         return f"it went from {old.verdict} to {new.verdict}"
-    if not is_exclusion(new.claim):
+    return None
+
+
+def _shrunk_margin(
+    old: Finding, new: Finding, unmasked: Claim | None, tolerance_ms: int
+) -> str | None:
+    if "unknown" in (old.verdict, new.verdict) or not new.claim.conditions:
         return None
+    if unmasked is None:
+        return "its settings are not valid under the old assumptions"
     was, stated = margin_ms(old.claim), margin_ms(new.claim)
-    now = min(stated, margin_ms(claim_of(unmasked, new.claim.id)))
+    now = min(stated, margin_ms(unmasked))
     if was - now <= tolerance_ms or was == -math.inf:
         return None
     masked = ", under the old assumptions" if now < stated else ""
@@ -121,16 +172,15 @@ def _regression(
     return f"its safety margin shrank {shrunk}{masked}"
 
 
-def _rollout(
-    old: TimingFile, new: TimingFile, checker: Checker
-) -> tuple[int, list[tuple[Mix, Finding]]]:
-    """In both files' worlds, so that no change of assumption can hide an unsafe mix."""
-    checked = set()
+def _rollout(old: Subject, new: Subject, checker: Checker) -> Rollout:
+    """In both versions' worlds, so that no change of assumption can hide an unsafe mix."""
+    shared, checked = _in_both(old, new), set()
+    unchecked = [name for name in shared if new.sections[name].mixes(old.sections[name]) is None]
     found: dict[tuple[str, str], tuple[Mix, Finding]] = {}
-    for world in (new, old):
-        sides = [in_the_world_of(world, each) for each in (old, new)]
-        mixed = list(mixes(*sides))
-        alone = [design_of(side, mix.section) for side in sides for mix in mixed]
+    for world in (new, old) if unchecked != shared else ():
+        sides = [_in_the_world_of(world, each) for each in (old, new)]
+        mixed = mixes(*sides)
+        alone = [side.sections[mix.section].design() for side in sides for mix in mixed]
         checker.verify([*alone, *(mix.design for mix in mixed)])
         failing = {each.claim.id for each in checker.verify(alone) if each.verdict == "violated"}
         for mix in mixed:
@@ -138,27 +188,25 @@ def _rollout(
             for finding in checker.verify([mix.design]):
                 if finding.verdict in ("violated", "unknown") and finding.claim.id not in failing:
                     found.setdefault((mix.cast, finding.claim.id), (mix, finding))
-    return len(checked), list(found.values())
+    return Rollout(len(checked), list(found.values()), unchecked)
 
 
-def _exposed(
-    old: TimingFile, new: TimingFile, after: dict[str, Finding], checker: Checker
-) -> list[str]:
-    stale = in_the_world_of(new, old)
-    kept = [
-        design_of(stale, section) for section in stale.protocols() if section in new.protocols()
-    ]
-    broken = [f.claim.id for f in checker.verify(kept) if f.verdict == "violated"]
-    return [name for name in broken if name in after and after[name].verdict != "violated"]
+def _exposed(old: Subject, new: Subject, after: dict[str, Finding], checker: Checker) -> list[str]:
+    kept = [name for name, finding in after.items() if finding.verdict != "violated"]
+    try:
+        findings = checker.findings(_in_the_world_of(new, old), kept)
+    except BadInputError:  # the old version refuses the new assumptions outright
+        return [name for name in kept if name in old.claims]
+    return [each.claim.id for each in findings if each.verdict == "violated"]
 
 
-def _moved_limits(
-    old: TimingFile, new: TimingFile, sections: Sequence[str]
-) -> Iterator[tuple[Limit, Limit]]:
-    for section in sections:
+def _moved_limits(old: Subject, new: Subject, budget: Budget) -> Iterator[tuple[Limit, Limit]]:
+    for name in _in_both(old, new):
+        if old.sections[name].design() == new.sections[name].design():
+            continue
         before, after = (
-            {(x.property, x.setting): x for x in section_limits(f, section, None)}
-            for f in (old, new)
+            {(x.property, x.setting): x for x in quick_limits(side, side.sections[name], budget)}
+            for side in (old, new)
         )
         for key, limit in after.items():
             if key in before and before[key].range != limit.range:

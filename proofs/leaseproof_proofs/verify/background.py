@@ -40,9 +40,7 @@ def in_background[T](
         results = dict(_work(jobs, taken, reversed(range(len(jobs)))))
         if len(results) < len(jobs):
             with contextlib.suppress(EOFError):  # it was killed, so its jobs are done here
-                if isinstance(theirs := receiver.recv(), Exception):
-                    raise theirs
-                results |= theirs
+                results |= receiver.recv()
         return [results[n] if n in results else job() for n, job in enumerate(jobs)]
 
     try:
@@ -78,11 +76,10 @@ def _send(
     gc.freeze()
     parent, results = os.getppid(), {}
     with contextlib.suppress(BrokenPipeError):
-        try:
+        # A job that fails is left to the parent, where its error has a traceback.
+        with contextlib.suppress(Exception):
             for number, result in _work(jobs, taken, range(len(jobs))):
                 results[number] = result
                 if os.getppid() != parent:
                     return
-            pipe.send(results)
-        except Exception as error:
-            pipe.send(error)
+        pipe.send(results)

@@ -6,8 +6,9 @@ import random
 import pytest
 
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.tuning.ranges import Line, claims_with
-from leaseproof_proofs.tuning.settings import assumed_durations, changed, chosen_durations
+from leaseproof_proofs.sources.keys import changed
+from leaseproof_proofs.sources.timing_file import TimingSubject
+from leaseproof_proofs.tuning.conditions import Line
 from leaseproof_proofs.verify.checker import Checker
 from support import file_of
 
@@ -22,16 +23,19 @@ def claim_at_an_edge(rng, name):
         heartbeat={"pace": rng.choice(["sent", "settled"])},
         supervisor={"loops": rng.choice([1, 2])},
     )
-    assumed = assumed_durations(file, section)
+    subject = TimingSubject(file)
+    movable = [subject.settings[each] for each in subject.sections[section].movable()]
+    durations = [each for each in movable if each.kind == "duration"]
+    assumed, chosen = ([x.name for x in durations if x.role == y] for y in ("assumed", "chosen"))
     while True:
-        sizes = {each: round(10 ** rng.uniform(1, 3.5)) for each in chosen_durations(file, section)}
+        sizes = {each: round(10 ** rng.uniform(1, 3.5)) for each in chosen}
         sizes |= {each: rng.choice([0, round(10 ** rng.uniform(0, 3))]) for each in assumed}
         trial, setting = changed(file, sizes), rng.choice(assumed)
-        claims = claims_with(trial, [section])
+        claims = TimingSubject(trial).claims_with({}, [section])
         if claims and all(each.slack_ms >= 0 for each in claims[name].conditions):
-            line = Line(trial, setting, [section])
+            line = Line(TimingSubject(trial), setting, [section])
             if (most := line.range_around(line.start, [name]).most) is not None:
-                return claims_with(changed(trial, {setting: most}), [section])[name]
+                return TimingSubject(trial).claims_with({setting: most}, [section])[name]
 
 
 @pytest.mark.parametrize("name", ["heartbeat.no-false-loss", "supervisor.no-false-alarm"])

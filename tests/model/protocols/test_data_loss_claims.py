@@ -6,7 +6,8 @@ import pytest
 from leaseproof_model.protocols.data_loss.claims import DataLossDesign
 from leaseproof_model.protocols.data_loss.flaws import Lapse
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.verify.judging import prove_theorem, search_claim, theorem_covers
+from leaseproof_proofs.verify.goals import prove_theorem, theorem_covers
+from leaseproof_proofs.verify.judging import search_claim
 from support import cli, cli_json, design_of
 
 OWNERS, WRITES = "store.no-two-live-owners", "store.no-stale-write"

@@ -8,8 +8,8 @@ from leaseproof_model.protocols.heartbeat import flaws as heartbeat
 from leaseproof_model.protocols.supervisor import flaws as supervisor
 from leaseproof_model.protocols.turn_lock import flaws as turn_policy
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.flaws import known_flaws
 from leaseproof_proofs.sources.designs import packaged
+from leaseproof_proofs.sources.flaws import known_flaws
 from leaseproof_proofs.verify.judging import search_claim
 from support import ROOT, cli, cli_json
 

@@ -15,13 +15,8 @@ from leaseproof_proofs.conformance.flawed_runtime import flawed_runtime
 from leaseproof_proofs.conformance.replay import replays
 from leaseproof_proofs.search.explore import search
 from leaseproof_proofs.sources.designs import heartbeat_design
-from leaseproof_proofs.verify.judging import (
-    DisagreementError,
-    prove_theorem,
-    theorem_covers,
-    verify,
-)
-from support import design_of
+from leaseproof_proofs.verify.goals import DisagreementError, prove_theorem, theorem_covers
+from support import design_of, verify
 
 EXAMPLE_HEARTBEAT = design_of("heartbeat")
 EXCLUSION, FENCING, NO_FALSE_LOSS, TAKEOVER = range(4)
@@ -60,14 +55,14 @@ def test_a_theorem_that_the_search_refutes_is_an_error():
     slow = dataclasses.replace(EXAMPLE_HEARTBEAT, margin=1).claims()[EXCLUSION]
     mixed = dataclasses.replace(EXAMPLE_HEARTBEAT.claims()[EXCLUSION], model=slow.model)
     with pytest.raises(DisagreementError):
-        verify(EXAMPLE_HEARTBEAT, mixed, 2, Budget())
+        verify(EXAMPLE_HEARTBEAT, mixed)
 
 
 def test_an_unreachable_witness_is_not_a_pass():
     assume = EXAMPLE_HEARTBEAT.assume._replace(store_outage=0)
     design = dataclasses.replace(EXAMPLE_HEARTBEAT, assume=assume)
     claim = dataclasses.replace(design.claims()[NO_FALSE_LOSS], witnesses=["outage_hits_a_renewal"])
-    assert verify(design, claim, 2, Budget()).verdict == "unknown"
+    assert verify(design, claim).verdict == "unknown"
 
 
 def random_sections(rng):

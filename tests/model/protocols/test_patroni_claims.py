@@ -11,9 +11,10 @@ from leaseproof_model.protocols.patroni.failover import Failover
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.search.explore import search
 from leaseproof_proofs.sources.designs import design_of
-from leaseproof_proofs.tuning.ranges import Line, meets_conditions
-from leaseproof_proofs.tuning.rollout import mixes
-from leaseproof_proofs.tuning.settings import changed
+from leaseproof_proofs.sources.keys import changed
+from leaseproof_proofs.sources.timing_file import TimingSubject
+from leaseproof_proofs.tuning.conditions import Line, meets_conditions
+from leaseproof_proofs.tuning.diff import mixes
 from leaseproof_proofs.verify.checker import Checker
 from support import ROOT
 
@@ -112,7 +113,7 @@ def at_an_edge(rng, name, setting):
             clock_drift=rng.choice(["0ppm", "1%"]),
         )
         if meets_conditions(claims(file)[name]):
-            line = Line(file, setting, ["patroni"])
+            line = Line(TimingSubject(file), setting, ["patroni"])
             if (most := line.range_around(line.start, [name]).most) is not None:
                 return [claims(changed(file, {setting: most + more}))[name] for more in (0, 1)]
 
@@ -169,7 +170,11 @@ def test_a_primary_whose_requests_still_land_is_not_taken_over(monkeypatch):
 def test_a_rollout_can_break_what_holds_before_and_after_it(old, new, broken):
     old, new = file_with(old), file_with(new)
     assert all(map(meets_conditions, [*claims(old).values(), *claims(new).values()]))
-    mixed = [claim for mix in mixes(old, new) for claim in mix.design.claims()]
+    mixed = [
+        claim
+        for mix in mixes(TimingSubject(old), TimingSubject(new))
+        for claim in mix.design.claims()
+    ]
     assert mixed
     assert {claim.id for claim in mixed if decided(CHECKER.search(claim)).counterexample} == broken
 

@@ -6,8 +6,9 @@ from answers import decided
 from leaseproof_model.protocols.supervisor.model import Supervisor
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.conformance.replay import departure
-from leaseproof_proofs.verify.judging import search_claim, theorem_covers, verify
-from support import design_of
+from leaseproof_proofs.verify.goals import theorem_covers
+from leaseproof_proofs.verify.judging import search_claim
+from support import design_of, verify
 
 EXCLUSION, FENCING, HONESTY, NO_FALSE_ALARM = range(4)
 
@@ -60,13 +61,13 @@ def test_every_false_alarm_is_explained_and_replays(seed):
 )
 def test_a_short_period_or_a_wide_skew_gives_false_alarms(changes):
     design = design_of("supervisor", **changes)
-    finding = verify(design, design.claims()[NO_FALSE_ALARM], 2, Budget())
+    finding = verify(design, design.claims()[NO_FALSE_ALARM])
     assert (finding.verdict, finding.replayed, bool(finding.broken)) == ("violated", True, True)
 
 
 def test_other_loops_are_assumed_unless_the_file_says_otherwise():
     many = design_of("supervisor", supervisor={"loops": 2})
-    assert verify(many, many.claims()[NO_FALSE_ALARM], 2, Budget()).verdict == "holds"
+    assert verify(many, many.claims()[NO_FALSE_ALARM]).verdict == "holds"
     slack = [
         d.claims()[NO_FALSE_ALARM].conditions[0].slack_ms for d in (design_of("supervisor"), many)
     ]

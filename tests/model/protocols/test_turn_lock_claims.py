@@ -1,8 +1,9 @@
 import pytest
 
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.verify.judging import prove_theorem, search_claim, verify
-from support import ROOT, cli_json, design_of
+from leaseproof_proofs.verify.goals import prove_theorem
+from leaseproof_proofs.verify.judging import search_claim
+from support import ROOT, cli_json, design_of, verify
 
 EXCLUSION, LIVE_VERDICT, SUCCESSOR, RECOVERY = range(4)
 HONEST_PROBES = {"probes_can_fail": False}
@@ -10,7 +11,7 @@ HONEST_PROBES = {"probes_can_fail": False}
 
 def judged(claim, assume=None, require=None, **turn_lock):
     design = design_of("turn_lock", assume=assume or {}, require=require or {}, turn_lock=turn_lock)
-    finding = verify(design, design.claims()[claim], 2, Budget())
+    finding = verify(design, design.claims()[claim])
     if finding.verdict == "violated":
         assert finding.replayed and (finding.broken or finding.claim.beyond_timing)
     return finding.verdict
@@ -93,7 +94,7 @@ def test_the_recovery_bound_is_proved_and_exact(turn_lock, bound_ms):
 
 def test_a_guard_that_renews_for_a_dead_turn_wedges_the_scope():
     design = design_of("turn_lock", heartbeat={"flaws": ["orphan-renewer"]})
-    finding = verify(design, design.claims()[RECOVERY], 2, Budget())
+    finding = verify(design, design.claims()[RECOVERY])
     assert (finding.verdict, finding.replayed) == ("violated", False)
 
 
@@ -121,5 +122,5 @@ def test_a_step_of_the_stores_clock_is_charged_to_the_graces():
 @pytest.mark.parametrize("claim", [EXCLUSION, SUCCESSOR])
 def test_a_store_that_forgets_breaks_the_guard_and_the_fence(claim):
     design = design_of("turn_lock", heartbeat={"flaws": ["store-forgets"]})
-    finding = verify(design, design.claims()[claim], 2, Budget())
+    finding = verify(design, design.claims()[claim])
     assert (finding.verdict, "durable" in finding.claim.beyond_timing) == ("violated", True)

@@ -6,8 +6,9 @@ import pytest
 from answers import decided
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.search.explore import search
-from leaseproof_proofs.sources.models.limits import limits_of
 from leaseproof_proofs.sources.models.loader import load_model
+from leaseproof_proofs.sources.models.subject import ModelSubject
+from leaseproof_proofs.tuning.swept import swept_limits
 from support import ROOT, cli, cli_json
 
 FISCHER = ROOT / "examples/fischer.py"
@@ -392,11 +393,6 @@ def test_a_slip_that_could_hide_a_violation_is_refused(model, slip, problem):
     assert problem in err
 
 
-def test_diff_says_that_it_takes_no_model():
-    code, _, err = cli("diff", FISCHER, FISCHER)
-    assert (code, "it takes a timing file" in err) == (2, True)
-
-
 def test_members_that_the_search_would_not_see_are_refused(model):
     edits = MEMBERS, "", "a: Client, b: Client", "", "not (a.working and b.working)", "True"
     code, _, err = cli("check", model(LOCK + '    clients = Client.named("ab")\n', *edits))
@@ -452,7 +448,7 @@ def test_limits_stop_at_the_first_gap_where_holding_is_not_monotonic(model, peri
     def holds(setting, x):
         return not decided(search(own.build(**{setting: x}), "apart")).counterexample
 
-    for limit in limits_of(own, claim, Budget()):
+    for limit in swept_limits(ModelSubject(own), claim, Budget()):
         least, most = limit.range
         assert limit.exact
         assert all(holds(limit.setting, x) for x in range(least or 0, (most or 40) + 1))

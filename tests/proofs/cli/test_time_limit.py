@@ -86,7 +86,7 @@ def test_a_model_that_never_returns_is_unknown(gate, command, endless, monkeypat
 
 def test_work_on_a_timing_file_that_never_looks_at_the_time_is_ended(timing_file, monkeypatch):
     monkeypatch.setattr(shared_options, "_REPORTING_S", 0.1)
-    monkeypatch.setattr("leaseproof_proofs.cli.limits.one_source", lambda *_: time.sleep(60))
+    monkeypatch.setattr("leaseproof_proofs.cli.limits.one_subject", lambda *_: time.sleep(60))
     code, report, _ = cli_json("limits", timing_file(), "--timeout", "100ms")
     assert (code, report["verdict"]) == (3, "unknown")
 

@@ -10,7 +10,8 @@ from leaseproof.stores.remote import etcd_clock
 from leaseproof.stores.requests import Acquire
 from leaseproof.timing.file.reader import read_timing_file
 from leaseproof_model.protocols.assumptions import ETCD_SLACK_MS
-from leaseproof_proofs.sources.designs import claim_of, figures
+from leaseproof_proofs.sources.designs import claim_of
+from leaseproof_proofs.sources.timing_file import TimingSubject
 from support import FakeTime, cli
 
 ASSUME = {
@@ -131,6 +132,8 @@ def test_etcds_own_bound_is_printed_until_the_file_allows_for_it(write, claim_id
     sections = 'heartbeat.lease = "30s"\nturn_lock = { grace = "1s", terminal_grace = "1s" }'
     file = write(sections)
     assert "30.05 s (on etcd, 32.05 s)" in claim_of(file, claim_id).statement
-    assert all("on etcd, 32.05 s" in each.meaning for each in figures(file))
+    assert all(
+        "on etcd, 32.05 s" in each.meaning for each in TimingSubject(file).figures().values()
+    )
     statement = claim_of(write(sections, store_slack='"2s"'), claim_id).statement
     assert "32.05 s" in statement and "etcd" not in statement

@@ -6,7 +6,7 @@ from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_r
 from leaseproof_proofs.conformance.heartbeat_machine import model_actions
 from leaseproof_proofs.conformance.run import Effort, conform, jobs, perform
 from leaseproof_proofs.conformance.subjects import subjects
-from leaseproof_proofs.flaws import known_flaws
+from leaseproof_proofs.sources.flaws import known_flaws
 from support import cli, cli_json, design_of
 
 

@@ -7,8 +7,9 @@ import pytest
 
 import leaseproof
 from leaseproof_proofs.sources.designs import claim_of
-from leaseproof_proofs.tuning.settings import as_written, changed, margin_ms
-from leaseproof_proofs.verify.judging import theorem_covers
+from leaseproof_proofs.sources.keys import as_written, changed
+from leaseproof_proofs.tuning.conditions import margin_ms
+from leaseproof_proofs.verify.goals import theorem_covers
 from support import ROOT, cli, file_of
 
 

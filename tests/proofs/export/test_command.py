@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.verify.judging import prove_theorem
+from leaseproof_proofs.verify.goals import prove_theorem
 from support import ROOT, cli, cli_json, design_of
 from tla_reader import Spec
 

@@ -3,9 +3,9 @@ import pytest
 from fischer import Fischer, Phase, Process
 from leaseproof_model import action, deadline, invariant, require
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.flaws import known_flaws
 from leaseproof_proofs.search.explore import search
 from leaseproof_proofs.sources.designs import designs, example_file
+from leaseproof_proofs.sources.flaws import known_flaws
 from leaseproof_proofs.verify.judging import search_claim
 
 ON, OFF = Budget(seconds=3600), Budget(seconds=3600, symmetry=False)

@@ -7,16 +7,23 @@ import z3
 from answers import decided
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.sources.designs import claim_of, designs
-from leaseproof_proofs.tuning.limits import section_limits
-from leaseproof_proofs.tuning.ranges import Line, claims_with, meets_conditions
-from leaseproof_proofs.tuning.settings import as_written, changed, chosen_durations, values
-from leaseproof_proofs.tuning.suggest import ConflictError, suggest, todays_bounds
+from leaseproof_proofs.sources.keys import as_written, changed, values
+from leaseproof_proofs.sources.timing_file import TimingSubject
+from leaseproof_proofs.tuning.conditions import Line, meets_conditions
+from leaseproof_proofs.tuning.derived import derived_limits
+from leaseproof_proofs.tuning.nearest import tunable
+from leaseproof_proofs.tuning.suggest import ConflictError, proposed, todays_bounds
 from leaseproof_proofs.tuning.tracked import Tracked
 from leaseproof_proofs.verify.checker import Checker
 from leaseproof_proofs.verify.judging import search_claim
 from support import file_of
 
 SECTIONS = ["heartbeat", "supervisor", "turn_lock"]
+
+
+def limits_of(file, section):
+    subject = TimingSubject(file)
+    return derived_limits(subject, subject.sections[section], Checker())
 
 
 def random_file(seed):
@@ -58,12 +65,13 @@ def test_tracked_formulas_are_the_conditions_wherever_their_path_holds(section, 
         return z3.Bool("y") if formula.startswith("(and") else z3.Int("y")
 
     compared = 0
-    for setting in [*chosen_durations(file, section), "assume.pause", "assume.clock_skew"]:
+    chosen = [each.name for each in tunable(TimingSubject(file), section)]
+    for setting in [*chosen, "assume.pause", "assume.clock_skew"]:
         unknown = Tracked(values(file)[setting])
-        tracked = claims_with(changed(file, {setting: unknown}), [section])
+        tracked = TimingSubject(file).claims_with({setting: unknown}, [section])
         other = int(unknown) + rng.randint(1, 50)
         if z3.is_true(at(f"(and true {' '.join(unknown.path)})", other)):
-            for name, claim in claims_with(changed(file, {setting: other}), [section]).items():
+            for name, claim in TimingSubject(file).claims_with({setting: other}, [section]).items():
                 for mine, real in zip(tracked[name].conditions, claim.conditions, strict=True):
                     slack = mine.slack_ms
                     slack = at(slack.term, other).as_long() if isinstance(slack, Tracked) else slack
@@ -76,7 +84,11 @@ def test_a_range_ends_at_the_first_hole_that_rounding_makes():
     name, ragged = "heartbeat.no-false-loss", 0
     for outage in range(5000, 5012):
         file = file_of(assume={"store_outage": f"{outage}ms"})
-        least = Line(file, "heartbeat.lease", ["heartbeat"]).range_around(30_000, [name]).least
+        least = (
+            Line(TimingSubject(file), "heartbeat.lease", ["heartbeat"])
+            .range_around(30_000, [name])
+            .least
+        )
         holds = [
             meets_conditions(claim_of(changed(file, {"heartbeat.lease": lease}), name))
             for lease in range(least + 50, least - 50, -1)
@@ -89,7 +101,7 @@ def test_a_range_ends_at_the_first_hole_that_rounding_makes():
 @pytest.mark.parametrize(("section", "seed"), [(s, seed) for s in SECTIONS for seed in (1, 2)])
 def test_a_fresh_search_agrees_with_each_limit(section, seed):
     file, edges = random_file(seed), 0
-    for limit in section_limits(file, section, Checker()):
+    for limit in limits_of(file, section):
         assert limit.confirmed
         for edge, way in zip(limit.range or (), (-1, 1), strict=False):
             if edge is not None and limit.unit == "ms" and limit.exact:
@@ -111,9 +123,11 @@ def test_the_search_moves_an_edge_that_the_conditions_set_too_cautiously():
     # With no pause or latency, retries keep their phase, and the worst one need not come up.
     still = {"pause": "0s", "store_latency": "0s", "clock_drift": "0ppm"}
     file = file_of(assume=still, heartbeat={"retry_interval": "4s", "attempt_timeout": "1s"})
-    found = {(x.property, x.setting): x.range for x in section_limits(file, "heartbeat", Checker())}
+    found = {(x.property, x.setting): x.range for x in limits_of(file, "heartbeat")}
     name = "heartbeat.no-false-loss"
-    derived = Line(file, "assume.store_outage", ["heartbeat"]).range_around(5000, [name])
+    derived = Line(TimingSubject(file), "assume.store_outage", ["heartbeat"]).range_around(
+        5000, [name]
+    )
     assert (derived.most, found[name, "assume.store_outage"].most) == (10_999, 11_999)
 
 
@@ -131,14 +145,14 @@ def test_a_range_never_jumps_a_gap():
         )
         for ms in (8000, 14_000)
     ]
-    found = {(x.property, x.setting): x for x in section_limits(file, "heartbeat", Checker())}
+    found = {(x.property, x.setting): x for x in limits_of(file, "heartbeat")}
     assert fails == [True, False]
     assert found[name, setting].range.most < 8000 and not found[name, setting].exact
 
 
 def test_even_a_long_period_needs_some_ticks():
     file = file_of(supervisor={"tick_period": "10m"})
-    found = {(x.property, x.setting): x for x in section_limits(file, "supervisor", Checker())}
+    found = {(x.property, x.setting): x for x in limits_of(file, "supervisor")}
     limit = found["supervisor.no-false-alarm", "supervisor.unattended_ticks"]
     assert (limit.range, limit.confirmed) == ((1, None), True)
 
@@ -146,17 +160,17 @@ def test_even_a_long_period_needs_some_ticks():
 @pytest.mark.parametrize("seed", range(40))
 def test_a_suggestion_meets_every_condition_or_names_a_bound_that_would(seed):
     file = random_file(seed)
-    file = changed(file, todays_bounds(file))
+    file = changed(file, todays_bounds(TimingSubject(file)))
     try:
-        changes = suggest(file, SECTIONS, {})
+        changes = proposed(TimingSubject(file), SECTIONS, {})
     except ConflictError as conflict:
         assert conflict.requirements[0].startswith("require.")
         file = changed(file, {"require.takeover": 10**6, "require.recovery": 10**7})
-        changes = suggest(file, SECTIONS, {})
+        changes = proposed(TimingSubject(file), SECTIONS, {})
     suggested = changed(file, changes)
     assert all(meets_conditions(c) for d in designs(suggested).values() for c in d.claims())
     slower = changed(suggested, {"heartbeat.interval": changes["heartbeat.interval"] * 3 // 2})
-    claims = claims_with(slower, ["heartbeat"])
+    claims = TimingSubject(slower).claims_with({}, ["heartbeat"])
     assert not claims or not meets_conditions(claims["heartbeat.no-false-loss"])
 
 

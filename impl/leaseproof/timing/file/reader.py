@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,7 @@ def optional_file(given: str | None, profile: str | None = None) -> TimingFile |
         raise
 
 
-def choose_profile(path: Path, profiles: Profiles, name: str | None) -> str | None:
+def choose_profile(path: Path, profiles: Collection[str | None], name: str | None) -> str | None:
     """A file with profiles has no default, so that production never runs on another's timing."""
     if name is None and None not in profiles:
         name = os.environ.get(PROFILE_VARIABLE) or None

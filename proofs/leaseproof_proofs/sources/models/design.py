@@ -4,7 +4,7 @@ import functools
 import inspect
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,19 @@ class OwnModel:
         return self._layout.families
 
     def claims(self) -> list[Claim]:
+        helpers = [*self.marked("lemma"), *self.marked("invariant")]
+        return [
+            replace(
+                each,
+                theorem=self._theorem,
+                as_built=self.counted is None,
+                progress_lemmas=helpers if self.marked("deadline") else (),
+            )
+            for each in self.bare_claims()
+        ]
+
+    def bare_claims(self) -> list[Claim]:
+        """Without what only a proof needs, which is slow to find."""
         return [self._claim(name) for name in self.marked("invariant")]
 
     @property
@@ -73,7 +86,7 @@ class OwnModel:
         return Layout(self.build())
 
     def _claim(self, name: str) -> Claim:
-        theorem, families = self._theorem, self._layout.families
+        conditions, families = self._premises[1].conditions, self._layout.families
         close_calls, invariants = self.marked("close_call"), self.marked("invariant")
         summary = " ".join(
             (inspect.getdoc(getattr(self.kind, name)) or "").split("\n\n")[0].split()
@@ -81,18 +94,19 @@ class OwnModel:
         return Claim(
             id=f"{self.kind.__name__}.{name}",
             statement=summary.removesuffix(".") or f"{name} is true in every reachable state",
-            model=lambda _: self.build(),
+            model=self._model,
             invariant=name,
             witnesses=self.marked("witness"),
             assumptions=[f"{k} = {text}" for k, text in self.written().items()] or ["no settings"],
-            conditions=[
-                each for each in theorem.premises_here.conditions if each.left or each.right
-            ],
+            conditions=[each for each in conditions if each.left or each.right],
             close_call=close_calls[0] if len(close_calls) == len(invariants) == 1 else None,
-            theorem=theorem,
             scope=_census(families),
-            as_built=self.counted is None,
+            owners=max(map(len, families.values()), default=0),
+            built_from=self,
         )
+
+    def _model(self, _owners: int) -> Model:
+        return self.build()
 
     @functools.cached_property
     def free(self) -> list[str]:
@@ -111,6 +125,7 @@ class OwnModel:
             premises_here=self._premises[1],
             expected=False,
             scope=f"{self.fewest_members} or more {count}" if count else scope,
+            fewest_members=self.fewest_members if count else None,
         )
 
     @functools.cached_property

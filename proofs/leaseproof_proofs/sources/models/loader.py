@@ -1,7 +1,7 @@
 """Loads a user's model from its file."""
 
 import contextlib
-import hashlib
+import itertools
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,25 +10,36 @@ from types import ModuleType
 
 from leaseproof.errors import BadInputError
 from leaseproof_model import Model, ModelError
-from leaseproof_proofs.sources.models import MistakeError, is_model_file
+from leaseproof_proofs.sources.models import MistakeError
 from leaseproof_proofs.sources.models.design import OwnModel
 from leaseproof_proofs.sources.models.mistakes import located
 from leaseproof_proofs.sources.models.settings import chosen_values, settings_of
 from leaseproof_proofs.sources.models.vetting import vet
 
-__all__ = ["OwnModel", "is_model_file", "load_model"]
+_serial = itertools.count(1)
+_neighbours: dict[Path, list[str]] = {}
+"""By folder, the modules in it that a model has imported."""
 
 
-def load_model(path: str | os.PathLike[str], assignments: Sequence[str] = ()) -> OwnModel:
+def load_model(
+    path: str | os.PathLike[str], assignments: Sequence[str] = (), is_earlier: bool = False
+) -> OwnModel:
     """Runs the file, and takes its model with each `NAME=VALUE` set.
 
     Raises `MistakeError` for a mistake in the model, and `BadInputError` for one in a setting.
     """
     file = Path(path)
+    for folder in _neighbours.keys() - {file.resolve().parent}:
+        _set_aside(_neighbours.pop(folder))
     with located(file), _importing_beside(file):
         kind = _model_class(_run(file))
         settings = settings_of(kind)
-        own = OwnModel(file, kind, settings, chosen_values(settings, assignments))
+        values = chosen_values(settings, assignments, is_earlier)
+    return vetted(OwnModel(file, kind, settings, values))
+
+
+def vetted(own: OwnModel) -> OwnModel:
+    with located(own.path), _importing_beside(own.path):
         vet(own)
         own.claims()
     return own
@@ -42,8 +53,7 @@ def _run(path: Path) -> ModuleType:
     if b"\0" in source:
         raise MistakeError(path, 1, "it is not Python source in UTF-8")
     # A name of its own, so that a model in redis.py does not replace the library.
-    digest = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:8]
-    module = ModuleType(f"{path.stem.replace('.', '_')}_{digest}")
+    module = ModuleType(f"{path.stem.replace('.', '_')}_model_{next(_serial)}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
@@ -55,12 +65,34 @@ def _run(path: Path) -> ModuleType:
 @contextlib.contextmanager
 def _importing_beside(path: Path) -> Iterator[None]:
     """It must last through the vetting, which is when a lazy import takes place."""
-    sys.path.append(folder := str(path.resolve().parent))
+    known, folder = set(sys.modules), path.resolve().parent
+    sys.path.append(str(folder))
     try:
         yield
     finally:
         with contextlib.suppress(ValueError):
-            del sys.path[-1 - sys.path[::-1].index(folder)]
+            del sys.path[-1 - sys.path[::-1].index(str(folder))]
+        for name in sys.modules.keys() - known:
+            top = folder / name.partition(".")[0]
+            file = Path(getattr(sys.modules[name], "__file__", None) or top)
+            if file == top.with_suffix(".py") or (top.is_dir() and file.is_relative_to(top)):
+                _neighbours.setdefault(folder, []).append(name)
+
+
+def _set_aside(names: Sequence[str]) -> None:
+    """Renames modules, so that a model elsewhere imports its own of the same names."""
+
+    def rename_classes(owner: object, old: str, new: str) -> None:
+        for each in list(vars(owner).values()):
+            if isinstance(each, type) and each.__module__ == old:
+                each.__module__ = new
+                rename_classes(each, old, new)
+
+    for name in names:
+        if module := sys.modules.pop(name, None):
+            module.__name__ = f"{name}_earlier_{next(_serial)}"
+            sys.modules[module.__name__] = module
+            rename_classes(module, name, module.__name__)
 
 
 def _model_class(module: ModuleType) -> type[Model]:

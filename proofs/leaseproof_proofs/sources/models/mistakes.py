@@ -4,7 +4,7 @@ import ast
 import contextlib
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from leaseproof.errors import BadInputError
@@ -86,15 +86,18 @@ def definitions(kind: type) -> tuple[Path, ast.ClassDef] | None:
     return None
 
 
-def place_of(kind: type, name: str | None = None) -> tuple[Path, int] | None:
-    """Where a field or method is defined, or else its class."""
+def place_of(
+    kind: type, name: str | None = None, parameters: Iterable[str] = ()
+) -> tuple[Path, int] | None:
+    """Where one of a method's parameters is, or else that field or method, or else its class."""
     own = (base for base in kind.__mro__ if not base.__module__.startswith("leaseproof_model."))
     home = next((base for base in own if base is not object and name in vars(base)), kind)
     if (found := definitions(home)) is None:
         return None
     path, node = found
-    lines = [each.lineno for each in node.body if name and name == defined_name(each)]
-    return path, lines[-1] if lines else node.lineno
+    own_node = [node, *(each for each in node.body if name and name == defined_name(each))][-1]
+    lines = {x.arg: x.lineno for x in ast.walk(own_node) if isinstance(x, ast.arg)}
+    return path, next((lines[each] for each in parameters if each in lines), own_node.lineno)
 
 
 def defined_name(statement: ast.stmt) -> str | None:

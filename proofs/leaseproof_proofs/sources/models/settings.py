@@ -15,7 +15,7 @@ from leaseproof.timing.file import quantities
 from leaseproof.timing.file.quantities import BadValueError, normal_key
 from leaseproof_model import Assumed, Count, Duration, Model, ModelError, Rate
 from leaseproof_model.semantics.layout import type_hints
-from leaseproof_proofs.tuning.spelling import duration_text, rate_text
+from leaseproof_proofs.sources.spelling import duration_text, rate_text
 
 _MOST_MEMBERS = 1000
 
@@ -102,7 +102,10 @@ def _wanted_default(setting: Setting) -> str | None:
     return None
 
 
-def chosen_values(settings: Mapping[str, Setting], assignments: Sequence[str]) -> dict[str, Any]:
+def chosen_values(
+    settings: Mapping[str, Setting], assignments: Sequence[str], is_earlier: bool = False
+) -> dict[str, Any]:
+    """An earlier version of a model need not have every setting that is assigned."""
     values = {name: setting.default for name, setting in settings.items()}
     # A value has its own unit, so `ttl=5s` sets `ttl_ms` too.
     names = {normal_key(name).removesuffix("_ms"): name for name in settings}
@@ -112,6 +115,8 @@ def chosen_values(settings: Mapping[str, Setting], assignments: Sequence[str]) -
         if not equals:
             raise BadInputError(f"--set {assignment!r:.80}: write it as NAME=VALUE")
         name = written if written in settings else names.get(normal_key(written))
+        if name is None and is_earlier:
+            continue
         if name is None:
             raise BadInputError(f"--set {written!r:.80}: {_unknown(written, settings)}")
         try:

@@ -14,8 +14,64 @@ from leaseproof_model.semantics.tracing import Guard, Rule
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.search.explore import search
 from leaseproof_proofs.search.templates import Flat, traced
-from leaseproof_proofs.sources.models.symbolic import Box, Symbolic, extent, is_true, possible_signs
+from leaseproof_proofs.sources.models import MistakeError
+from leaseproof_proofs.sources.models.design import OwnModel
+from leaseproof_proofs.sources.models.mistakes import located
+from leaseproof_proofs.sources.models.symbolic import (
+    Box,
+    Symbolic,
+    extent,
+    is_true,
+    possible_signs,
+    symbolic,
+)
 from leaseproof_proofs.sources.models.vetting import vet
+
+
+class ModelSweep:
+    """Every value at which it answers is vetted first, since it may take another path."""
+
+    def __init__(self, own: OwnModel, invariant: str, setting: str) -> None:
+        self._own = own
+        self._invariant = invariant
+        self._setting = setting
+        self._widenings: dict[int, Widening] = {}
+        self.obstacle: str | None = None
+
+    def holds_at(self, ms: int, budget: Budget) -> bool | None:
+        try:
+            model = self._own.build(**{self._setting: ms})
+        except Exception:  # the model refuses this value
+            return False
+        try:
+            with budget.paused(), located(self._own.path):
+                vet(model)
+            with located(self._own.path):
+                result = search(model, self._invariant, budget=budget)
+        except MistakeError as error:  # at this value, such as a fraction of a millisecond
+            self._note(error)
+            return None
+        return None if result.cut_short else not result.counterexample
+
+    def can_widen_from(self, ms: int) -> bool:
+        own = self._own
+        try:
+            with located(own.path):
+                built = symbolic(own.kind, {**own.values, self._setting: ms}, [self._setting])
+                self._widenings[ms] = Widening(built, self._invariant)
+        except Exception as error:  # the model does more with the setting than symbols can
+            self._note(error)
+        return ms in self._widenings
+
+    def holds_between(self, first: int, last: int, budget: Budget) -> bool | None:
+        return self._widenings[first].holds_between(first, last, budget)
+
+    def _note(self, error: Exception) -> None:
+        problem = str(error).partition("\n")[0]
+        self.obstacle = self.obstacle or (
+            f"{problem}. So only a few values of {self._setting} were tried. For its whole range, "
+            f"compute with whole numbers, +, -, * and //, as in `{self._setting} * 9 // 10`"
+        )
 
 
 class Widening:

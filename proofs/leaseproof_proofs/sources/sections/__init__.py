@@ -1,7 +1,7 @@
 """The protocols that a timing file can describe.
 
-Each module here is named as its section, and has a `Protocol` as `PROTOCOL`. It is imported only
-for a file that has the section.
+Each module here is named as its section, and has a subclass of `Protocol` as `PROTOCOL`. It is
+imported only for a file that has the section.
 """
 
 import functools
@@ -11,6 +11,6 @@ lazy from leaseproof_proofs.sources.protocol import Protocol
 
 
 @functools.cache
-def protocol_of(section: str) -> Protocol:
-    found: Protocol = importlib.import_module(f"{__name__}.{section}").PROTOCOL
+def protocol_of(section: str) -> type[Protocol]:
+    found: type[Protocol] = importlib.import_module(f"{__name__}.{section}").PROTOCOL
     return found

@@ -1,24 +1,16 @@
 """`[patroni]`: a Patroni cluster on etcd."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
+from typing import Self
 
 from leaseproof.timing.file.schema import TimingFile
 from leaseproof.timing.file.sections.patroni import Patroni
 from leaseproof_model.protocols.patroni.claims import PatroniDesign, Settings
 from leaseproof_model.protocols.patroni.rollout import NewKeyOnOldWatchdog, NewLoopOnOldKey
-from leaseproof_proofs.sources.protocol import (
-    Axis,
-    Changes,
-    Figure,
-    Margins,
-    Mix,
-    Protocol,
-    assumptions,
-)
-from leaseproof_proofs.tuning.settings import or_unbounded
-lazy from leaseproof_proofs.tuning import patroni
+from leaseproof_proofs.sources.protocol import Protocol, or_unbounded
+from leaseproof_proofs.verify.subject import Axis, Changes, Figure, Margins, Mix, Subject
+lazy from leaseproof_proofs.sources.suggestions.patroni import suggest
 
 _VERSION = (
     "The model describes Patroni 4.1.6 on etcd3, and no other store. It was written from that "
@@ -38,25 +30,26 @@ def _keys(file: TimingFile) -> Patroni:
 
 
 class PatroniProtocol(Protocol):
+    name = "patroni"
     exclusions = ("patroni.no-two-primaries", "patroni.no-orphan-primary")
     tunable = ("ttl", "loop_wait", "retry_timeout", "safety_margin")
     step_ms = 1000
-    diagrams: ClassVar[Mapping[str, str]] = {"A member": "node 1.phase"}
+    diagrams = frozendict({"A member": "node 1.phase"})
 
-    def design(self, file: TimingFile) -> PatroniDesign:
-        keys = _keys(file)
+    def design(self) -> PatroniDesign:
+        keys = _keys(self.file)
         return PatroniDesign(
-            assume=assumptions(file),
+            assume=self.assumptions(),
             settings=Settings(*keys.timing(), use_proxies=keys.use_proxies),
             postgres_outlives_patroni=keys.postgres_outlives_patroni,
             failsafe_mode=keys.failsafe_mode,
-            required_outage=file.assume.store_outage,
-            required_takeover=or_unbounded(file.require.takeover),
+            required_outage=self.file.assume.store_outage,
+            required_takeover=or_unbounded(self.file.require.takeover),
             guessed=keys.guessed,
         )
 
-    def mixes(self, old: TimingFile, new: TimingFile) -> Iterator[Mix]:
-        before, after = self.design(old), self.design(new)
+    def mixes(self, old: Self) -> Iterator[Mix]:
+        before, after = old.design(), self.design()
         if before.settings != after.settings:
             cast = "the primary's loop has the new settings, its key and watchdog have the old"
             yield Mix("patroni", cast, NewLoopOnOldKey(before, after))
@@ -64,20 +57,20 @@ class PatroniProtocol(Protocol):
             cast = "the primary's key has the new ttl, its watchdog has the old timeout"
             yield Mix("patroni", cast, NewKeyOnOldWatchdog(before, after))
 
-    def plane(self, file: TimingFile) -> tuple[Axis, Axis]:
-        keys, settings = _keys(file), self.design(file).settings
+    def plane(self) -> tuple[Axis, Axis]:
+        keys, settings = _keys(self.file), self.design().settings
         retries = Axis("patroni.retry_timeout", max(settings.ttl / 2, keys.retry_timeout))
         if settings.watchdog_timeout and not isinstance(keys.safety_margin, str):
             return retries, Axis("patroni.safety_margin", settings.ttl)
         return retries, Axis("patroni.ttl", settings.ttl * 4)
 
-    def notes(self, file: TimingFile) -> Sequence[str]:
-        keys = _keys(file)
+    def notes(self) -> Sequence[str]:
+        keys = _keys(self.file)
         notes = keys.rewriting(), _AUTOMATIC * (keys.watchdog == "automatic"), _VERSION
         return [note for note in notes if note]
 
-    def figures(self, file: TimingFile) -> Sequence[Figure]:
-        design = self.design(file)
+    def figures(self) -> Sequence[Figure]:
+        design = self.design()
         margin = Figure("patroni.margin", "the safety margin", design.margin())
         return [
             *[margin] * (margin.ms > -math.inf and not design.failsafe_mode),
@@ -85,13 +78,13 @@ class PatroniProtocol(Protocol):
             Figure("patroni.takeover", "the worst takeover", design.worst_takeover()),
         ]
 
-    def switches_to_repair(self, file: TimingFile) -> Changes:
-        keys = _keys(file)
+    def switches_to_repair(self) -> Changes:
+        keys = _keys(self.file)
         needs_watchdog = keys.postgres_outlives_patroni and keys.watchdog != "required"
         return {"patroni.watchdog": "required"} if needs_watchdog else {}
 
-    def suggest(self, file: TimingFile, margins: Margins) -> Changes:
-        return patroni.suggest(file, self.design, margins)
+    def suggest(self, subject: Subject, margins: Margins) -> Changes:
+        return suggest(subject, margins)
 
 
-PROTOCOL = PatroniProtocol()
+PROTOCOL = PatroniProtocol

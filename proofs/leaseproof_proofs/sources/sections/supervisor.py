@@ -1,24 +1,15 @@
 """`[supervisor]`: loops that are ticked under a lease."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Iterable, Sequence
+from typing import Self
 
-from leaseproof.timing.file.schema import TimingFile
 from leaseproof.timing.supervisor import resolve_supervisor_timing
 from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
 from leaseproof_model.protocols.supervisor.flaws import Flaw
-from leaseproof_proofs.sources.protocol import (
-    Axis,
-    Changes,
-    Figure,
-    Margins,
-    Mix,
-    Protocol,
-    assumptions,
-)
-from leaseproof_proofs.tuning.rollout import role_mixes
-from leaseproof_proofs.tuning.settings import values
-lazy from leaseproof_proofs.tuning import suggest
+from leaseproof_proofs.sources.keys import TICKS, values
+from leaseproof_proofs.sources.protocol import Protocol
+from leaseproof_proofs.verify.subject import Axis, Changes, Figure, Margins, Mix, Subject
+lazy from leaseproof_proofs.sources.suggestions.supervisor import suggest
 
 _ROLES = {
     "the supervisor that ticks": ("lease", "tick_timeout"),
@@ -28,18 +19,19 @@ _ROLES = {
 
 
 class SupervisorProtocol(Protocol):
+    name = "supervisor"
     exclusions = ("supervisor.no-double-tick",)
     tunable = ("interval", "lease", "tick_timeout", "tick_period")
     monotonic = ("tick_period", "unattended_ticks")
-    diagrams: ClassVar[Mapping[str, str]] = {"A supervisor at one loop": "owner.phase"}
+    diagrams = frozendict({"A supervisor at one loop": "owner.phase"})
     has_runtime = True
 
-    def design(self, file: TimingFile) -> SupervisorDesign:
-        section = file.supervisor
+    def design(self) -> SupervisorDesign:
+        section = self.file.supervisor
         assert section
         timing = resolve_supervisor_timing(section.timing())
         return SupervisorDesign(
-            assume=assumptions(file),
+            assume=self.assumptions(),
             interval=timing.interval_ms,
             lease=timing.lease_ms,
             tick_timeout=timing.tick_timeout_ms,
@@ -49,22 +41,25 @@ class SupervisorProtocol(Protocol):
             flaws=frozenset(map(Flaw, section.flaws)),
         )
 
-    def mixes(self, old: TimingFile, new: TimingFile) -> Iterable[Mix]:
-        return role_mixes("supervisor", _ROLES, old, new)
+    def movable(self) -> list[str]:
+        return [*super().movable(), TICKS]
 
-    def plane(self, file: TimingFile) -> tuple[Axis, Axis]:
-        now = values(file)
+    def mixes(self, old: Self) -> Iterable[Mix]:
+        return self.role_mixes(old, _ROLES)
+
+    def plane(self) -> tuple[Axis, Axis]:
+        now = values(self.file)
         window = float(now["supervisor.tick_period"] * now["supervisor.unattended_ticks"])
         return Axis("supervisor.tick_timeout", now["supervisor.lease"]), Axis(
             "supervisor.interval", window
         )
 
-    def figures(self, file: TimingFile) -> Sequence[Figure]:
+    def figures(self) -> Sequence[Figure]:
         meaning = "the longest that a loop which nobody ticks can read attended"
-        return [Figure("notice", meaning, self.design(file).bounds().notice)]
+        return [Figure("notice", meaning, self.design().bounds().notice)]
 
-    def suggest(self, file: TimingFile, margins: Margins) -> Changes:
-        return suggest.round_if_possible(suggest.for_supervisor, file, margins)
+    def suggest(self, subject: Subject, margins: Margins) -> Changes:
+        return suggest(subject, margins)
 
 
-PROTOCOL = SupervisorProtocol()
+PROTOCOL = SupervisorProtocol

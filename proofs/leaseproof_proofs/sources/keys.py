@@ -4,54 +4,14 @@ A changed file is the one that an edit would give: a default that follows anothe
 """
 
 import json
-import math
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any
 
 from leaseproof.timing.file.schema import SECTIONS, TimingFile
-from leaseproof_model import Claim
-from leaseproof_proofs.sources.sections import protocol_of
-from leaseproof_proofs.tuning.spelling import duration_text, rate_text
+from leaseproof_proofs.sources.spelling import duration_text, rate_text
 
 DRIFT, TICKS = "assume.clock_drift", "supervisor.unattended_ticks"
-_NOT_DURATIONS = ("clock_drift", "probes_can_fail", "turn_outlives_holder")
-
-
-def is_exclusion(claim: Claim) -> bool:
-    return claim.id in protocol_of(claim.id.partition(".")[0]).exclusions
-
-
-def margin_ms(claim: Claim) -> float:
-    return min((condition.slack_ms for condition in claim.conditions), default=-math.inf)
-
-
-def finite(ms: float) -> float:
-    return ms if ms < math.inf else 0
-
-
-def or_unbounded(required_ms: int | None) -> float:
-    return math.inf if required_ms is None else required_ms
-
-
-def sections_behind(file: TimingFile, section: str) -> list[str]:
-    """Those whose settings its claims depend on."""
-    return [section, *protocol_of(section).builds_on(file)]
-
-
-def chosen_durations(file: TimingFile, section: str) -> list[str]:
-    """A key that is unset, or holds a word in place of a duration, cannot be moved."""
-    behind, now = sections_behind(file, section), values(file)
-    settings = (f"{each}.{key}" for each in behind for key in protocol_of(each).tunable)
-    return [setting for setting in settings if isinstance(now.get(setting), int | float)]
-
-
-def assumed_durations(file: TimingFile, section: str) -> list[str]:
-    keys = file.protocols()[section]
-    stated = (key for key in keys.optional_assumptions if getattr(file.assume, key) is not None)
-    needed = [*keys.assumptions_needed(), *stated, "store_clock_step"]
-    needed += ["store_slack"] * bool(file.assume.store_slack)
-    return [f"assume.{key}" for key in dict.fromkeys(needed) if key not in _NOT_DURATIONS]
 
 
 def values(file: TimingFile) -> dict[str, Any]:

@@ -3,23 +3,25 @@
 import bisect
 from collections.abc import Callable
 
-from leaseproof.timing.file.schema import TimingFile
 from leaseproof_model import seconds
 from leaseproof_model.protocols.patroni.claims import PatroniDesign
-from leaseproof_proofs.sources.protocol import Changes, Margins
-from leaseproof_proofs.tuning.ranges import meets_conditions
-from leaseproof_proofs.tuning.settings import changed, margin_ms
+from leaseproof_proofs.tuning.conditions import margin_ms, meets_conditions
 from leaseproof_proofs.tuning.suggest import ConflictError
+from leaseproof_proofs.verify.subject import Changes, Margins, Subject
 
 _SECOND, _DAY = 1000, 86_400_000
 _LEAST_TTL = 20 * _SECOND
 _DEMOTION, _TAKEOVER = "patroni.no-false-demotion", "patroni.takeover"
 
 
-def suggest(
-    file: TimingFile, design_of: Callable[[TimingFile], PatroniDesign], margins: Margins
-) -> Changes:
-    now = design_of(file).settings
+def _design(subject: Subject) -> PatroniDesign:
+    design = subject.sections["patroni"].design()
+    assert isinstance(design, PatroniDesign)
+    return design
+
+
+def suggest(subject: Subject, margins: Margins) -> Changes:
+    now = _design(subject).settings
 
     def timings(ttl: int, timeout: int) -> Changes:
         keys = {"ttl": ttl, "loop_wait": now.loop_wait, "retry_timeout": now.retry_timeout}
@@ -27,7 +29,7 @@ def suggest(
         return {f"patroni.{key}": value for key, value in keys.items()}
 
     def design(ttl: int, timeout: int) -> PatroniDesign:
-        return design_of(changed(file, timings(ttl, timeout)))
+        return _design(subject.changed(timings(ttl, timeout)))
 
     roomy = design(2 * _DAY, _DAY)
 
