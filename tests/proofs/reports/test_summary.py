@@ -155,6 +155,14 @@ def test_an_overlap_of_leaders_by_hand(tmp_path, more, ms):
     assert f"can stay so for {'5 s' if ms else 'ever'}" in cli("check", path)[1]
 
 
+def test_an_overlap_of_turns_by_hand(tmp_path):
+    text = (ROOT / "examples/cold-sandbox.toml").read_text().replace("100ppm", "0%")
+    path = written(tmp_path / "t.toml", f'{text}terminal_grace = "1m"')
+    # The longest turn, less the terminal grace on a clock that is ahead by the skew.
+    duration = cli_json("check", path)[2]["turn_lock.no-two-turns"]["duration"]
+    assert duration == {"ms": 1_200_000 - (60_000 - 500), "exact": True}
+
+
 def test_an_event_has_no_length(timing_file):
     path = timing_file(assume={"store_outage": "1m"})
     lost = cli_json("check", path)[2]["heartbeat.no-false-loss"]

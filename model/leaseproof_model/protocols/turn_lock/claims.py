@@ -245,7 +245,7 @@ class TurnLockDesign:
         return Claim(
             id="turn_lock.no-two-turns",
             violation="two turns run on one scope at once",
-            has_duration=False,
+            has_duration=invariant == "no_two_turns",
             statement="two turns never run on one scope",
             model=model,
             scope=scope,

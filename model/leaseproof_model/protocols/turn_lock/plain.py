@@ -4,7 +4,7 @@ A turn runs from the store's grant. Nothing tells it to stop, so whether its hol
 difference, except that the release may never land.
 """
 
-from leaseproof_model import Due, action, deadline, invariant, require
+from leaseproof_model import Clock, Due, action, deadline, invariant, require
 from leaseproof_model.protocols.lease import GONE, Abandoned, Contender, owner_names
 from leaseproof_model.protocols.turn_lock.model import Policy, Sandbox, TurnPolicy
 from leaseproof_model.protocols.variants import ABSENT
@@ -12,6 +12,7 @@ from leaseproof_model.protocols.variants import ABSENT
 
 class Locker(Contender):
     running: bool = False
+    turn_age: Clock = 0
 
 
 class PlainTurnLock(TurnPolicy):
@@ -31,7 +32,7 @@ class PlainTurnLock(TurnPolicy):
     def lock(self, o: Locker) -> str:
         require(not o.running and self.holder is None)
         self._grant(o)
-        o.running = True
+        o.running, o.turn_age = True, 0
         return f"locks the scope with token {self.token}, and starts a turn"
 
     @action
@@ -50,6 +51,11 @@ class PlainTurnLock(TurnPolicy):
     @deadline("finish")
     def turn_ends(self, o: Locker) -> Due:
         return (self.lock_age, self.policy.longest_turn) if self.holder is o else None
+
+    @deadline("finish")
+    def turn_ends_without_its_lock_too(self, o: Locker) -> Due:
+        """No verdict needs this, but it bounds how long two turns can overlap."""
+        return (o.turn_age, self.policy.longest_turn) if o.running else None
 
     @invariant
     def no_two_turns(self, a: Locker, b: Locker) -> bool:
