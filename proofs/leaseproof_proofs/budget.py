@@ -6,7 +6,6 @@ import signal
 import threading
 import time
 import traceback
-from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -52,16 +51,6 @@ class Budget:
     whole: Budget | None = None
     """The budget that this one is a share of."""
     _pauses_s: list[float] = field(default_factory=list, init=False, compare=False)
-
-    @classmethod
-    def of(cls, options: Namespace) -> Budget:
-        return cls(
-            options.timeout,
-            options.max_memory,
-            states=options.max_states,
-            threads=options.threads,
-            symmetry=options.symmetry,
-        )
 
     def seconds_left(self) -> float:
         self.on_look()

@@ -50,7 +50,7 @@ def _time_limit(options: Namespace) -> Iterator[None]:
 
 
 def add_budget(parser: ArgumentParser) -> None:
-    """All that `Budget.of` reads."""
+    """All that `judging` reads."""
     add_timeout(parser)
     parser.add_argument(
         "--max-memory",
@@ -104,6 +104,13 @@ def add_set(parser: ArgumentParser) -> None:
 def judging(options: Namespace, file: str | None) -> Iterator[tuple[Request, Checker]]:
     """What the options ask for, and a checker that shows its progress on a terminal."""
     owners = getattr(options, "owners", None)
-    with progress(Budget.of(options)) as (budget, announce):
+    limits = Budget(
+        options.timeout,
+        options.max_memory,
+        states=options.max_states,
+        threads=options.threads,
+        symmetry=options.symmetry,
+    )
+    with progress(limits) as (budget, announce):
         request = Request(file, options.profile, options.set, owners, budget)
         yield request, Checker(owners or 2, budget, announce, replayed)

@@ -44,6 +44,8 @@ def diffs_text(diffs: Sequence[Diff], verdict: Overall, against: Sequence[str]) 
         summary += ", but the file is still violated: see `leaseproof check`"
     if not any(each.old.sections for each in diffs):
         summary += " (there was no earlier timing to compare with)"
+    if any(_restated(each) for each in diffs):
+        summary += " (an invariant was rewritten)"
     if any(each.rollout.unchecked for each in diffs):
         summary += " (a rollout was not checked)"
     if any(each.has_unsafe_rollout for each in diffs):
@@ -72,10 +74,10 @@ def diff_entries(diff: Diff) -> Iterator[Entry]:
         sides = ("none" if x is None else json.dumps(x.written) for x in (change.old, change.new))
         why = f". WEAKENED: {_WEAKENED}" * weakens(change)
         yield entry(change.name, status, " -> ".join(sides) + why, [change.name])
-    invariants = {claim.invariant: claim for claim in diff.new.claims.values()}
+    restated = _restated(diff)
     for name, was, now in diff.redefined:
-        if was and name in invariants:
-            yield entry(name, "warning", _RESTATED, claim=invariants[name])
+        if name in restated:
+            yield entry(name, "warning", _RESTATED, claim=restated[name])
         else:
             yield entry(name, "note", "rewritten" if was and now else "added" if now else "removed")
     for each in diff.properties:
@@ -101,6 +103,11 @@ def diff_entries(diff: Diff) -> Iterator[Entry]:
     if diff.changes and not (rollout.failures or rollout.unchecked):
         mixes = f"{rollout.mixes} mixes of roles were checked" if rollout.mixes else _NO_MIXES
         yield entry("rollout", "passed", f"old beside new breaks nothing more: {mixes}")
+
+
+def _restated(diff: Diff) -> dict[str, Claim]:
+    rewritten = {each.name for each in diff.redefined if each.old and each.new}
+    return {c.invariant: c for c in diff.new.claims.values() if c.invariant in rewritten}
 
 
 def _standing_of(each: PropertyChange, diff: Diff) -> tuple[Status, str, list[str], list[str]]:

@@ -18,6 +18,7 @@ def repair_text(checked: Checked) -> list[str]:
     return [
         f"the smallest repair, itself checked safe{proviso}:",
         *(f"    {line}" for line in checked.subject.edits(checked.repair) if line),
+        *(f"    ({each})" for each in checked.subject.caveats_on_edits()),
     ]
 
 

@@ -50,6 +50,7 @@ def suggestion_text(suggestion: Suggestion) -> list[str]:
         "It keeps the earlier file's safety margins."
         if suggestion.has_earlier
         else _NO_HEADROOM * bool(changes),
+        *(subject.caveats_on_edits() if changes else ()),
         *asides,
         *(f"{f.claim.id}: {headline(f)}" for f in findings if f.slack_ms),
         *(f"{time_label(each.name)}: {seconds(each.ms)}" for each in times),

@@ -18,7 +18,7 @@ from leaseproof_proofs.sources.sections.heartbeat import HeartbeatProtocol
 
 
 def packaged(name: str) -> Path:
-    return Path(str(resources.files("leaseproof_proofs").joinpath(name)))
+    return Path(str(resources.files("leaseproof_proofs.sources").joinpath(name)))
 
 
 def example_file() -> TimingFile:

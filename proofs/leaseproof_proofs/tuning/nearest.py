@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from leaseproof.errors import BadInputError
 from leaseproof.timing.file.quantities import LONGEST_MS
 from leaseproof_model import Claim
-from leaseproof_proofs.budget import Budget
+from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.tuning.conditions import Line, meets_conditions
 from leaseproof_proofs.tuning.ranges import UndecidedError
 from leaseproof_proofs.tuning.swept import values_around
@@ -66,15 +66,16 @@ class _Trials:
     ) -> None:
         self._subject, self._group, self._margins, self._checker = subject, group, margins, checker
         self._ids = [name for name in subject.claims if subject.section_of(name).name in group]
-        self._budget: Budget = checker.budget.share(checker.budget.seconds / 10)
+        self._budget = checker.budget.share(checker.budget.seconds / 10)
         durations = (each.value for each in subject.settings.values() if each.kind == "duration")
         longest = max(_HOUR_MS, 16 * sum(ms for ms in durations if ms < math.inf))
         self._furthest = int(min(longest, LONGEST_MS))
 
     def repair(self) -> Changes | None:
-        with contextlib.suppress(UndecidedError):
+        try:
             return next(filter(self._is_safe, self._candidates()), None)
-        return None
+        except UndecidedError:
+            return None
 
     def _candidates(self) -> Iterator[Changes]:
         """No change; one setting; and then one more for each property that needs it."""
@@ -90,9 +91,11 @@ class _Trials:
 
     def _is_safe(self, changes: Changes) -> bool:
         try:
-            findings = self._checker.findings(self._subject.changed(changes).confirmed(), self._ids)
-        except BadInputError:
+            with self._checker.budget.share(self._budget.seconds).enforced():
+                candidate = self._subject.changed(changes).confirmed()
+        except BadInputError, OutOfTime:
             return False
+        findings = self._checker.findings(candidate, self._ids)
         is_safe = overall(each.verdict for each in findings) == "safe"
         return is_safe and all(self._keeps_margin(each.claim) for each in findings)
 
@@ -100,13 +103,17 @@ class _Trials:
         return claim.id not in self._margins or meets_conditions(claim, self._margins[claim.id])
 
     def _moves(self, changes: Changes, ids: Collection[str]) -> list[Changes]:
-        """Of one more setting, the shortest first."""
+        """Of one more setting, the shortest first.
+
+        Of two alike, raising comes first, since waiting longer is always possible. Nothing real
+        takes no time, so 0 comes last.
+        """
         found = []
         for setting in tunable(self._subject, self._group[-1]):
             for way in (1, -1) if setting.name not in changes else ():
                 with contextlib.suppress(UndecidedError):
                     if (ms := self._first_holding(changes, setting, way, ids)) is not None:
-                        found.append((abs(ms - setting.value), setting.name, ms))
+                        found.append(((ms == 0, abs(ms - setting.value), -way), setting.name, ms))
         return [{name: ms} for _, name, ms in sorted(found, key=lambda move: move[0])]
 
     def _first_holding(
@@ -126,15 +133,16 @@ class _Trials:
         return None
 
     def _holds(self, changes: Changes, ids: Collection[str]) -> bool:
-        if self._budget.seconds_left() <= 0:
-            raise UndecidedError
-        claims = self._subject.claims_with(changes, self._group) or {}
+        try:
+            with self._share().enforced():
+                claims = self._subject.claims_with(changes, self._group) or {}
+        except OutOfTime:
+            raise UndecidedError from None
         if not all(name in claims and self._keeps_margin(claims[name]) for name in ids):
             return False
         for name in ids:
-            share = self._budget.share(self._budget.seconds / 6)
             try:
-                result = search_claim(claims[name], self._checker.owners, share)
+                result = search_claim(claims[name], self._checker.owners, self._share())
             except Exception:  # code that nobody has vetted at these values may do anything
                 return False
             if result.cut_short:
@@ -142,3 +150,7 @@ class _Trials:
             if result.counterexample:
                 return False
         return True
+
+    def _share(self) -> Budget:
+        """An extreme value can make a search endless, and must leave time for the others."""
+        return self._budget.share(self._budget.seconds / 6)

@@ -215,6 +215,9 @@ class Subject(ABC):
         """What pasted edits must repeat, so that nothing is lost."""
         return {}
 
+    def caveats_on_edits(self) -> Sequence[str]:
+        return ()
+
     def with_consequences(self, changes: Mapping[str, object]) -> Changes:
         """And the edits that must go with them."""
         return dict(changes)

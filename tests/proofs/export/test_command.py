@@ -130,3 +130,29 @@ def test_tlc_is_given_symmetry_only_on_request(timing_file):
 def test_it_offers_no_option_of_the_search(option):
     code, _, err = cli("export", option)
     assert (code, "unrecognized arguments" in err) == (2, True)
+
+
+def test_owners_are_honoured_or_refused(timing_file):
+    words = "export", timing_file(), "--owners", 3
+    owners = {x["id"]: x["owners"] for x in cli_json(*words, "--to", "tla")[1]["exported"]}
+    assert (owners["heartbeat.no-stale-write"], owners["heartbeat.takeover"]) == (3, None)
+    assert "--owners does not apply" in cli(*words, "--to", "tla")[1]
+    for more in (("--to", "smt-lib"), ("--property", "heartbeat.takeover")):
+        code, _, err = cli(*words, *more)
+        assert (code, "--owners" in err) == (2, True)
+
+
+@pytest.mark.parametrize("option", ["--owners=2", "--owners=3", "--profile=staging"])
+def test_a_model_has_neither_owners_nor_profiles(option):
+    code, _, err = cli("export", ROOT / "examples/fischer.py", option)
+    assert (code, "takes --set" in err, written()) == (2, True, {})
+
+
+def test_the_profile_asked_for_is_exported(timing_file):
+    path = timing_file()
+    profiles = '[profiles.a.heartbeat]\nlease = "40s"\n[profiles.b.heartbeat]\nlease = "70s"\n'
+    path.write_text(path.read_text() + profiles)
+    words = "export", path, "--to", "tla", "--property", "heartbeat.takeover"
+    assert [cli(*words)[0], cli(*words, "--profile", "b")[0]] == [2, 0]
+    module = written()["leaseproof-export/heartbeat_takeover.tla"]
+    assert "Profile: b" in module and "within 70." in module

@@ -134,6 +134,11 @@ class ModelSubject(Subject):
         words = (shlex.quote(f"{name}={self.written(name, x)}") for name, x in changes.items())
         return [" ".join(f"--set {each}" for each in words)] if changes else []
 
+    def caveats_on_edits(self) -> Sequence[str]:
+        if any(x.role == "assumed" and x.kind == "duration" for x in self.settings.values()):
+            return ()
+        return ["If you cannot choose a duration, give it the type Assumed, and it is left alone."]
+
     def place_of(self, settings: Iterable[str], claim: Claim | None = None) -> Place:
         name = claim.invariant if claim else "__init__"
         return Place(*place_of(self._own.kind, name, [] if claim else settings) or (self.path, 1))
