@@ -1,6 +1,7 @@
-"""Tests your own code against your own model. The tutorial has an example."""
+"""Tests code against a model: yours against yours, and leaseproof's against its own."""
 
-from leaseproof_proofs.binding.declaration import Binding
-from leaseproof_proofs.binding.machine import Coverage, assert_conforms
+from leaseproof_proofs.binding.declaration import Binding, Input
+from leaseproof_proofs.binding.run import Coverage
+lazy from leaseproof_proofs.binding.machine import assert_conforms
 
-__all__ = ["Binding", "Coverage", "assert_conforms"]
+__all__ = ["Binding", "Coverage", "Input", "assert_conforms"]

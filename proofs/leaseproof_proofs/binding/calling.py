@@ -31,6 +31,8 @@ class Caller:
 
     def __call__(self, function: Callable[..., Any], *arguments: object) -> Any:
         result = function(*arguments)
+        if result is None or type(result) in (bool, dict, list):  # nearly always
+            return result
         while inspect.isawaitable(result) or isinstance(result, concurrent.futures.Future):
             result = self._awaited(result) if inspect.isawaitable(result) else result.result()
         repairs = (repair for repair, kinds in _NOT_YET_RUN.items() if isinstance(result, kinds))

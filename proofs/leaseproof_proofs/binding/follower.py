@@ -1,18 +1,24 @@
 """The states of a model that can explain all that the code has done so far."""
 
-from collections.abc import Collection, Iterator, Mapping
+import functools
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
 
 from leaseproof_model import ModelError
+from leaseproof_model.language import Tags
 from leaseproof_model.semantics import tracing
-from leaseproof_model.semantics.concrete import Concrete, State
+from leaseproof_model.semantics.concrete import Concrete, State, Step
 from leaseproof_model.semantics.layout import Call, Layout
 
-Candidates = dict[State, frozenset[str]]
-"""For each state, the spontaneous actions on the way to it that are not yet certain."""
+History = dict[str, tuple[Call, Step]]
+Candidates = dict[State, History]
+"""For each state, the actions on the way to it that are not yet certain, by name."""
 
 _MOST_CANDIDATES = 10_000
 
 
+@functools.lru_cache(maxsize=1)
 def timings_by_clock(layout: Layout) -> Mapping[int, Collection[int]]:
     """The values at which a guard or a deadline can change its answer."""
     found: dict[int, set[int]] = {}
@@ -35,23 +41,44 @@ class Follower:
     def __init__(self, concrete: Concrete, spontaneous: Collection[str]) -> None:
         self._concrete = concrete
         self._spontaneous = [c for c in concrete.layout.calls("action") if c.name in spontaneous]
-        self.candidates: Candidates = {concrete.initial: frozenset()}
+        self.candidates: Candidates = {concrete.initial: {}}
 
-    def is_sure_to_allow(self, call: Call) -> bool:
-        return all(self._concrete.steps(state, call) for state in self.candidates)
+    @property
+    def state(self) -> State:
+        """One of the candidates, and most often the only one."""
+        return next(iter(self.candidates))
 
-    def adopt(self, candidates: Candidates) -> frozenset[str]:
-        """Returns the spontaneous actions that are now certain to have happened."""
-        certain = frozenset.intersection(*candidates.values())
-        self.candidates = {state: history - certain for state, history in candidates.items()}
+    def sure_steps(self, call: Call) -> list[Step]:
+        """The ways for `call` to happen, if every candidate allows it."""
+        each = [self._concrete.steps(state, call) for state in self.candidates]
+        return each[0] if all(each) else []
+
+    def adopt(self, candidates: Candidates) -> History:
+        """Returns the actions that are now certain to have happened."""
+        first, *others = candidates.values()
+        certain = {name: how for name, how in first.items() if all(name in x for x in others)}
+        self.candidates = {
+            state: {name: how for name, how in history.items() if name not in certain}
+            for state, history in candidates.items()
+        }
         return certain
 
-    def after(self, call: Call) -> Candidates:
-        return {
-            step.state: history
-            for state, history in self.drifted(self.candidates).items()
-            for step in self._concrete.steps(state, call)
-        }
+    def after(self, calls: Iterable[Call], tags: Tags | None = None) -> Candidates:
+        candidates = self.candidates
+        for call in calls:
+            candidates = {
+                step.state: history | {call.name: (call, step)}
+                for state, history in self.drifted(candidates).items()
+                for step in self._concrete.steps(state, call)
+                if tags is None or step.tags == tags
+            }
+        return candidates
+
+    def after_scripted(self, call: Call, step: Step) -> Candidates:
+        """`step` is from one candidate. From the others, those with its tags stand for it."""
+        if self._spontaneous or len(self.candidates) > 1:
+            return self.after([call], step.tags)
+        return {step.state: {call.name: (call, step)}}
 
     def refusing(self, call: Call) -> Candidates:
         drifted = self.drifted(self.candidates).items()
@@ -71,22 +98,27 @@ class Follower:
             for state, past in self.candidates.items()
         )
 
-    def stride_ms(self, timings: Mapping[int, Collection[int]], step_ms: int) -> int:
-        """To the next timing, or a step to either side of it. Only one step at a time while the
-        code may act by itself, so that the model learns when it did."""
+    def stride_ms(self, step_ms: int, timers: Iterable[int] | None) -> int:
+        """To the next timer or deadline. If the timers are unknown: to the next timing or a step
+        to either side of it, and only a step while the code may act, to learn when it did."""
         states = self.drifted(self.candidates)
-        gaps = list(_gaps(states, timings, step_ms))
+        if timers is not None:
+            stops: list[Any] = [*timers, *map(self._concrete.longest_delay, states)]
+            return int(min((each for each in stops if 0 < each < math.inf), default=step_ms))
+        gaps = list(_gaps(states, timings_by_clock(self._concrete.layout), step_ms))
         may_act = any(self._concrete.steps(s, call) for s in states for call in self._spontaneous)
         return min([*gaps, step_ms] if may_act or not gaps else gaps)
 
     def drifted(self, candidates: Candidates) -> Candidates:
         """With all that spontaneous actions can lead to, in no time."""
+        if not self._spontaneous:
+            return candidates
         reached, queue = dict(candidates), list(candidates)
         for state in queue:
             for call in self._spontaneous:
                 for step in self._concrete.steps(state, call):
                     if step.state not in reached:
-                        reached[step.state] = reached[state] | {call.name}
+                        reached[step.state] = reached[state] | {call.name: (call, step)}
                         queue.append(step.state)
             if len(reached) > _MOST_CANDIDATES:
                 raise ModelError(

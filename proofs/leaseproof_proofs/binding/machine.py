@@ -1,9 +1,9 @@
 """The Hypothesis state machine that chooses what the code is asked to do, and when."""
 
 import contextlib
-from collections import Counter
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterator
+from random import Random
+from typing import Any
 
 import hypothesis
 from hypothesis import strategies as st
@@ -11,26 +11,24 @@ from hypothesis.errors import Flaky
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
 
 from leaseproof_model import Model
 from leaseproof_model.semantics.concrete import Concrete
-from leaseproof_model.semantics.layout import Call
-from leaseproof_proofs.binding.calling import Caller, no_dropped_coroutines
+from leaseproof_proofs.binding.calling import no_dropped_coroutines
 from leaseproof_proofs.binding.declaration import Binding
 from leaseproof_proofs.binding.follower import timings_by_clock
-from leaseproof_proofs.binding.run import MismatchError, Run
+from leaseproof_proofs.binding.run import Choice, Coverage, Run, running
+from leaseproof_proofs.binding.story import MismatchError
 from leaseproof_proofs.sources.models.vetting import vet
 
+Start = Callable[[st.DataObject], contextlib.AbstractContextManager[Run]]
 
-@dataclass
-class Coverage:
-    """How often, over all runs, the code took each action and refused each attempt."""
-
-    taken: Counter[str] = field(default_factory=Counter)
-    refused: Counter[str] = field(default_factory=Counter)
+_SEEDS = st.integers(0, 2**16)
+_CHANCE, _RARE_CHANCE = 0.6, 0.05
 
 
 def assert_conforms[M: Model](
@@ -52,58 +50,32 @@ def assert_conforms[M: Model](
     if min(step_ms, runs, steps) < 1:
         raise ValueError("step_ms, runs and steps must each be at least 1")
     vet(model)
-    concrete, coverage, mismatches = Concrete(model), Coverage(), list[MismatchError]()
-    calls, timings = concrete.layout.calls("action"), timings_by_clock(concrete.layout)
+    concrete, coverage = Concrete(model), Coverage()
+    timings_by_clock(concrete.layout)  # which refuses timings that are not numbers
+    try:
+        with no_dropped_coroutines():
+            explore(lambda _: running(concrete, bind, coverage), runs, steps, seed, step_ms)
+    except MismatchError as error:
+        how = ", though not every time that this is run" * isinstance(error, FlakyMismatchError)
+        raise AssertionError(f"the code departs from the model{how}:\n{error}") from error.__cause__
+    calls = concrete.layout.calls("action")
+    if missed := dict.fromkeys(call.name for call in calls if not coverage.taken[call.name]):
+        raise AssertionError(
+            f"no run was seen to reach {', '.join(missed)}: check the model's guards, "
+            "read more fields, or raise runs or steps"
+        )
+    return coverage
 
-    def noting(step: Callable[[], object]) -> None:
-        try:
-            step()
-        except MismatchError as mismatch:
-            mismatches.append(mismatch)
-        else:
-            return
-        # Raised from one place, so that Hypothesis shrinks any mismatch to any simpler one.
-        raise MismatchError
 
-    class Machine(RuleBasedStateMachine):
-        binding: Binding | None = None
-        run: Run
+class FlakyMismatchError(MismatchError):
+    """The same choices do not always lead to it."""
 
-        def __init__(self) -> None:
-            super().__init__()
-            self.caller = Caller()
 
-        @initialize()
-        def start(self) -> None:
-            self.binding = binding = self.caller(bind, model)
-            noting(lambda: setattr(self, "run", Run(concrete, binding, self.caller)))
-
-        @rule(call=st.sampled_from(calls))
-        def attempt_anything(self, call: Call) -> None:
-            noting(lambda: self.run.take(call))
-
-        @rule(call=st.sampled_from(calls))
-        def make_progress(self, call: Call) -> None:
-            """That call if it is allowed, or else the next that is."""
-            allowed, first = self.run.allowed(), calls.index(call)
-            for each in [*calls[first:], *calls[:first]]:
-                if each in allowed:
-                    return self.attempt_anything(each)
-            return None
-
-        @rule(stops=st.integers(1, 6), is_brief=st.booleans())
-        def wait(self, stops: int, is_brief: bool) -> None:
-            for _ in range(stops):
-                noting(lambda: self.run.wait(timings, step_ms, step_ms if is_brief else None))
-
-        def teardown(self) -> None:
-            if hasattr(self, "run"):
-                coverage.taken += self.run.taken
-                coverage.refused += self.run.refused
-            with contextlib.closing(self.caller):
-                if self.binding and self.binding.close:
-                    self.caller(self.binding.close)
-
+def explore(
+    start: Start, runs: int, steps: int, seed: int, step_ms: int = 1, *, shrink: bool = True
+) -> None:
+    """Makes random runs, and raises the shortest mismatch that it finds."""
+    mismatches = list[MismatchError]()
     settings = hypothesis.settings(
         max_examples=runs,
         stateful_step_count=steps,
@@ -112,25 +84,90 @@ def assert_conforms[M: Model](
         derandomize=False,
         report_multiple_bugs=False,
         suppress_health_check=list(hypothesis.HealthCheck),
-        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * shrink],
         verbosity=hypothesis.Verbosity.quiet,
     )
-    repeats = True
+    machine: Any = hypothesis.seed(seed)(lambda: _Machine(start, step_ms, mismatches))
     try:
-        with no_dropped_coroutines():
-            run_state_machine_as_test(hypothesis.seed(seed)(Machine), settings=settings)
+        run_state_machine_as_test(machine, settings=settings)
     except (MismatchError, Flaky) as error:
         if not mismatches:
             raise
-        repeats = not isinstance(error, Flaky)
-    if mismatches:
         shortest = min(reversed(mismatches), key=lambda each: str(each).count("\n"))
-        how = "" if repeats else ", though not every time that this is run"
-        message = f"the code departs from the model{how}:\n{shortest}"
-        raise AssertionError(message) from shortest.__cause__
-    if missed := dict.fromkeys(call.name for call in calls if not coverage.taken[call.name]):
-        raise AssertionError(
-            f"no run was seen to reach {', '.join(missed)}: check the model's guards, "
-            "read more fields, or raise runs or steps"
-        )
-    return coverage
+        kind = FlakyMismatchError if isinstance(error, Flaky) else MismatchError
+        raise kind(str(shortest)) from shortest.__cause__
+
+
+class _Machine(RuleBasedStateMachine):
+    def __init__(self, start: Start, step_ms: int, mismatches: list[MismatchError]) -> None:
+        super().__init__()
+        self._start, self._step_ms, self._mismatches = start, step_ms, mismatches
+        self._exits = contextlib.ExitStack()
+
+    @initialize(data=st.data())
+    def begin(self, data: st.DataObject) -> None:
+        with self._noting():
+            self._run = self._exits.enter_context(self._start(data))
+        self._usual = [each for each in self._run.choices if _kind(each) not in self._run.rare]
+
+    def teardown(self) -> None:
+        self._exits.close()
+
+    @rule(seed=_SEEDS)
+    def attempt_anything(self, seed: int) -> None:
+        with self._noting():
+            self._take_one(self._run.choices, seed, refusable=True)
+
+    @rule(seed=_SEEDS)
+    def make_progress(self, seed: int) -> None:
+        with self._noting():
+            self._take_one(self._usual, seed)
+
+    @precondition(lambda self: self._run.binding.timers)
+    @rule(seed=_SEEDS, rounds=st.integers(1, 16))
+    def persist(self, seed: int, rounds: int) -> None:
+        """Some kinds of step come as soon as they can, and the rest only when a deadline needs
+        them. So a store can hang or fail for a whole lease, which chance would never arrange."""
+        run, random = self._run, Random(seed)
+        kinds = dict.fromkeys(map(_kind, run.choices))
+        prompt = {
+            x for x in kinds if random.random() < (_RARE_CHANCE if x in run.rare else _CHANCE)
+        }
+        choices = [each for each in run.choices if _kind(each) in prompt]
+        with self._noting():
+            for each_seed in range(seed, seed + rounds):
+                if not self._take_one(choices, each_seed):
+                    run.wait(stride_ms := run.stride_ms(self._step_ms))
+                    if not stride_ms:
+                        self._take_one(self._usual, each_seed)
+
+    @rule(stops=st.integers(1, 6), length=st.sampled_from(["whole", "brief", "almost"]))
+    def wait(self, stops: int, length: str) -> None:
+        with self._noting():
+            for _ in range(stops):
+                whole = self._run.stride_ms(brief := self._step_ms)
+                lengths = {"whole": whole, "brief": brief, "almost": max(brief, whole - brief)}
+                self._run.wait(min(whole, lengths[length]))
+
+    def _take_one(self, choices: list[Choice], seed: int, *, refusable: bool = False) -> bool:
+        """The first that is possible. Small seeds keep the model's order, for shrinking."""
+        random = Random(seed)
+        order = random.sample(choices, len(choices))
+        if seed < len(choices):
+            order = [*choices[seed:], *choices[:seed]]
+        return any(self._run.take(each, random, refusable=refusable) for each in order)
+
+    @contextlib.contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except MismatchError as mismatch:
+            self._mismatches.append(mismatch)
+        else:
+            return
+        # Raised from one place, so that Hypothesis shrinks any mismatch to any simpler one.
+        raise MismatchError
+
+
+def _kind(choice: Choice) -> str:
+    return choice if isinstance(choice, str) else choice.name

@@ -4,30 +4,28 @@ import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-import hypothesis
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
-from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
 from leaseproof_model import Model
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
+from leaseproof_model.semantics.concrete import Concrete
+from leaseproof_model.semantics.layout import Layout
+from leaseproof_proofs.binding.machine import Start, explore
+from leaseproof_proofs.binding.run import Bind, Coverage, Run, running
+from leaseproof_proofs.binding.story import MismatchError, as_timeline
 from leaseproof_proofs.conformance.contracts import CONTRACTS, Contract
-from leaseproof_proofs.conformance.heartbeat_machine import (
-    HeartbeatMachine,
-    model_actions,
-    small_designs,
-)
-from leaseproof_proofs.conformance.scratch import Scratch, scratch
-from leaseproof_proofs.conformance.simulation.base import Binding
-from leaseproof_proofs.conformance.simulation.world import MismatchError
+from leaseproof_proofs.conformance.heartbeat import drift
+from leaseproof_proofs.conformance.scratch import Scratch, scratch, simulate
 from leaseproof_proofs.conformance.subjects import Subject, subjects
 from leaseproof_proofs.conformance.trial import Trial
-from leaseproof_proofs.conformance.walks import walk_machine
-from leaseproof_proofs.search.tours import Run, Tours, tours
+from leaseproof_proofs.search.tours import tours
+from leaseproof_proofs.sources.designs import example_file, heartbeat_design
+from leaseproof_proofs.trace import Event
 
-_RULES_A_RUN = 50
+_RULES_A_RUN = 36
 _MOST_BATCHES = 5
 _RUNS_A_WALK = 8
 
@@ -56,27 +54,8 @@ class Effort:
     seed: int = 0
     shrink: bool = True
 
-    def test(self, machine: type[RuleBasedStateMachine], runs: int, batch: int = 0) -> None:
-        settings = hypothesis.settings(
-            max_examples=runs,
-            stateful_step_count=_RULES_A_RUN,
-            deadline=None,
-            database=None,
-            derandomize=False,
-            report_multiple_bugs=False,
-            suppress_health_check=list(hypothesis.HealthCheck),
-            phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * self.shrink],
-        )
-        seeded = hypothesis.seed(self.seed * _MOST_BATCHES + batch)(machine)
-        run_state_machine_as_test(seeded, settings=settings)
-
-
-Plan = Callable[[Subject], tuple[Model, Tours]]
-
-
-def plan_tours(subject: Subject) -> tuple[Model, Tours]:
-    model = subject.model()
-    return model, tours(model)
+    def explore(self, start: Start, runs: int, batch: int = 0) -> None:
+        explore(start, runs, _RULES_A_RUN, self.seed * _MOST_BATCHES + batch, shrink=self.shrink)
 
 
 class Job(NamedTuple):
@@ -89,13 +68,10 @@ class Job(NamedTuple):
 
 
 def conform(
-    sections: Collection[str],
-    effort: Effort,
-    design: HeartbeatDesign | None = None,
-    plan: Plan = plan_tours,
+    sections: Collection[str], effort: Effort, design: HeartbeatDesign | None = None
 ) -> Iterator[Suite]:
     """About half the heartbeat's drifting runs use `design`'s timings, if it is given."""
-    return perform(jobs(sections, effort, design, plan))
+    return perform(jobs(sections, effort, design))
 
 
 def perform(chosen: Iterable[Job]) -> Iterator[Suite]:
@@ -105,21 +81,18 @@ def perform(chosen: Iterable[Job]) -> Iterator[Suite]:
 
 
 def jobs(
-    sections: Collection[str],
-    effort: Effort,
-    design: HeartbeatDesign | None = None,
-    plan: Plan = plan_tours,
+    sections: Collection[str], effort: Effort, design: HeartbeatDesign | None = None
 ) -> Iterator[Job]:
     """The contracts come last, so that a mismatch is told in a model's terms if it can be."""
     if "heartbeat" in sections:
-        yield Job("heartbeat", "drift", "", partial(_drifting_runs, effort=effort, design=design))
+        yield Job("heartbeat", "drift", "", partial(_drifting_runs, effort, design))
     for subject in subjects():
         if subject.section in sections:
-            model, planned = plan(subject)
+            planned = tours(model := subject.model())
             runs: dict[Kind, Callable[[Scratch], Suite]] = {
-                "branches": partial(_every_branch, subject, model, planned),
-                "variations": partial(_variations, subject, model, planned),
-                "walks": partial(_walks, subject=subject, effort=effort),
+                "branches": partial(_tours, subject, model, planned.runs, planned.branches),
+                "variations": partial(_tours, subject, model, planned.variations, None),
+                "walks": partial(_walks, subject, effort),
             }
             yield from (Job(subject.section, kind, subject.variant, runs[kind]) for kind in runs)
     for contract in CONTRACTS:
@@ -128,46 +101,61 @@ def jobs(
             yield Job(contract.section, "contract", contract.name, run)
 
 
-def _drifting_runs(place: Scratch, effort: Effort, design: HeartbeatDesign | None) -> Suite:
+def drifting_actions() -> list[str]:
+    """Every action of the sound design's model."""
+    model = drift.model_of(heartbeat_design(example_file()), healthy=True)
+    return list(dict.fromkeys(call.name for call in Layout(model).calls("action")))
+
+
+def _drifting_runs(effort: Effort, given: HeartbeatDesign | None, place: Scratch) -> Suite:
     """Further batches follow while some action of the model has not been reached."""
-    suite, actions = Suite("heartbeat", "random runs with drift"), model_actions()
+    designs = drift.small_designs() | st.just(given) if given else drift.small_designs()
+    cases = st.tuples(designs, st.booleans(), st.tuples(*[st.integers(-1, 1)] * (drift.OWNERS + 1)))
 
-    class Machine(HeartbeatMachine):
-        scratch = place
-        designs = small_designs() | st.just(design) if design else small_designs()
+    def start(data: st.DataObject) -> contextlib.AbstractContextManager[Run]:
+        design, healthy, skews = data.draw(cases)
+        model = drift.model_of(design, healthy=healthy)
+        holds = drift.DriftingHolds(design, model, place.setting(), skews)
+        return running(Concrete(model), lambda _: holds.binding(), coverage, as_timeline)
 
-    Machine.reached, Machine.steps = set(), []
-    with noting_mismatch(suite):
+    suite, actions = Suite("heartbeat", "random runs with drift"), drifting_actions()
+    with _covering(suite) as coverage:
         for batch in range(_MOST_BATCHES):
-            effort.test(Machine, effort.runs, batch)
-            if Machine.reached.issuperset(actions):
+            effort.explore(start, effort.runs, batch)
+            if coverage.taken.keys() >= set(actions):
                 break
-    suite.runs, suite.steps = len(Machine.steps), sum(Machine.steps)
-    suite.reached = [name for name in actions if name in Machine.reached]
-    suite.missed = [name for name in actions if name not in Machine.reached]
+    suite.reached = [name for name in actions if name in coverage.taken]
+    suite.missed = [name for name in actions if name not in coverage.taken]
     return suite
 
 
-def _every_branch(subject: Subject, model: Model, planned: Tours, place: Scratch) -> Suite:
-    suite = Suite(subject.section, f"every branch ({subject.variant})", branches=planned.branches)
-    return _follow(suite, planned.runs, partial(place.bind, subject.design, model, exact=True))
-
-
-def _variations(subject: Subject, model: Model, planned: Tours, place: Scratch) -> Suite:
-    suite = Suite(subject.section, f"variations ({subject.variant})")
-    bind = partial(place.bind, subject.design, model, exact=True)
-    return _follow(suite, planned.variations, bind)
-
-
-def _follow(suite: Suite, runs: list[Run], bind: Callable[[], Binding[Any, Any]]) -> Suite:
-    with noting_mismatch(suite):
+def _tours(
+    subject: Subject,
+    model: Model,
+    runs: list[tuple[Event, ...]],
+    branches: int | None,
+    place: Scratch,
+) -> Suite:
+    name = f"{'every branch' if branches else 'variations'} ({subject.variant})"
+    suite, concrete = Suite(subject.section, name, branches=branches), Concrete(model)
+    with _covering(suite) as coverage:
         for events in runs:
-            binding = bind()
-            suite.runs, suite.steps = suite.runs + 1, suite.steps + len(events)
-            with contextlib.closing(binding.world):
-                binding.follow(events)
-    suite.reached = sorted({event.action for events in runs for event in events})
+            with running(concrete, _exactly(subject, place), coverage, as_timeline) as run:
+                run.follow(events)
     return suite
+
+
+def _walks(subject: Subject, effort: Effort, place: Scratch) -> Suite:
+    suite = Suite(subject.section, f"random runs ({subject.variant})")
+    concrete, bind = Concrete(subject.model()), _exactly(subject, place)
+    with _covering(suite) as coverage:
+        runs = max(1, effort.runs // _RUNS_A_WALK)
+        effort.explore(lambda _: running(concrete, bind, coverage, as_timeline), runs)
+    return suite
+
+
+def _exactly(subject: Subject, place: Scratch) -> Bind:
+    return lambda model: simulate(subject.design, model, place.setting()).binding()
 
 
 def _contract(contract: Contract, effort: Effort, place: Scratch) -> Suite:
@@ -181,15 +169,13 @@ def _contract(contract: Contract, effort: Effort, place: Scratch) -> Suite:
     return suite
 
 
-def _walks(place: Scratch, subject: Subject, effort: Effort) -> Suite:
-    suite = Suite(subject.section, f"random runs ({subject.variant})")
-    model, walked = subject.model(), list[list[str]]()
-    machine = walk_machine(lambda: place.bind(subject.design, model, exact=True), walked)
+@contextlib.contextmanager
+def _covering(suite: Suite) -> Iterator[Coverage]:
+    coverage = Coverage()
     with noting_mismatch(suite):
-        effort.test(machine, max(1, effort.runs // _RUNS_A_WALK))
-    suite.runs, suite.steps = len(walked), sum(map(len, walked))
-    suite.reached = sorted({action for run in walked for action in run})
-    return suite
+        yield coverage
+    suite.runs, suite.steps = coverage.runs, coverage.taken.total()
+    suite.reached = sorted(coverage.taken)
 
 
 @contextlib.contextmanager

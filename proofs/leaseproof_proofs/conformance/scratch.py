@@ -1,10 +1,10 @@
-"""The binding for each kind of model, on a scratch SQLite file."""
+"""A scratch folder and SQLite file for runs, and the simulation for each kind of model."""
 
 import contextlib
 import itertools
 import logging
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +18,12 @@ from leaseproof_model.protocols.supervisor.model import Supervisor
 from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
 from leaseproof_model.protocols.turn_lock.guarded import GuardedTurnLock
 from leaseproof_model.protocols.turn_lock.plain import PlainTurnLock
-from leaseproof_proofs.conformance.heartbeat.binding import HeartbeatBinding
-from leaseproof_proofs.conformance.simulation.base import Binding
-from leaseproof_proofs.conformance.supervisor.binding import SupervisorBinding
-from leaseproof_proofs.conformance.turn_lock.binding import (
-    GuardedTurnLockBinding,
-    PlainTurnLockBinding,
-)
+from leaseproof_proofs.conformance.heartbeat.binding import Holds
+from leaseproof_proofs.conformance.simulation.base import Setting, Simulation
+from leaseproof_proofs.conformance.supervisor.binding import Supervisors
+from leaseproof_proofs.conformance.turn_lock.binding import GuardedTurns, PlainTurns
 from leaseproof_proofs.sources.designs import Design
+from leaseproof_proofs.trace import Event
 
 
 class Scratch:
@@ -36,23 +34,21 @@ class Scratch:
     def open_store(self, clock: Callable[[], float]) -> LeaseStore:
         return SqliteStore(self.folder / "leases.db", clock)
 
-    def bind(self, design: Design, model: Model, *, exact: bool) -> Binding[Any, Any]:
-        number = next(self._runs)
-        name, open_store = f"run-{number}", self.open_store
-        turns: PlainTurnLockBinding | GuardedTurnLockBinding
-        match design, model:
-            case HeartbeatDesign(), Heartbeat():
-                return HeartbeatBinding(design, model, open_store, name, exact)
-            case SupervisorDesign(), Supervisor():
-                return SupervisorBinding(design, model, open_store, self.folder / name, exact)
-            case TurnLockDesign(), PlainTurnLock():
-                turns = PlainTurnLockBinding(design, model, open_store, name, exact)
-            case TurnLockDesign(), GuardedTurnLock():
-                turns = GuardedTurnLockBinding(design, model, open_store, name, exact)
-            case _:
-                raise TypeError(f"there is no binding for {model!r}")
-        turns.shell = "asyncio" if number % 2 else "thread"
-        return turns
+    def setting(self, counterexample: Sequence[Event] | None = None) -> Setting:
+        return Setting(self.open_store, self.folder, next(self._runs), counterexample)
+
+
+def simulate(design: Design, model: Model, setting: Setting) -> Simulation[Any, Any]:
+    match design, model:
+        case HeartbeatDesign(), Heartbeat():
+            return Holds(design, model, setting)
+        case SupervisorDesign(), Supervisor():
+            return Supervisors(design, model, setting)
+        case TurnLockDesign(), PlainTurnLock():
+            return PlainTurns(design, model, setting)
+        case TurnLockDesign(), GuardedTurnLock():
+            return GuardedTurns(design, model, setting)
+    raise TypeError(f"there is no binding for {model!r}")
 
 
 @contextlib.contextmanager

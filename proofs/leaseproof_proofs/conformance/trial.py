@@ -4,9 +4,9 @@ import math
 import random
 from collections.abc import Callable
 
+from leaseproof_proofs.binding.story import MismatchError
 from leaseproof_proofs.conformance.scratch import Scratch
 from leaseproof_proofs.conformance.simulation.process import Process, VirtualClock, VirtualTime
-from leaseproof_proofs.conformance.simulation.world import MismatchError
 
 
 class Trial:
@@ -41,9 +41,7 @@ class Trial:
         """The next timer, even if it is early."""
         if timer := process.next_timer():
             self.note("a timer fires")
-            timer.clear()
-            timer.callback()
-            process.settle()
+            process.fire(timer)
 
     def note(self, what: str) -> None:
         self.story.append(f"{self.now:>10g} ms  {what}")

@@ -1,6 +1,5 @@
 """The model picks steps, the real runtime takes them, and the audit reads its log."""
 
-import contextlib
 import json
 import random
 from fractions import Fraction
@@ -11,8 +10,10 @@ import leaseproof
 from leaseproof_model.protocols.assumptions import Assumptions
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
 from leaseproof_model.protocols.heartbeat.reductions import NoEarlyEnd
+from leaseproof_model.semantics.concrete import Concrete
 from leaseproof_proofs.audit import audit
-from leaseproof_proofs.conformance.scratch import scratch
+from leaseproof_proofs.binding.run import Coverage, running
+from leaseproof_proofs.conformance.scratch import scratch, simulate
 from leaseproof_proofs.trace import Event
 
 # Too slow to stop for its margin, so that owners can overlap.
@@ -28,38 +29,29 @@ def walk(place, design, seed, log):
 
     def on_true_time(event):
         """The cluster sets each owner's clock apart, and winds it on to end an untimed wait."""
-        true_ms[event["hold"], event["at_ms"]] = binding.now_ms
+        true_ms[event["hold"], event["at_ms"]] = real.model_ms
         times = {k: true_ms[event["hold"], v] for k, v in event.items() if k.endswith("_ms")}
         seen.append(event | times)
 
     with leaseproof.observe(print) as observer:
         observer.offer = on_true_time
-        binding = place.bind(design, model, exact=True)
-        concrete = binding.concrete
+        concrete, real = Concrete(model), simulate(design, model, place.setting())
         # A log cannot show when a thread died without leaving its block.
         actions = [call for call in concrete.layout.calls("action") if call.name != "work_dies"]
-        with contextlib.closing(binding.world):
+        state = concrete.initial
+        with running(concrete, lambda _: real.binding(), Coverage()) as run:
             for _ in range(150):
-                steps = [(c, step) for c in actions for step in concrete.steps(binding.state, c)]
+                steps = [(c, step) for c in actions for step in concrete.steps(state, c)]
                 weights = [0.03 if call.name.startswith(RARE) else 1 for call, _ in steps]
-                delay_ms = min(pick.randint(1, 3), concrete.longest_delay(binding.state))
+                delay_ms = min(pick.randint(1, 3), concrete.longest_delay(state))
                 if delay_ms and pick.random() < 0.3:
-                    overlapped |= not all(concrete.answers(binding.state, "no_two_live_owners"))
-                    binding.wait_until(binding.now_ms + delay_ms)
+                    overlapped |= not all(concrete.answers(state, "no_two_live_owners"))
+                    run.wait(delay_ms)
+                    state = concrete.delayed(state, delay_ms)
                     continue
                 ((call, step),) = pick.choices(steps, weights)
-                members, at_ms = tuple(map(repr, call.members)), int(binding.now_ms)
-                binding.take(
-                    Event(
-                        at_ms,
-                        call.actor,
-                        call.name,
-                        members,
-                        step.outcome,
-                        step.state,
-                        tags=step.tags,
-                    )
-                )
+                run.follow([Event.of(concrete.layout, call, run.now_ms, state, step)])
+                state = step.state
     with log.open("w") as file:
         for seq, event in enumerate(seen):
             print(json.dumps({"v": 1, "source": "cluster", "seq": seq} | event), file=file)

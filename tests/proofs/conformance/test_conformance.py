@@ -3,8 +3,7 @@ import pytest
 from leaseproof.lease import acquisition
 from leaseproof_model.semantics.layout import Layout
 from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_runtime
-from leaseproof_proofs.conformance.heartbeat_machine import model_actions
-from leaseproof_proofs.conformance.run import Effort, conform, jobs, perform
+from leaseproof_proofs.conformance.run import Effort, conform, drifting_actions, jobs, perform
 from leaseproof_proofs.conformance.subjects import subjects
 from leaseproof_proofs.sources.flaws import known_flaws
 from support import cli, cli_json, design_of
@@ -18,7 +17,7 @@ def test_the_runtime_agrees_with_the_model_and_takes_every_action(section):
     actions = {call.name for model in models for call in Layout(model).calls("action")}
     assert {name for suite in suites if suite.branches for name in suite.reached} == actions
     if section == "heartbeat":
-        assert suites[0].reached == model_actions()
+        assert suites[0].reached == drifting_actions()
 
 
 @pytest.mark.parametrize("flaw", RUNTIME_FLAWS)

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import leaseproof
 from leaseproof import ResolvedHeartbeatTiming
 from leaseproof.stores.requests import Acquire, Release
-from leaseproof_model.protocols.heartbeat.model import Hold, Owner, Work
+from leaseproof_model.protocols.heartbeat.model import Hold, Work
 from leaseproof_model.protocols.lease import Call
 from leaseproof_proofs.conformance.simulation.process import Message, Process, Timer
 from leaseproof_proofs.conformance.simulation.workers import (
@@ -38,25 +37,6 @@ def progress_of(message: Message) -> Call:
     return Call.ACCEPTED
 
 
-class OwnerView(NamedTuple):
-    hold: Hold = Hold.NONE
-    work: Work = Work.NONE
-    call: Call = Call.NONE
-    token: int = 0
-    in_flight_ms: float | None = None
-
-    @classmethod
-    def in_model(cls, o: Owner) -> OwnerView:
-        return cls(o.hold, o.work, o.call, o.token, None if o.call is Call.NONE else o.asked)
-
-    def __str__(self) -> str:
-        sent = "" if self.in_flight_ms is None else f" after {self.in_flight_ms:g} ms"
-        return (
-            f"hold {self.hold.name}, work {self.work.name}, call {self.call.name}{sent}, "
-            f"token {self.token}"
-        )
-
-
 @dataclass(eq=False)
 class Holder:
     """One hold by one owner."""
@@ -66,8 +46,8 @@ class Holder:
     wait_ms: float
     max_hold_ms: int | None
     crashed: bool = False
-    work_began_ms: float | None = None
-    work_ended_ms: float | None = None
+    hold_ends_ms: float = math.inf
+    """On its own clock."""
     told_ms: float | None = None
 
     @property
@@ -75,6 +55,10 @@ class Holder:
         first = self.process.sent[0].request
         assert isinstance(first, Acquire)
         return first.lease_id
+
+    @property
+    def token(self) -> int:
+        return self.worker.lease.token if self.worker.lease else 0
 
     @property
     def is_working(self) -> bool:
@@ -100,21 +84,19 @@ class Holder:
             return Hold.WAITING if last.done() or last.abandoned else Hold.ACQUIRING
         return Hold.RENEWING if renews else Hold.ENDING
 
-    def view(self, *, shows_loss: bool = True) -> OwnerView:
-        """A hostile network has no step for loss, so there a lost message is only a slow one."""
-        hold, awaited = self.hold, self.awaited
-        work = Work.NONE
+    def fields(self) -> dict[str, object]:
+        """As the model's owner has them."""
+        hold, awaited, work = self.hold, self.awaited, Work.NONE
         if self.is_working:
             work = Work.STOPPING if self.worker.told_to_stop else Work.RUNNING
-        lease = self.worker.lease
-        token = lease.token if lease and hold in (Hold.RENEWING, Hold.ENDING) else 0
-        if awaited is None:
-            return OwnerView(hold, work, Call.NONE, token)
-        call = Call.LOST if awaited.lost and shows_loss else progress_of(awaited)
-        granted = call is Call.ACCEPTED and isinstance(awaited.request, Acquire)
-        if granted and isinstance(awaited.reply, int):
-            token = awaited.reply
-        return OwnerView(hold, work, call, token, self.process.clock.time.now_ms - awaited.sent_ms)
+        token = self.token if hold in (Hold.RENEWING, Hold.ENDING) else 0
+        fields = {"hold": hold, "work": work, "call": Call.NONE, "token": token}
+        if awaited:
+            fields["call"] = Call.LOST if awaited.lost else progress_of(awaited)
+            fields["asked"] = self.process.clock.time.now_ms - awaited.sent_ms
+            if fields["call"] is Call.ACCEPTED and isinstance(awaited.request, Acquire):
+                fields["token"] = awaited.reply
+        return fields
 
 
 class Cluster(World):
@@ -140,7 +122,7 @@ class Cluster(World):
 
     def start(
         self, owner: int, shell: Shell, wait_ms: float = math.inf, max_hold_ms: int | None = None
-    ) -> None:
+    ) -> Holder:
         process = self.new_process(self.clocks[owner])
         hold = self._make_hold(process, wait_ms, max_hold_ms)
         worker = ThreadWorker(process, hold) if shell == "thread" else TaskWorker(self.loop, hold)
@@ -148,15 +130,18 @@ class Cluster(World):
             self.past_holders.append(previous)
         holder = self.holders[owner] = Holder(process, worker, wait_ms, max_hold_ms)
         self.run(holder)
+        return holder
+
+    def working(self) -> list[Holder]:
+        return [holder for holder in self.holders if holder and holder.is_working]
 
     def run(self, holder: Holder, order: Order | None = None) -> None:
         holder.worker.run(order)
-        if holder.work_began_ms is None and holder.is_working:
-            holder.work_began_ms = holder.process.now_ms()
+        if holder.max_hold_ms and holder.is_working:
+            ends_ms = holder.process.now_ms() + holder.max_hold_ms
+            holder.hold_ends_ms = min(holder.hold_ends_ms, ends_ms)
         if holder.told_ms is None and holder.worker.told_to_stop:
             holder.told_ms = self.time.now_ms
-        if holder.work_ended_ms is None and order:
-            holder.work_ended_ms = self.time.now_ms
 
     def leave_work_behind(self, holder: Holder) -> None:
         holder.worker = LeftoverWorker(holder.process, holder.worker)
@@ -168,8 +153,7 @@ class Cluster(World):
         self.run(holder, "interrupt")
 
     def fire(self, holder: Holder, timer: Timer) -> None:
-        timer.clear()
-        timer.callback()
+        holder.process.fire(timer)
         self.run(holder)
 
     def deliver(self, message: Message) -> None:

@@ -26,6 +26,9 @@ class VirtualClock:
     def __call__(self) -> float:
         return self.offset_ms + self.time.now_ms * self.rate
 
+    def delay_to(self, reading_ms: float) -> float:
+        return max(0, reading_ms - self()) / self.rate
+
     def jump_to(self, reading_ms: float) -> None:
         self.offset_ms += reading_ms - self()
         while self() < reading_ms:  # rounding fell short
@@ -135,6 +138,11 @@ class Process(LeaseStore):
     def kill(self) -> None:
         self.close()
         self.interrupt()
+
+    def fire(self, timer: Timer) -> None:
+        timer.clear()
+        timer.callback()
+        self.settle()
 
     def next_timer(self) -> Timer | None:
         return min(self.timers, key=lambda timer: timer.due_ms, default=None)

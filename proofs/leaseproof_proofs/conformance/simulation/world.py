@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -18,16 +19,11 @@ from leaseproof_proofs.conformance.simulation.process import (
 OpenStore = Callable[[Callable[[], float]], LeaseStore]
 
 
-class MismatchError(AssertionError):
-    """The runtime did something that the model does not allow, or failed to do what it must."""
-
-
 class World:
     def __init__(
         self, open_store: OpenStore, name: str, owner_rates: Sequence[float], store_rate: float
     ) -> None:
         self.name = name
-        self.owner_rates = owner_rates
         self.store_rate = store_rate
         self.time = VirtualTime()
         self.network: list[Message] = []
@@ -56,6 +52,12 @@ class World:
     def new_process(self, clock: VirtualClock) -> Process:
         self._processes.append(Process(clock, self.network))
         return self._processes[-1]
+
+    def delays_ms(self, status: LeaseStatus) -> list[int]:
+        """Until each timer is due, and until the lease ends."""
+        delays = [x.clock.delay_to(timer.due_ms) for x in self._processes for timer in x.timers]
+        delays.append(status.expires_in_ms / self.store_rate)
+        return [math.ceil(each) for each in delays if each != math.inf]
 
     def apply(self, request: Request[Any]) -> object:
         """The real store's reply; a refusal is returned."""

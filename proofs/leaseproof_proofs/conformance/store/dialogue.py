@@ -19,7 +19,7 @@ from leaseproof.stores.requests import (
 )
 from leaseproof.system.clock import now_ms
 from leaseproof_model.protocols.store import Party
-from leaseproof_proofs.conformance.simulation.world import MismatchError
+from leaseproof_proofs.binding.story import MismatchError
 from leaseproof_proofs.conformance.store.oracle import (
     LEASE_IDS,
     Exchange,
@@ -30,6 +30,7 @@ from leaseproof_proofs.conformance.store.oracle import (
 
 Kind = Literal["acquire", "renew", "release", "write", "break", "revoke", "read"]
 
+CLIENTS, NAMES = 3, 2
 _LINES_SHOWN = 25
 _LOOKS_A_LEASE = 16
 _PATIENCE_S = 30

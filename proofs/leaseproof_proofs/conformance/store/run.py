@@ -1,18 +1,17 @@
 """Runs the suite on a store's clients, at a lease that suits their latency."""
 
 import math
+import random
 import secrets
 from collections.abc import Sequence
 
 from leaseproof import LeaseStore, StoreError
 from leaseproof.system.clock import now_ms
 from leaseproof_model.protocols.store import Reply
-from leaseproof_proofs.conformance.run import Effort, Suite, hypothesis_home, noting_mismatch
-from leaseproof_proofs.conformance.scratch import scratch
-from leaseproof_proofs.conformance.store.dialogue import Dialogue
-from leaseproof_proofs.conformance.store.machine import NAMES, StoreMachine
+from leaseproof_proofs.conformance.run import Effort, Suite, noting_mismatch
+from leaseproof_proofs.conformance.store.dialogue import NAMES, Dialogue
 from leaseproof_proofs.conformance.store.oracle import Terms
-from leaseproof_proofs.conformance.store.tour import tour
+from leaseproof_proofs.conformance.store.tour import random_run, tour
 
 LONGEST_LEASE_MS = 10_000
 _SHORTEST_LEASE_MS = 30
@@ -34,8 +33,9 @@ def check_store(clients: Sequence[LeaseStore], effort: Effort) -> Suite:
             try:
                 suite.runs += 1
                 tour(dialogue)
-                if not attempt:
-                    suite.runs += _random_runs(dialogue, effort)
+                for number in range(0 if attempt else math.ceil(effort.runs / _RUNS_A_RANDOM_RUN)):
+                    suite.runs += 1
+                    random_run(dialogue, random.Random(f"{effort.seed} {number}"))
             finally:
                 suite.steps += dialogue.requests
                 seen |= dialogue.certain_replies()
@@ -65,16 +65,3 @@ def _terms(clients: Sequence[LeaseStore], unused_name: str) -> Terms:
     wanted_ms = max(_ROUND_TRIPS_A_LEASE * min(round_trips_ms), 2 * slack_ms)
     lease_ms = min(max(_SHORTEST_LEASE_MS, math.ceil(wanted_ms)), LONGEST_LEASE_MS)
     return Terms(lease_ms, slack_ms, has_clock)
-
-
-def _random_runs(chosen: Dialogue, effort: Effort) -> int:
-    class Machine(StoreMachine):
-        dialogue = chosen
-
-    Machine.failures = []
-    runs = math.ceil(effort.runs / _RUNS_A_RANDOM_RUN)
-    with scratch() as place, hypothesis_home(place):
-        effort.test(Machine, runs)
-    if Machine.failures:
-        raise Machine.failures[0]
-    return runs

@@ -1,11 +1,17 @@
-"""A fixed run that draws each of the model's replies from a store, and watches each span end."""
+"""What a store is asked. Real time cannot be replayed, so no run is ever shrunk or repeated."""
 
-from leaseproof_proofs.conformance.store.dialogue import Ask, Dialogue
+from random import Random
+
+from leaseproof_proofs.conformance.store.dialogue import CLIENTS, Ask, Dialogue, Kind
 
 _RACES = 8
+_MOVES_A_RUN = 40
+_ANY: tuple[Kind, ...] = ("acquire", "renew", "release", "write", "break", "revoke", "read")
 
 
 def tour(dialogue: Dialogue) -> None:
+    """A fixed run that draws each of the model's replies, and watches each span end."""
+
     def ask(*asks: Ask) -> None:
         for each in asks:
             dialogue.ask(0, each)
@@ -48,3 +54,35 @@ def tour(dialogue: Dialogue) -> None:
     for _ in range(_RACES):
         dialogue.race(0, Ask("acquire"))
         ask(Ask("release"), Ask("release", 1, "b"), Ask("release", 2, "c"))
+
+
+def random_run(dialogue: Dialogue, random: Random) -> None:
+    pick = random.choice
+
+    def any_ask(*kinds: Kind) -> Ask:
+        return Ask(
+            pick(kinds),
+            random.randrange(CLIENTS),
+            pick("aab"),
+            pick(("latest", "latest", "latest", "earlier", "unissued")),
+            keeps=pick((False, True)),
+            breakable=pick((False, True)),
+            party=pick((None, None, "p", "q")),
+        )
+
+    for _ in range(_MOVES_A_RUN):
+        name, asks = pick((0, 0, 0, 1)), [any_ask("acquire", *_ANY) for _ in range(pick((2, 5)))]
+        match random.randrange(6):
+            case 0:
+                first = any_ask("acquire")
+                asks = [first, *(ask._replace(lease_id=first.lease_id) for ask in asks)]
+            case 1:
+                dialogue.race(name, any_ask("acquire", "renew", "release", "write", "break"))
+            case 2:
+                dialogue.wait(pick((0.3, 0.8, 1, 1.1)))
+            case 3:
+                dialogue.watch(name, any_ask("read", "write"))
+            case 4:
+                dialogue.list_holders(random.randrange(CLIENTS))
+        for ask in asks:
+            dialogue.ask(name, ask)

@@ -4,30 +4,42 @@ import dataclasses
 import json
 import math
 import threading
-from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from leaseproof import Loop, SupervisorBeatSummary, loop_attendance, read_executor_heartbeat
-from leaseproof.stores.requests import Acquire, Release, Renew, Write
+from leaseproof.stores.requests import Acquire, Release, Renew
 from leaseproof.supervisor.beats import LoopSupervisorOptions, Supervisor
 from leaseproof.supervisor.root import lease_name, loop_folder
 from leaseproof.system.caller import Caller, complete
-from leaseproof_model.protocols.lease import GONE, Call
+from leaseproof_model.protocols.lease import Call
 from leaseproof_model.protocols.supervisor import model as supervisor
 from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
 from leaseproof_model.protocols.supervisor.healthy import Healthy
-from leaseproof_model.protocols.supervisor.model import Phase
-from leaseproof_proofs.conformance.simulation.base import Binding, clock_rates
+from leaseproof_model.protocols.supervisor.model import Phase, Runner
+from leaseproof_proofs.conformance.simulation.base import (
+    Command,
+    Fields,
+    Setting,
+    Simulation,
+    require,
+)
 from leaseproof_proofs.conformance.simulation.cluster import progress_of
 from leaseproof_proofs.conformance.simulation.process import Message, Process
-from leaseproof_proofs.conformance.simulation.world import OpenStore, World
+from leaseproof_proofs.conformance.simulation.world import World
 from leaseproof_proofs.sources.designs import runtime_supervisor_timing
-from leaseproof_proofs.trace import Event
 
 _OTHER = "other"
 _EPOCH_MS = 1_800_000_000_000
+_HOLDING = (Phase.ASKING, Phase.TICKING, Phase.STOPPING, Phase.STAMPING, Phase.RELEASING)
+_AFTER_THE_SUMMARY = ("tick_stops", "send_write", "land", "land_renewal", "answer_with_error")
+
+
+class _View(NamedTuple):
+    phase: Phase
+    call: Call = Call.NONE
+    token: int = 0
 
 
 @dataclasses.dataclass
@@ -55,49 +67,97 @@ class _Running:
     def is_beating(self) -> bool:
         return len(self.summaries) < self.beats_begun
 
-    def view(self) -> tuple[Phase, Call, int]:
+    @property
+    def lease_id(self) -> str:
+        assert isinstance(self.last.request, Acquire | Release)
+        return self.last.request.lease_id
+
+    def for_other_loops(self) -> list[Message]:
+        return [message for message in self.process.sent if message.request.name != self.name]
+
+    def deliver(self, message: Message) -> None:
+        message.deliver()
+        self.process.settle()
+
+    def view(self) -> _View:
         if self.tick:
             stopping = self.signal and self.signal.is_set() and not self.is_beating
-            return Phase.STOPPING if stopping else Phase.TICKING, Call.NONE, self.token
+            return _View(Phase.STOPPING if stopping else Phase.TICKING, token=self.token)
         last, request = self.last, self.last.request
         if not self.is_beating:
-            return Phase.RESTING if self.process.timers else Phase.IDLE, Call.NONE, 0
+            return _View(Phase.RESTING if self.process.timers else Phase.IDLE)
         if last.done() or last.abandoned:
-            return Phase.AWAITING_OTHERS, Call.NONE, 0
+            return _View(Phase.AWAITING_OTHERS)
         if isinstance(request, Release):
-            return (
-                Phase.STAMPING if request.last_act else Phase.RELEASING,
-                progress_of(last),
-                self.token,
-            )
-        return Phase.ASKING, progress_of(last), last.reply if isinstance(last.reply, int) else 0
+            phase = Phase.STAMPING if request.last_act else Phase.RELEASING
+            return _View(phase, progress_of(last), self.token)
+        granted = last.reply if isinstance(last.reply, int) else 0
+        return _View(Phase.ASKING, progress_of(last), granted)
 
 
-class SupervisorBinding(Binding[supervisor.Supervisor, World]):
+class Supervisors(Simulation[supervisor.Supervisor, World]):
     def __init__(
-        self,
-        design: SupervisorDesign,
-        model: supervisor.Supervisor,
-        open_store: OpenStore,
-        root: Path,
-        exact: bool,
+        self, design: SupervisorDesign, model: supervisor.Supervisor, setting: Setting
     ) -> None:
-        owner_rate, store_rate = clock_rates(design.assume, exact)
-        self._loop = Loop(root.name, auto_tick=True)
-        rates = [owner_rate] * len(model.owners)
-        world = World(open_store, lease_name(self._loop.id), rates, store_rate)
-        super().__init__(model, world, design.assume, exact)
+        rates = setting.rates(design.assume, len(model.owners))
+        world = World(setting.open_store, lease_name(setting.name), *rates)
+        super().__init__(model, world, design.assume, setting)
         self._design = design
-        self._root = root
-        self._running: dict[str, _Running] = {}
+        self._is_healthy = isinstance(model, Healthy)
+        self._loop = Loop(setting.name, auto_tick=True)
+        self._root = setting.folder / setting.name
+        self._running: dict[Runner, _Running] = {}
         self._reserved_for: str | None = None
         self._tick_ended_ms = math.inf
-        self._stamps: dict[int, tuple[str, float]] = {}
-        for loop_id in [
-            self._loop.id,
-            *[_OTHER] * (isinstance(model, Healthy) and model.other_loops),
-        ]:
-            register(root, loop_id)
+        self._ticks_ended_at: dict[int, float] = {}
+        for loop_id in [self._loop.id, *[_OTHER] * (self._is_healthy and model.other_loops)]:
+            register(self._root, loop_id)
+
+    def commands(self) -> dict[str, Command]:
+        design, world, running = self._design, self.world, self._running
+        reserve_ms = min(design.interval, design.tick_period)
+        return super().commands() | {
+            "begin_beat": self._begin_beat,
+            "hear_grant": self._hear,
+            "hear_refusal": self._hear,
+            "hear_error": self._hear,
+            "hear_release": self._hear,
+            "time_out": lambda o: self.fire(running[o].process),
+            "lose_patience": lambda o: self.fire(running[o].process),
+            "tick_succeeds": self._end_tick,
+            "tick_fails": self._end_tick,
+            "tick_stops": self._end_tick,
+            "abort": self._abort,
+            "end_beat": lambda o: running[o].deliver(running[o].for_other_loops()[-1]),
+            "send_write": lambda o: self._send_write(running[o].token),
+            "crash": lambda o: running.pop(o).process.kill(),
+            "land": self._land,
+            "land_renewal": self._land_renewal,
+            "answer_with_error": lambda o: world.spoil(running[o].last),
+            "expire": lambda: self._run_store_clock_out(design.lease),
+            "end_reservation": lambda: self._run_store_clock_out(reserve_ms),
+            "land_orphan_acquire": self._land_orphan_acquire,
+            "land_orphan_renewal": lambda: world.apply(
+                Renew(world.name, *self.grants[-1], design.lease)
+            ),
+        }
+
+    def perform(self, command: Command, *members: Any) -> None:
+        if not members or self.action in ("begin_beat", "crash"):
+            command(*members)
+            return
+        running = require(self._running.get(members[0]), "it is not running")
+        phase, releases = running.view().phase, len(running.sent(Release))
+        command(*members)
+        release = self.tags.get("sends_release")
+        if release and not release["awaited"]:
+            if not self.exact and running.view().phase in (Phase.ASKING, Phase.TICKING):
+                self.fire(running.process)  # it is not quite due on the slow clock
+            running.last.abandoned = True
+        if self.exact:
+            sent = len(running.sent(Release)) - releases
+            require(sent == bool(release), f"{sent} releases were sent")
+            self._require_summary(running, phase)
 
     def shows(self, invariant: str) -> bool:
         match invariant:
@@ -123,76 +183,49 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
     def _wall_ms(self) -> float:
         return _EPOCH_MS + self.world.time.now_ms
 
-    def _views(self) -> tuple[object, object]:
-        model, status = self.model, self.world.status()
-        real: list[Any] = [status.lease_id and GONE, status.token]
-        predicted: list[Any] = [model.holder, model.token]
-        for o in model.owners:
-            running = self._running.get(repr(o))
-            view = running.view() if running else (Phase.IDLE, Call.NONE, 0)
-            if running and view[0] in _HOLDING and _lease_id(running.last) == status.lease_id:
-                real[0] = o
-            real.append(view)
-            predicted.append((o.phase, o.call, o.token))
+    def fields(self) -> Fields:
+        views = {o: running.view() for o, running in self._running.items()}
+        holding = (o for o, view in views.items() if view.phase in _HOLDING)
+        fields = {"holder": self._holder_among({o: self._running[o].lease_id for o in holding})}
+        for o in self.model.owners:
+            fields |= {f"{o}.{k}": v for k, v in views.get(o, _View(Phase.IDLE))._asdict().items()}
+        return fields
+
+    def check(self) -> None:
+        model = self.model
         if model.stamps:
-            real.append(sorted(self._readings()))
-            predicted.append(
-                ["attended"] * model.may_read_attended()
-                + ["unattended"] * model.may_read_unattended()
-            )
-            real.append(self._reading_from_the_past())
-            predicted.append("unattended")
-        return real, predicted
+            may = {"attended": model.may_read_attended, "unattended": model.may_read_unattended}
+            real, allowed = self._readings(), {word for word in may if may[word]()}
+            require(real == allowed, f"readers see {sorted(real)}, not {sorted(allowed)}")
+            stamp = read_executor_heartbeat(self._root, self._loop.id)
+            long_before = (stamp.at_ms if stamp else 0) - self._design.tick_period - 1
+            reading = loop_attendance(self._root, self._loop, {}, long_before)
+            require(reading == "unattended", f"a stamp from the far future reads {reading}")
 
-    def _reading_from_the_past(self) -> str:
-        """By a reader to whom the stamp is more than a period ahead."""
-        stamp = read_executor_heartbeat(self._root, self._loop.id)
-        now = (stamp.at_ms if stamp else 0) - self._design.tick_period - 1
-        return loop_attendance(self._root, self._loop, {}, now)
-
-    def _pass_time(self, until_ms: float, ahead: Sequence[Event]) -> None:
-        self.world.time.now_ms = until_ms
+    def pass_time(self, until_ms: float) -> None:
+        super().pass_time(until_ms)
         for running in self._running.values():
-            if running.view()[0] in (Phase.ASKING, Phase.TICKING, Phase.RESTING):
+            if running.view().phase in (Phase.ASKING, Phase.TICKING, Phase.RESTING):
                 self._require_punctual(running.process)
             self._require_stopped_in_time(running.told_ms if running.tick else None)
 
-    def _perform(self, event: Event) -> None:
-        design, world = self._design, self.world
-        match event.action:
-            case "expire":
-                self._run_store_clock_out(design.lease)
-            case "end_reservation":
-                self._run_store_clock_out(min(design.interval, design.tick_period))
-            case "land_orphan_acquire":
-                lease_id = f"an ended hold at step {len(self.story)}"
-                world.apply(Acquire(world.name, lease_id, design.lease, party=self._reserved_for))
-            case "land_orphan_renewal":
-                world.apply(Renew(world.name, *self.grants[-1], design.lease))
-            case "land_orphan_release":
-                world.apply(Release(world.name, self.grants[-1][0]))
-            case "begin_beat":
-                self._begin_beat(event.members[0])
-            case _:
-                self.require(event.members[0] in self._running, "it is not running")
-                self._perform_for(event.members[0], event)
+    # ---- The commands
 
-    def _begin_beat(self, owner: str) -> None:
-        if isinstance(self.model, Healthy) and owner in self._running:
-            running = self._running[owner]
-            self._fire(running.process)
+    def _begin_beat(self, o: Runner) -> None:
+        if self._is_healthy and o in self._running:
+            running = self._running[o]
+            self.fire(running.process)
             running.beats_begun += 1
         else:
-            running = self._running[owner] = self._start(owner)
+            running = self._running[o] = self._start(o)
         # Another loop is granted and ticked at once. The reply to its release ends the beat.
-        for message in running.process.sent[-2:]:
-            if message.request.name != running.name and isinstance(message.request, Acquire):
+        for message in running.for_other_loops()[-1:]:
+            if isinstance(message.request, Acquire):
                 message.reply = 1
-                self._deliver(running, message)
+                running.deliver(message)
 
-    def _start(self, owner: str) -> _Running:
-        number = [repr(o) for o in self.model.owners].index(owner)
-        process = self.world.new_process(self.world.clocks[number])
+    def _start(self, o: Runner) -> _Running:
+        process = self.world.new_process(self.world.clocks[self.model.owners.index(o)])
         running = _Running(process, self.world.name)
 
         def tick(_: object, loop_id: str, signal: threading.Event, fencing_token: int) -> None:
@@ -205,126 +238,80 @@ class SupervisorBinding(Binding[supervisor.Supervisor, World]):
 
         options: LoopSupervisorOptions = {
             **runtime_supervisor_timing(self._design),
-            "holder": owner,
+            "holder": repr(o),
             "env": {},
             "signal": None,
             "store": None,
             "now": self._wall_ms,
             "run_tick_fn": tick,
             "on_beat": running.summaries.append,
-            "max": None if isinstance(self.model, Healthy) else 1,
+            "max": None if self._is_healthy else 1,
         }
         real = Supervisor(self._root, Caller(process), options, lambda _: process)
         process.spawn(lambda: complete(real.run()))
         return running
 
-    def _perform_for(self, owner: str, event: Event) -> None:
-        running, world = self._running[owner], self.world
-        phase, process, releases = running.view()[0], running.process, len(running.sent(Release))
-        match event.action:
-            case "hear_grant" | "hear_refusal" | "hear_error" | "hear_release":
-                self.require(running.last.landed and not running.last.done(), "no reply is there")
-                self._deliver(running, running.last)
-            case "time_out" | "lose_patience":
-                self._fire(process)
-            case "abort":
-                self._fire(process)
-                running.told_ms = world.time.now_ms
-            case "end_beat":
-                others = [m for m in process.sent if m.request.name != running.name]
-                self._deliver(running, others[-1])
-            case "tick_succeeds" | "tick_fails" | "tick_stops":
-                self._end_tick(running, owner, failing=event.action == "tick_fails")
-            case "send_write":
-                self.write = Write(world.name, running.token, "")
-            case "crash":
-                self._running.pop(owner).process.kill()
-                return
-            case "land":
-                self._land(running, owner, event)
-            case "land_renewal":
-                self._land_renewal(running)
-            case "answer_with_error":
-                world.spoil(running.last)
-        release = event.tags.get("sends_release")
-        if release and not release["awaited"]:
-            if not self.exact and running.view()[0] in (Phase.ASKING, Phase.TICKING):
-                self._fire(process)  # it is not quite due on the slow clock
-            running.last.abandoned = True
-        if self.exact:
-            sent = len(running.sent(Release)) - releases
-            self.require(sent == bool(release), f"{sent} releases were sent")
-            self._require_summary(running, phase, event)
+    def _hear(self, o: Runner) -> None:
+        running = self._running[o]
+        require(running.last.landed and not running.last.done(), "no reply is there")
+        running.deliver(running.last)
 
-    def _end_tick(self, running: _Running, owner: str, *, failing: bool) -> None:
-        self.require(running.tick, "no tick is running")
-        assert running.tick
+    def _abort(self, o: Runner) -> None:
+        self.fire(self._running[o].process)
+        self._running[o].told_ms = self.world.time.now_ms
+
+    def _end_tick(self, o: Runner) -> None:
+        running = self._running[o]
+        tick = require(running.tick, "no tick is running")
         self._tick_ended_ms = self.world.time.now_ms
-        self._stamps[running.token] = owner, self._wall_ms()
-        if failing:
-            running.tick.set_exception(OSError("the tick failed"))
+        self._ticks_ended_at[running.token] = self._wall_ms()
+        if self.action == "tick_fails":
+            tick.set_exception(OSError("the tick failed"))
         else:
-            running.tick.set_result(None)
+            tick.set_result(None)
         # A healthy tick ends in time, if only by an instant.
-        running.process.clock.offset_ms -= isinstance(self.model, Healthy)
+        running.process.clock.offset_ms -= self._is_healthy
         running.process.settle()
-        running.process.clock.offset_ms += isinstance(self.model, Healthy)
+        running.process.clock.offset_ms += self._is_healthy
 
-    def _land(self, running: _Running, owner: str, event: Event) -> None:
-        self.require(not running.last.landed, "no request is in flight")
+    def _land(self, o: Runner) -> None:
+        running = self._running[o]
+        require(not running.last.landed, "no request is in flight")
         before = read_executor_heartbeat(self._root, self._loop.id)
         self.world.land(running.last)
         stamp = read_executor_heartbeat(self._root, self._loop.id)
-        if "stamped" not in event.tags:
-            self.require(not self.exact or stamp == before, "a stamp was written")
+        if "stamped" not in self.tags:
+            require(not self.exact or stamp == before, "a stamp was written")
             return
-        self._reserved_for = owner
+        self._reserved_for = repr(o)
         written = stamp and (stamp.fencing_token, stamp.holder, stamp.at_ms)
-        expected = running.token, owner, math.floor(self._stamps[running.token][1])
-        self.require(written == expected, f"the stamp is {written}, not {expected}")
+        expected = running.token, repr(o), math.floor(self._ticks_ended_at[running.token])
+        require(written == expected, f"the stamp is {written}, not {expected}")
 
-    def _land_renewal(self, running: _Running) -> None:
+    def _land_renewal(self, o: Runner) -> None:
+        running = self._running[o]
         if all(message.landed for message in running.sent(Renew)):
             timer = running.process.next_timer()
             margin_ms = self._design.lease - self._design.tick_timeout
             soon = timer and timer.due_ms - running.process.now_ms() <= math.ceil(margin_ms / 2)
-            self.require(soon, "an overdue tick's lease is not being renewed")
-            self._fire(running.process, timed=False)
+            require(soon, "an overdue tick's lease is not being renewed")
+            self.fire(running.process, timed=False)
         pending = [message for message in running.sent(Renew) if not message.landed]
-        self.require(pending, "no renewal was sent")
-        self.world.land(pending[0])
+        self.world.land(require(pending, "no renewal was sent")[0])
 
-    def _require_summary(self, running: _Running, phase: Phase, event: Event) -> None:
-        if running.is_beating or self.model.other_loops or event.action not in _REPORTING:
+    def _land_orphan_acquire(self) -> None:
+        lease_id, lease_ms = f"ended hold {self.steps_taken}", self._design.lease
+        self.world.apply(Acquire(self.world.name, lease_id, lease_ms, party=self._reserved_for))
+
+    def _require_summary(self, running: _Running, phase: Phase) -> None:
+        """A beat that has just ended names the loop in the right one of its lists."""
+        if running.is_beating or self.model.other_loops or self.action in _AFTER_THE_SUMMARY:
             return
         summary = running.summaries[-1]
         real = [summary.ticked, summary.skipped_locked, [id for id, why in summary.errored if why]]
-        place = 0 if phase is Phase.STAMPING else 1 if event.action == "hear_refusal" else 2
+        place = 0 if phase is Phase.STAMPING else 1 if self.action == "hear_refusal" else 2
         expected = [[self._loop.id] * (place == each) for each in range(3)]
-        self.require(real == expected, f"the beat reported {summary}")
-
-    def _deliver(self, running: _Running, message: Message) -> None:
-        message.deliver()
-        running.process.settle()
-
-
-_HOLDING = (Phase.ASKING, Phase.TICKING, Phase.STOPPING, Phase.STAMPING, Phase.RELEASING)
-_REPORTING = (
-    "hear_grant",
-    "hear_refusal",
-    "hear_error",
-    "hear_release",
-    "time_out",
-    "abort",
-    "lose_patience",
-    "tick_succeeds",
-    "tick_fails",
-)
-
-
-def _lease_id(message: Message) -> str:
-    assert isinstance(message.request, Acquire | Release)
-    return message.request.lease_id
+        require(real == expected, f"the beat reported {summary}")
 
 
 def register(root: Path, loop_id: str, tick_ms: int | None = None) -> None:

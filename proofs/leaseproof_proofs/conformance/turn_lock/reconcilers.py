@@ -13,10 +13,15 @@ from leaseproof.turn_lock.reconcile import ProbeOptions, ReconcileStaleTurnLockO
 from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
 from leaseproof_model.protocols.turn_lock.model import Reconciler, Step, TurnPolicy
 from leaseproof_model.protocols.turn_lock.reductions import LateReconcilers
-from leaseproof_proofs.conformance.simulation.base import Binding
+from leaseproof_proofs.conformance.simulation.base import (
+    Command,
+    Fields,
+    Simulation,
+    nothing,
+    require,
+)
 from leaseproof_proofs.conformance.simulation.process import Process, VirtualClock
 from leaseproof_proofs.sources.designs import runtime_turn_lock_timing
-from leaseproof_proofs.trace import Event
 
 _SILENCE = object()
 _MOST_TIMERS_A_PROBE = 100
@@ -67,20 +72,31 @@ class Reconcilers:
     with a wall clock that is as wrong as the assumptions allow, and the fence that the file names.
     """
 
-    def __init__(self, binding: Binding[Any, Any], design: TurnLockDesign, scope: str) -> None:
-        self._binding = binding
-        self._model: TurnPolicy = binding.model
-        self._design = design
-        self._scope = scope
-        self._all: dict[str, Reconciliation] = {}
-        self._unclocked: dict[str, tuple[int, float]] = {}
+    def __init__(self, simulation: Simulation[Any, Any], design: TurnLockDesign) -> None:
+        self._simulation, self._world, self._design = simulation, simulation.world, design
+        self._model: TurnPolicy = simulation.model
+        self._all: dict[Reconciler, Reconciliation] = {}
+        self._unclocked: dict[Reconciler, tuple[int, float]] = {}
         self._turn = itertools.count()
         self.freed_a_successor = False
         self.last: Reconciliation | None = None
 
-    def views(self) -> tuple[list[Step], list[Step]]:
-        steps = [(self._all.get(repr(r)), r.step) for r in self._model.reconcilers]
-        return [real.step if real else Step.READ_LOCK for real, _ in steps], [s for _, s in steps]
+    def commands(self) -> dict[str, Command]:
+        world = self._world
+        return {
+            "read_lock": self._read_lock,
+            "read_clock": self._begin,
+            "probe_sandbox": self._answer,
+            "probe_session": self._answer,
+            "land_forced_release": self._land_release,
+            "land_any_forced_release": lambda: world.apply(Break(world.name, world.status().token)),
+            "drop_out": self._drop_out,
+            **dict.fromkeys(("come_up", "register", "tie"), nothing),
+        }
+
+    def fields(self) -> Fields:
+        steps = {r: real.step for r, real in self._all.items()}
+        return {f"{r}.step": steps.get(r, Step.READ_LOCK) for r in self._model.reconcilers}
 
     def shows(self, invariant: str) -> bool:
         result = self.last and self.last.result
@@ -88,47 +104,40 @@ class Reconcilers:
             return invariant == "successor_survives" and self.freed_a_successor
         if invariant == "live_verdict_holds":
             return result.released and result.diagnostics.get("session_terminal") is False
-        status = self._binding.world.status()
+        status = self._world.status()
         still_held = status.age_ms is not None and status.token == self.last.judged
         return invariant == "recovery" and still_held
 
-    def perform(self, event: Event) -> None:
-        binding, world = self._binding, self._binding.world
-        if event.action == "land_any_forced_release":
-            world.apply(Break(world.name, world.status().token))
-        name = event.members[0] if event.members else ""
-        r = next((r for r in self._model.reconcilers if repr(r) == name), None)
-        if r is None or event.action == "tie":
-            return
-        if event.action == "read_lock":
-            self._all.pop(name, None)
-            self._unclocked[name] = world.status().token, self._granted_ms()
-        if event.action in ("read_lock", "read_clock"):
-            if r.step is not Step.READ_CLOCK:
-                self._begin(name, r)
-            return
-        binding.require(name in self._all and not self._all[name].result, "it has ended")
-        real = self.last = self._all[name]
-        if event.action == "drop_out":
-            self._all.pop(name).process.kill()
-        elif event.action == "land_forced_release":
-            self._land_release(real, event)
-        else:
-            self._answer(real, event)
+    def _read_lock(self, r: Reconciler) -> None:
+        self._all.pop(r, None)
+        self._unclocked[r] = self._world.status().token, self._granted_ms()
+        if r.step is not Step.READ_CLOCK:
+            self._begin(r)
+
+    def _drop_out(self, r: Reconciler) -> None:
+        self._going_on(r).process.kill()
+        del self._all[r]
+
+    def _going_on(self, r: Reconciler) -> Reconciliation:
+        require(r in self._all and not self._all[r].result, "it has ended")
+        self.last = self._all[r]
+        return self.last
 
     def _granted_ms(self) -> float:
-        world = self._binding.world
+        world = self._world
         return float(round(world.time.now_ms - (world.status().age_ms or 0) / world.store_rate))
 
-    def _begin(self, name: str, r: Reconciler) -> None:
-        world = self._binding.world
-        judged, granted_ms = self._unclocked[name]
+    def _begin(self, r: Reconciler) -> None:
+        world = self._world
+        judged, granted_ms = self._unclocked[r]
         process = world.new_process(VirtualClock(world.time))
-        real = self._all[name] = Reconciliation(process, judged)
+        real = self._all[r] = Reconciliation(process, judged)
         timing = runtime_turn_lock_timing(self._design)
 
         def as_bundled() -> None:
-            real.result = TurnLock(process, self._scope, timing, **real.probes()).reconcile()
+            real.result = TurnLock(
+                process, self._simulation.setting.name, timing, **real.probes()
+            ).reconcile()
 
         def release(fence: ReleaseFence) -> bool:
             real.fence = dataclasses.replace(fence, observed_at=granted_ms + fence.observed_at)
@@ -152,8 +161,8 @@ class Reconcilers:
             }
             real.result = complete(reconcile(Caller(process), options))
 
-        process.spawn(as_bundled if self._binding.exact else as_own_lock)
-        if self._binding.exact:
+        process.spawn(as_bundled if self._simulation.exact else as_own_lock)
+        if self._simulation.exact:
             read = process.sent[-1]
             world.land(read)
             assert isinstance(read.reply, LeaseStatus)
@@ -162,29 +171,28 @@ class Reconcilers:
             read.deliver()
             process.settle()
 
-    def _answer(self, real: Reconciliation, event: Event) -> None:
-        self._binding.require(real.probe, "no probe was called")
-        assert real.probe
-        ways = next(ways for seen, ways in _ANSWERS.items() if seen in event.tags)
-        answer = ways[(len(self._binding.story) + next(self._turn)) % len(ways)]
-        (_, future), real.probe = real.probe, None
+    def _answer(self, r: Reconciler) -> None:
+        real, tags = self._going_on(r), self._simulation.tags
+        (_, future), real.probe = require(real.probe, "no probe was called"), None
+        ways = next(ways for seen, ways in _ANSWERS.items() if seen in tags)
+        answer = ways[(self._simulation.steps_taken + next(self._turn)) % len(ways)]
         if answer is _SILENCE:
             for _ in range(_MOST_TIMERS_A_PROBE):
                 if real.process.timers:
-                    self._binding._fire(real.process, timed=False)
+                    self._simulation.fire(real.process, timed=False)
         elif isinstance(answer, Exception):
             future.set_exception(answer)
         else:
             future.set_result(answer)
         real.process.settle()
         if real.result:
-            quiet = "turn_live" in event.tags
+            quiet = "turn_live" in tags
             honest = not real.result.released and bool(real.logged) != quiet
-            self._binding.require(honest, f"it reported {real.result} and logged {real.logged}")
+            require(honest, f"it reported {real.result} and logged {real.logged}")
 
-    def _land_release(self, real: Reconciliation, event: Event) -> None:
-        binding, world = self._binding, self._binding.world
-        binding.require(real.step is Step.RELEASE, "no release was sent")
+    def _land_release(self, r: Reconciler) -> None:
+        real, world, tags = self._going_on(r), self._world, self._simulation.tags
+        require(real.step is Step.RELEASE, "no release was sent")
         message, token = real.process.sent[-1], world.status().token
         by_timestamp = self._design.timestamp_fence and real.fence
         if by_timestamp and real.fence and self._granted_ms() <= real.fence.observed_at:
@@ -194,5 +202,5 @@ class Reconcilers:
         real.process.settle()
         released = bool(real.result and real.result.released)
         self.freed_a_successor |= released and token != real.judged
-        binding.require(released == ("deleted" in event.tags), f"it got {real.result}")
-        binding.require(real.logged or not released, "a forced release was not logged")
+        require(released == ("deleted" in tags), f"it got {real.result}")
+        require(real.logged or not released, "a forced release was not logged")
