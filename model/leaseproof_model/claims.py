@@ -13,6 +13,8 @@ from leaseproof_model.spans import Span
 
 
 class Term(NamedTuple):
+    """One duration in an `Inequality`, with the label that a report shows for it."""
+
     label: str
     ms: float
 
@@ -24,7 +26,9 @@ class Inequality:
     left: Sequence[Term]
     right: Sequence[Term]
     strict: bool = True
+    """If not, the two sums may also be equal."""
     repair: str = ""
+    """What to do if it is broken."""
     otherwise: str = "bound it, or rely on fencing"
     """What to do if an unbounded assumption breaks it."""
 
@@ -45,6 +49,8 @@ class Inequality:
 
 
 class Premises(NamedTuple):
+    """What a `Theorem` takes for granted about the timings."""
+
     conditions: Sequence[Inequality] = ()
     """What the user's timings must satisfy."""
     facts: Sequence[Inequality] = ()
@@ -82,13 +88,18 @@ class Guess(NamedTuple):
 
 @dataclass(frozen=True)
 class Claim:
+    """A property of a model at one choice of settings, with all that is needed to judge it."""
+
     id: str
     statement: str
     model: Callable[[int], Model]
     """The model at the user's timings, given a number of owners."""
     invariant: str
+    """The name of the `@invariant` method that states it."""
     witnesses: Sequence[str]
+    """The names of the `@witness` methods that must each be true in some reachable state."""
     assumptions: Sequence[str]
+    """What it relies on, in words."""
     conditions: Sequence[Inequality] = ()
     """Enough for the claim in the sound design. A broken one explains a violation."""
     close_call: str | None = None
@@ -139,15 +150,20 @@ class Design(Protocol):
     def left_out(self) -> str:
         """What its model does not describe, as a sentence."""
 
-    def claims(self) -> list[Claim]: ...
+    def claims(self) -> list[Claim]:
+        """All that is to be checked."""
 
 
 def remedies(flaws: Collection[Enum], known: Mapping[Any, str]) -> str | None:
+    """The `known` remedies for these `flaws`, joined for `Claim.beyond_timing`; None if none."""
     return "; ".join(remedy for flaw, remedy in known.items() if flaw in flaws) or None
 
 
 def symbols(name: str, like: object) -> Any:
-    """A symbolic stand-in for a timing, a span, or a named tuple of them."""
+    """A stand-in for any value of a timing, a span, or a named tuple of them, shaped as `like`.
+
+    A `Theorem` is about a model that is built from these.
+    """
     return _symbols(name, _shape(like))
 
 
@@ -180,4 +196,5 @@ def well_formed(**timings: float | Span) -> list[Inequality]:
 
 
 def seconds(ms: float) -> str:
+    """Milliseconds as reports show them: "1.5 s", or "unbounded" for infinity."""
     return "unbounded" if ms == math.inf else f"{ms / 1000:.3f}".rstrip("0").rstrip(".") + " s"

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, overload
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, Self, overload
 
 Clock = Annotated[float, "clock"]
 """Real milliseconds since it was set to 0. It can be compared with a timing, reset, or copied."""
@@ -95,6 +95,7 @@ class Record:
 
     @classmethod
     def named(cls, names: Iterable[str]) -> tuple[Self, ...]:
+        """One member for each name. Keep the result in an attribute of the model."""
         members: dict[str, Self] = {}
         for name in names:
             if name in members:
@@ -124,8 +125,8 @@ class Record:
                 f"{type(self).__name__} has no field {name!r}; declare one with a type and a value"
             )
 
-    # Set this way, so that type checkers still reject an assignment to a misspelt field.
-    locals()["__setattr__"] = _assign
+    if not TYPE_CHECKING:  # a type checker would then accept an assignment to a misspelt field
+        __setattr__ = _assign
 
     def __repr__(self) -> str:
         return vars(self).get("_name", type(self).__name__)  # type: ignore[no-any-return]
@@ -205,7 +206,7 @@ def action[F: Callable[..., Any]](
     by: str | None = None,
     when: Callable[[Any], bool] | None = None,
 ) -> F | Callable[[F], F]:
-    """One atomic step that takes no time. It may `tag` its outcome, and return a phrase.
+    """Marks one atomic step that takes no time. It may `tag` its outcome, and return a phrase.
 
     Its actor is `by`, or else its first parameter. `when(model)` leaves it out of a variant.
     """
@@ -214,32 +215,35 @@ def action[F: Callable[..., Any]](
 
 
 def deadline[F: Callable[..., Any]](*met_by: str) -> Callable[[F], F]:
-    """Time cannot pass the returned `Due`. One of the actions `met_by` must then be possible."""
+    """Marks a method that returns a `Due`, which time cannot pass.
+
+    `met_by` names actions. When the deadline is reached, one of them must be possible.
+    """
     if not all(isinstance(name, str) for name in met_by):
         raise ModelError('@deadline takes the names of the actions that meet it: @deadline("name")')
     return _mark(Marking("deadline", met_by=met_by))
 
 
 def invariant[F: Callable[..., Any]](method: F) -> F:
-    """A claim about every reachable state."""
+    """Marks a method that must return True in every reachable state."""
     return _mark(Marking("invariant"))(method)
 
 
 def witness[F: Callable[..., Any]](method: F) -> F:
-    """A situation that must be reachable, or an invariant says nothing."""
+    """Marks a method that must return True in some reachable state, or the verdict is unknown."""
     return _mark(Marking("witness"))(method)
 
 
 def lemma[F: Callable[..., Any]](method: F) -> F:
-    """An invariant that only serves a proof. It may add and subtract clocks."""
+    """Marks an invariant that only serves a proof. It may add and subtract clocks."""
     return _mark(Marking("lemma"))(method)
 
 
 def condition[F: Callable[..., Any]](method: F) -> F:
-    """A comparison of timings. The theorem is about all timings for which it is true."""
+    """Marks a comparison of timings. The theorem is about all timings for which it is true."""
     return _mark(Marking("condition"))(method)
 
 
 def close_call[F: Callable[..., Any]](method: F) -> F:
-    """A clock reaching a limit. The search measures by how much that is missed."""
+    """Marks a test of whether a clock has reached a limit. The slack is by how much it misses."""
     return _mark(Marking("close_call"))(method)

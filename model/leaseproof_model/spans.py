@@ -9,15 +9,21 @@ from leaseproof_model.semantics.terms import Quotient, Symbol
 
 
 class Span(NamedTuple):
+    """The real times, in milliseconds, between which a timer can end."""
+
     earliest: float
     latest: float
 
 
 ANY_TIME = Span(0, math.inf)
+"""The span of a timer that can end at once, or never."""
 
 
 def drifting(duration_ms: float, drift: Fraction) -> Span:
-    """The only rounding there is: once, outwards, to whole milliseconds."""
+    """When a duration can end, on a clock whose rate is wrong by up to `drift`.
+
+    Both ends are rounded outwards to whole milliseconds. Nothing else in a model is rounded.
+    """
     if not isinstance(drift, Fraction | int) or not 0 <= drift < 1:
         raise ModelError("a clock's rate error must be a Fraction, at least 0 and below 1")
     whole, error = drift.denominator, drift.numerator

@@ -1,10 +1,9 @@
 """The orders in which an owner's events can come, read off the model by exploring it."""
 
 import functools
-import math
 from typing import NamedTuple
 
-from leaseproof_model import ANY_TIME
+from leaseproof_model.protocols.common import untimed
 from leaseproof_model.protocols.heartbeat.model import Bounds, Heartbeat, Hold
 from leaseproof_model.protocols.heartbeat.reductions import AlreadyAbandoned, AnyRivals
 from leaseproof_model.protocols.lease import Call
@@ -57,10 +56,7 @@ def expected(phases: Phases) -> list[str]:
 
 @functools.cache
 def _steps() -> frozenset[tuple[Phase, type[schema.Step], Phase]]:
-    untimed = Bounds._make(
-        ANY_TIME if hint is type(ANY_TIME) else math.inf for hint in Bounds.__annotations__.values()
-    )
-    model = combined(Heartbeat, AnyRivals, AlreadyAbandoned)(1, untimed, pace="sent")
+    model = combined(Heartbeat, AnyRivals, AlreadyAbandoned)(1, untimed(Bounds), pace="sent")
     concrete, (owner,) = Concrete(model), model.owners
     finite = [slot.kind == "finite" for slot in concrete.layout.slots]
     # A log says when the work really stops, so the model's work can last until the release.

@@ -3,9 +3,11 @@ import random
 import pytest
 
 from answers import decided
-from leaseproof_model.protocols.supervisor.model import Supervisor
+from leaseproof_model import Clock, action, deadline, require
+from leaseproof_model.protocols.supervisor.model import Runner, Supervisor
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.conformance.replay import departure
+from leaseproof_proofs.search.explore import search
 from leaseproof_proofs.verify.goals import theorem_covers
 from leaseproof_proofs.verify.judging import search_claim
 from support import design_of, verify
@@ -45,6 +47,53 @@ def test_the_condition_is_tight_to_the_millisecond(seed):
     trace = decided(search_claim(claim, 2, Budget())).counterexample
     assert theorem_covers(claim) == (trace is None) == (seed % 2 == 0)
     assert trace is None or departure(design, claim, 2, trace) is None
+
+
+class AbandonedThread(Supervisor):
+    """A tick returns before its thread does, and the runtime waits only so long for the thread."""
+
+    waiter: Runner | None = None
+    waited: Clock = 0
+
+    def __init__(self, bounds, wait):
+        super().__init__(2, bounds)
+        self.wait = wait
+
+    @action
+    def abandon_thread(self, o: Runner):
+        require(self._is_ticking(o) and self.waiter is None)
+        self.waiter, self.waited = o, 0
+
+    @action
+    def release_beside_the_thread(self, o: Runner):
+        require(self.waiter is o and self.holder is o and self._is_ticking(o))
+        require(self.waited >= self.wait.earliest)
+        self._free()
+
+    @deadline("tick_succeeds", "tick_stops")
+    def thread_stops(self, o: Runner):
+        runs = self.waiter is o and self._is_ticking(o)
+        return (self.waited, self.bounds.pause + self.bounds.stop) if runs else None
+
+    def _end_shift(self, o):
+        super()._end_shift(o)
+        if self.waiter is o:
+            self.waiter = None
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_wait_for_an_abandoned_thread_outlasts_any_stop_that_is_safe(seed):
+    sections = random_sections(random.Random(seed))
+    longest_stop = design_of("supervisor", **sections).claims()[EXCLUSION].conditions[0].slack_ms
+    sections["assume"]["stop"] = f"{longest_stop}ms"
+    design = design_of("supervisor", **sections)
+
+    def overlaps(wait_ms):
+        model = AbandonedThread(design.bounds(), design.assume.on_holder_clock(wait_ms))
+        return bool(decided(search(model, "no_double_tick")).counterexample)
+
+    assert not overlaps(design.lease - design.tick_timeout)
+    assert overlaps(longest_stop)
 
 
 @pytest.mark.parametrize("seed", range(40))

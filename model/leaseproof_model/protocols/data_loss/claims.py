@@ -15,18 +15,14 @@ from leaseproof_model import (
     symbols,
     well_formed,
 )
-from leaseproof_model.protocols.claims import HOSTILE, earliest_end, for_all_timings
+from leaseproof_model.protocols import common
 from leaseproof_model.protocols.data_loss.flaws import Lapse
 from leaseproof_model.protocols.data_loss.lemmas import EXCLUSION, FENCING, DataLossLemmas
 from leaseproof_model.protocols.data_loss.model import DataLoss, Defence
+from leaseproof_model.protocols.heartbeat import reductions
 from leaseproof_model.protocols.heartbeat.claims import UNTIMED, HeartbeatDesign
 from leaseproof_model.protocols.heartbeat.lemmas import PROGRESS
 from leaseproof_model.protocols.heartbeat.model import Bounds
-from leaseproof_model.protocols.heartbeat.reductions import (
-    AlreadyAbandoned,
-    FoldedRetries,
-    UntimedFailedAcquires,
-)
 from leaseproof_model.protocols.variants import combined
 
 CARRY_SHARE = Fraction(9, 10)
@@ -39,9 +35,13 @@ ASSUMED = [
     "an epoch's floor is above every earlier token",
     "every client has the same max_lease",
     "only a hold's own client releases it",
-    HOSTILE,
+    common.HOSTILE,
 ]
-_REDUCTIONS = UntimedFailedAcquires, FoldedRetries, AlreadyAbandoned
+_REDUCTIONS = (
+    reductions.UntimedFailedAcquires,
+    reductions.FoldedRetries,
+    reductions.AlreadyAbandoned,
+)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class DataLossDesign:
             progress_lemmas=PROGRESS,
             assumptions=[*stated, *ASSUMED],
             conditions=premises(*here).conditions,
-            theorem=for_all_timings(
+            theorem=common.for_all_timings(
                 here, self._model, premises, EXCLUSION, expected=not self.lapses
             ),
         )
@@ -111,7 +111,7 @@ class DataLossDesign:
 
 
 def _premises(b: Bounds, d: Defence) -> Premises:
-    expiry, wait = earliest_end("lease", b.expiry), earliest_end("max_lease", d.wait)
+    expiry, wait = common.earliest_end("lease", b.expiry), common.earliest_end("max_lease", d.wait)
     carry = Term(
         f"min({float(CARRY_SHARE)} * lease, lease - margin) on a slow clock", d.carry.latest
     )

@@ -5,56 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from leaseproof_model import (
-    ANY_TIME,
-    Claim,
-    Inequality,
-    Model,
-    Premises,
-    Term,
-    Theorem,
-    remedies,
-    seconds,
-    well_formed,
-)
+from leaseproof_model import Claim, Inequality, Model, Premises, Term, Theorem, remedies, seconds
+from leaseproof_model.protocols import common
 from leaseproof_model.protocols.assumptions import Assumptions, etcd_exception
-from leaseproof_model.protocols.claims import (
-    ANY_TIMING,
-    DURABLE,
-    HOSTILE,
-    ONE_OWNER,
-    STEADY,
-    earliest_end,
-    for_all_timings,
-    total,
-)
+from leaseproof_model.protocols.heartbeat import lemmas, reductions
 from leaseproof_model.protocols.heartbeat.flaws import Flaw
-from leaseproof_model.protocols.heartbeat.lemmas import EXCLUSION, PROGRESS, HeartbeatLemmas
 from leaseproof_model.protocols.heartbeat.model import Bounds, Heartbeat
 from leaseproof_model.protocols.heartbeat.networks import Healthy, Timely
-from leaseproof_model.protocols.heartbeat.reductions import (
-    AlreadyAbandoned,
-    AnyRivals,
-    AnyTimelyRivals,
-    FoldedRetries,
-    NoEarlyEnd,
-    UntimedFailedAcquires,
-)
 from leaseproof_model.protocols.variants import combined
 
-UNTIMED = Bounds(
-    interval=ANY_TIME,
-    retry=ANY_TIME,
-    attempt=ANY_TIME,
-    give_up=ANY_TIME,
-    expiry=ANY_TIME,
-    pause=math.inf,
-    stop=math.inf,
-    latency=math.inf,
-    outage=math.inf,
-    skew=0,
-    takeover=math.inf,
-)
+UNTIMED = common.untimed(Bounds)._replace(skew=0)
+TIMINGS = "interval", "retry", "attempt", "give_up", "expiry", "pause", "stop", "skew"
+"""Those that a proof of exclusion can depend on."""
 FORGETS = {Flaw.STORE_FORGETS: "keep the lease and its token counter on durable storage"}
 EXCLUSION_REMEDIES = FORGETS | {
     Flaw.NO_WATCHDOG: "give the deadline a timer of its own, which runs during a renewal too",
@@ -62,19 +24,6 @@ EXCLUSION_REMEDIES = FORGETS | {
     Flaw.SILENT_RENEWER: "retry a failed renewal, and tell the work to stop at the deadline",
 }
 TAKEOVER_REMEDIES = {Flaw.ORPHAN_RENEWER: "end renewal when the work ends"}
-
-
-def facts_about(b: Bounds) -> list[Inequality]:
-    return well_formed(
-        interval=b.interval,
-        retry=b.retry,
-        attempt=b.attempt,
-        give_up=b.give_up,
-        expiry=b.expiry,
-        pause=b.pause,
-        stop=b.stop,
-        skew=b.skew,
-    )
 
 
 @dataclass(frozen=True)
@@ -116,8 +65,13 @@ class HeartbeatDesign:
     def variants(self, *chosen: type[Model]) -> list[type[Model]]:
         """Those that are chosen, and those that every model of this design has."""
         if Flaw.LATE_ABORT in self.flaws:  # its wait for a retry is all that bounds its deadline
-            chosen = tuple(each for each in chosen if each is not FoldedRetries)
-        return [UntimedFailedAcquires, *chosen, *Flaw.variants(self.flaws), HeartbeatLemmas]
+            chosen = tuple(each for each in chosen if each is not reductions.FoldedRetries)
+        return [
+            reductions.UntimedFailedAcquires,
+            *chosen,
+            *Flaw.variants(self.flaws),
+            lemmas.HeartbeatLemmas,
+        ]
 
     def model(
         self, bounds: Bounds, *variants: type[Model], writes: bool = False
@@ -134,18 +88,18 @@ class HeartbeatDesign:
             id="heartbeat.no-two-live-owners",
             violation="two owners work at once",
             statement="two owners never work at once; one that is still stopping counts as working",
-            model=self.model(bounds, FoldedRetries, NoEarlyEnd),
+            model=self.model(bounds, reductions.FoldedRetries, reductions.NoEarlyEnd),
             invariant="no_two_live_owners",
             witnesses=["rival_is_refused", "owner_is_stopping"],
-            progress_lemmas=PROGRESS,
-            assumptions=[*self._stated("pause", "stop"), HOSTILE, DURABLE],
+            progress_lemmas=lemmas.PROGRESS,
+            assumptions=[*self._stated("pause", "stop"), common.HOSTILE, common.DURABLE],
             conditions=self.exclusion_premises(bounds).conditions,
             beyond_timing=remedies(self.flaws, EXCLUSION_REMEDIES),
-            theorem=for_all_timings(
+            theorem=common.for_all_timings(
                 [bounds],
-                lambda b: self.model(b, FoldedRetries, AlreadyAbandoned),
+                lambda b: self.model(b, reductions.FoldedRetries, reductions.AlreadyAbandoned),
                 self.exclusion_premises,
-                EXCLUSION,
+                lemmas.EXCLUSION,
                 expected=not self.flaws,
             ),
         )
@@ -162,15 +116,15 @@ class HeartbeatDesign:
             stopped += [Term("attempt_timeout", b.attempt.latest), Term("pause", b.pause)]
             stopped += [Term("interval", b.interval.latest)]
         repair = "raise margin, or make the work stop sooner"
-        return Premises([self._before_expiry(b, stopped, repair)], facts_about(b))
+        return Premises([self._before_expiry(b, stopped, repair)], common.facts_about(b, *TIMINGS))
 
     def _before_expiry(self, b: Bounds, terms: list[Term], repair: str) -> Inequality:
         if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
             terms = [*terms, Term("clock_skew", b.skew)]
-        return Inequality(terms, [earliest_end("lease", b.expiry)], repair=repair)
+        return Inequality(terms, [common.earliest_end("lease", b.expiry)], repair=repair)
 
     def _fencing(self) -> Claim:
-        model = self.model(UNTIMED, *[AlreadyAbandoned] * (not self.flaws), writes=True)
+        model = self.model(UNTIMED, *[reductions.AlreadyAbandoned] * (not self.flaws), writes=True)
         return Claim(
             id="heartbeat.no-stale-write",
             violation="the store accepts a write, or gives a token, that is out of date",
@@ -180,7 +134,7 @@ class HeartbeatDesign:
             invariant="no_stale_write",
             beyond_timing=remedies(self.flaws, FORGETS),
             witnesses=["stale_write_meets_new_holder"],
-            assumptions=ANY_TIMING,
+            assumptions=common.ANY_TIMING,
             theorem=Theorem(model, ["counter_is_the_highest_token"], expected=not self.flaws),
         )
 
@@ -207,7 +161,9 @@ class HeartbeatDesign:
         open_ended = b._replace(
             give_up=b.give_up._replace(latest=math.inf), expiry=b.expiry._replace(latest=math.inf)
         )
-        model = self.model(open_ended, *[FoldedRetries] * starves, AnyRivals, Healthy)
+        model = self.model(
+            open_ended, *[reductions.FoldedRetries] * starves, reductions.AnyRivals, Healthy
+        )
         retry = "time out and retry a renewal; this design rides out no outage"
         no_outage = Inequality([Term("store_outage", b.outage)], [], False, retry, retry)
         deadline = Term("lease - margin on a fast clock", b.give_up.earliest)
@@ -217,15 +173,15 @@ class HeartbeatDesign:
             has_duration=False,
             statement="a healthy owner keeps its lease through the latency, pauses and one outage",
             model=lambda _: model(1),
-            scope=ONE_OWNER,
-            progress_lemmas=PROGRESS,
+            scope=common.ONE_OWNER,
+            progress_lemmas=lemmas.PROGRESS,
             invariant="no_false_loss",
             witnesses=["lease_is_renewed", *(["outage_hits_a_renewal"] if b.outage else [])],
             assumptions=[
                 *self._stated("pause", "store_latency", "store_outage"),
                 "one pause covers a round trip, from reading the clock to acting on the reply",
                 "the store is otherwise healthy (a SQLite writer frozen in a commit is an outage)",
-                STEADY,
+                common.STEADY,
             ],
             conditions=[
                 Inequality(
@@ -260,22 +216,22 @@ class HeartbeatDesign:
         if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
             freed += [Term("clock_skew", b.skew)]
         bound = Term("the takeover bound", b.takeover)
-        model = self.model(b, FoldedRetries, AnyTimelyRivals, Timely)
+        model = self.model(b, reductions.FoldedRetries, reductions.AnyTimelyRivals, Timely)
         return Claim(
             id="heartbeat.takeover",
             violation="the lease stays taken for too long after its work has ended",
             statement="once the work has ended or died, the lease is free within "
             + seconds(b.takeover)
-            + etcd_exception(total(freed), self.takeover_on_etcd()),
+            + etcd_exception(common.total(freed), self.takeover_on_etcd()),
             model=lambda _: model(1),
-            scope=ONE_OWNER,
-            progress_lemmas=PROGRESS,
+            scope=common.ONE_OWNER,
+            progress_lemmas=lemmas.PROGRESS,
             invariant="takeover",
             witnesses=["work_died_in_a_living_process"],
             assumptions=[
                 *self._stated("store_latency", "store_slack"),
                 "a request lands within that latency or never, so no SQLite writer freezes",
-                STEADY,
+                common.STEADY,
             ],
             conditions=[Inequality(freed, [bound], strict=False, repair="lower lease")],
             close_call="deserted_too_long",

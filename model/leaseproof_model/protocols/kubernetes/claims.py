@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, NamedTuple
 
-from leaseproof_model import Claim, Guess, Inequality, Premises, Span, Term, seconds, well_formed
+from leaseproof_model import Claim, Guess, Inequality, Premises, Span, Term, seconds
+from leaseproof_model.protocols import common
 from leaseproof_model.protocols.assumptions import Assumptions
-from leaseproof_model.protocols.claims import for_all_timings, takes_over, through, total, unfenced
 from leaseproof_model.protocols.kubernetes.flaws import NoElection
 from leaseproof_model.protocols.kubernetes.lemmas import EXCLUSION, ElectionLemmas
 from leaseproof_model.protocols.kubernetes.model import Bounds, Election
@@ -103,7 +103,7 @@ class KubernetesDesign:
         return max(0, min(each.slack_ms for each in conditions))
 
     def worst_takeover(self) -> float:
-        return total(self._time_to_lead(self.bounds()))
+        return common.total(self._time_to_lead(self.bounds()))
 
     # ---- Exclusion
 
@@ -146,7 +146,7 @@ class KubernetesDesign:
             ],
             conditions=[self._stops_in_time(bounds)],
             beyond_timing=_STOP_BEFORE_RELEASE if hopeless else None,
-            theorem=for_all_timings(
+            theorem=common.for_all_timings(
                 [bounds], self._election, self._premises, EXCLUSION, expected=not hopeless
             ),
             notes=[("margin", self._margin_in_words(bounds)), ("leans on", self._lean())],
@@ -185,16 +185,8 @@ class KubernetesDesign:
         )
 
     def _premises(self, b: Bounds) -> Premises:
-        facts = well_formed(
-            period=b.period,
-            window=b.window,
-            release=b.release,
-            blind=b.blind,
-            pause=b.pause,
-            stop=b.stop,
-            latency=b.latency,
-        )
-        return Premises([self._stops_in_time(b)], facts)
+        timings = "period", "window", "release", "blind", "pause", "stop", "latency"
+        return Premises([self._stops_in_time(b)], common.facts_about(b, *timings))
 
     def _stops_in_time(self, b: Bounds) -> Inequality:
         stopped = [
@@ -228,7 +220,7 @@ class KubernetesDesign:
     def _no_false_loss(self) -> Claim:
         b = self.bounds()
         outage = self.outage_ridden_out() if self.required_outage is None else self.required_outage
-        answered = unfenced(
+        answered = common.unfenced(
             [Term("store_latency", b.latency), Term("pause", b.pause)],
             Term("request_timeout on a fast clock", b.timeout.earliest),
             "raise renew_deadline, which request_timeout follows",
@@ -239,7 +231,7 @@ class KubernetesDesign:
             id="kubernetes.no-false-loss",
             violation="a healthy leader loses its lease",
             has_duration=False,
-            statement=f"a healthy leader keeps its lease {through(outage)}",
+            statement=f"a healthy leader keeps its lease {common.through(outage)}",
             model=lambda _: renewal(b, outage),
             scope="one leader among any number of followers",
             invariant="no_false_loss",
@@ -274,8 +266,8 @@ class KubernetesDesign:
         ]
         deadline = Term("renew_deadline on a fast clock", b.window.earliest)
         return [
-            unfenced(renewed, deadline, "raise renew_deadline"),
-            unfenced(slept + renewed, self._expiry(b), "raise lease_duration"),
+            common.unfenced(renewed, deadline, "raise renew_deadline"),
+            common.unfenced(slept + renewed, self._expiry(b), "raise lease_duration"),
         ]
 
     # ---- The takeover
@@ -296,7 +288,9 @@ class KubernetesDesign:
                 "a follower is running, and the API server answers it",
             ],
             conditions=[
-                takes_over(self._time_to_lead(b), longest, "lower lease_duration or retry_period")
+                common.takes_over(
+                    self._time_to_lead(b), longest, "lower lease_duration or retry_period"
+                )
             ],
             close_call="vacant_too_long",
             guesses=self._guesses("lease_duration", "retry_period"),

@@ -6,25 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, NamedTuple
 
-from leaseproof_model import (
-    ANY_TIME,
-    Claim,
-    Guess,
-    Inequality,
-    Premises,
-    Term,
-    seconds,
-    well_formed,
-)
+from leaseproof_model import ANY_TIME, Claim, Guess, Inequality, Premises, Term, seconds
+from leaseproof_model.protocols import common
 from leaseproof_model.protocols.assumptions import Assumptions
-from leaseproof_model.protocols.claims import (
-    earliest_end,
-    for_all_timings,
-    takes_over,
-    through,
-    total,
-    unfenced,
-)
 from leaseproof_model.protocols.patroni.failover import Failover, Race
 from leaseproof_model.protocols.patroni.healthy import Healthy, Retries
 from leaseproof_model.protocols.patroni.lemmas import BY_LOOP, BY_WATCHDOG, PatroniLemmas
@@ -132,7 +116,7 @@ class PatroniDesign:
         return max(0, min(each.slack_ms for each in self._rides_out(0)))
 
     def worst_takeover(self) -> float:
-        return total(self._time_to_promote())
+        return common.total(self._time_to_promote())
 
     @property
     def _has_watchdog(self) -> bool:
@@ -180,7 +164,9 @@ class PatroniDesign:
             return partial(kind, bounds=b, watchdog=self._has_watchdog, orphans=orphans)
 
         premises = partial(self._premises, by_watchdog=by_watchdog)
-        theorem = for_all_timings([b], model, premises, BY_WATCHDOG if by_watchdog else BY_LOOP)
+        theorem = common.for_all_timings(
+            [b], model, premises, BY_WATCHDOG if by_watchdog else BY_LOOP
+        )
         is_hopeless = by_watchdog and not self._has_watchdog
         return Claim(
             id=f"patroni.{name}",
@@ -209,7 +195,7 @@ class PatroniDesign:
         )
 
     def _premises(self, b: Bounds, by_watchdog: bool) -> Premises:
-        facts = well_formed(expiry=b.expiry, watchdog=b.watchdog, pause=b.pause, stop=b.stop)
+        facts = common.facts_about(b, "expiry", "watchdog", "pause", "stop")
         steps = ("reply", "write", "sleep", "read", "update")
         facts += [Inequality([], [Term(step, getattr(b, step))]) for step in steps]
         if by_watchdog:
@@ -266,7 +252,7 @@ class PatroniDesign:
     def _no_false_demotion(self) -> Claim:
         b, retries = self.bounds(), self._retries()
         outage = self.outage_ridden_out() if self.required_outage is None else self.required_outage
-        answered = unfenced(
+        answered = common.unfenced(
             [Term("store_latency", retries.round_trip)],
             Term("a quarter of retry_timeout", retries.attempt),
             "raise retry_timeout",
@@ -275,7 +261,7 @@ class PatroniDesign:
             id="patroni.no-false-demotion",
             violation="a healthy primary is demoted",
             has_duration=False,
-            statement=f"a healthy primary stays one {through(outage)}",
+            statement=f"a healthy primary stays one {common.through(outage)}",
             model=lambda _: Healthy(b, retries, outage, watchdog=self._has_watchdog),
             scope="one primary among any number of replicas",
             invariant="no_false_demotion",
@@ -292,7 +278,7 @@ class PatroniDesign:
     def _rides_out(self, outage: float) -> list[Inequality]:
         retries = self._retries()
         out = Term("store_outage", outage)
-        retried = unfenced(
+        retried = common.unfenced(
             [Term("store_latency", retries.round_trip), Term("pause", self.assume.pause), out],
             Term("the part of retry_timeout with a retry to follow", retries.patience),
             "raise retry_timeout",
@@ -310,10 +296,10 @@ class PatroniDesign:
                 Term("loop_wait and a pause", max(b.sleep + b.pause, call * calls_before)),
                 Term(f"{calls_after} round trips and pauses", call * calls_after),
             ]
-            return unfenced([*cycle, *delays], limit, repair)
+            return common.unfenced([*cycle, *delays], limit, repair)
 
         conditions = [
-            comes_round(3, earliest_end("ttl", b.expiry), "raise ttl, or lower loop_wait")
+            comes_round(3, common.earliest_end("ttl", b.expiry), "raise ttl, or lower loop_wait")
         ]
         if self._has_watchdog:
             timeout = Term("the watchdog's timeout", b.watchdog.earliest)
@@ -359,7 +345,9 @@ class PatroniDesign:
                 *self.assume.stated("pause", "clock_drift", "store_latency", "store_slack"),
                 "a replica is fit to be promoted, etcd answers it, and the old primary does not",
             ],
-            conditions=[takes_over(self._time_to_promote(), longest, "lower ttl or loop_wait")],
+            conditions=[
+                common.takes_over(self._time_to_promote(), longest, "lower ttl or loop_wait")
+            ],
             close_call="vacant_too_long",
             vacuous=unbounded if longest == math.inf else self._unmodelled,
         )
@@ -372,7 +360,9 @@ def _calls(count: int, settings: Settings) -> str:
 
 def _before_expiry(b: Bounds, terms: Sequence[Term], repair: str) -> Inequality:
     otherwise = "bound it, since nothing fences a primary's writes"
-    return Inequality(terms, [earliest_end("ttl", b.expiry)], repair=repair, otherwise=otherwise)
+    return Inequality(
+        terms, [common.earliest_end("ttl", b.expiry)], repair=repair, otherwise=otherwise
+    )
 
 
 def _lean(by_watchdog: bool) -> str:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import ClassVar
 
 from leaseproof_model import (
-    ANY_TIME,
     Claim,
     Inequality,
     Model,
@@ -17,41 +17,15 @@ from leaseproof_model import (
     Theorem,
     remedies,
     seconds,
-    well_formed,
 )
+from leaseproof_model.protocols import common
 from leaseproof_model.protocols.assumptions import Assumptions
-from leaseproof_model.protocols.claims import (
-    ANY_TIMING,
-    DURABLE,
-    HOSTILE,
-    earliest_end,
-    for_all_timings,
-)
+from leaseproof_model.protocols.supervisor import lemmas
 from leaseproof_model.protocols.supervisor.flaws import Flaw
 from leaseproof_model.protocols.supervisor.healthy import Healthy
-from leaseproof_model.protocols.supervisor.lemmas import (
-    EXCLUSION,
-    FENCING,
-    HEALTHY_PROGRESS,
-    PROGRESS,
-    SupervisorLemmas,
-)
 from leaseproof_model.protocols.supervisor.model import Bounds, Supervisor
 from leaseproof_model.protocols.variants import combined
 
-_UNTIMED = Bounds(
-    interval=ANY_TIME,
-    tick=ANY_TIME,
-    patience=ANY_TIME,
-    expiry=ANY_TIME,
-    reserve=ANY_TIME,
-    fresh=ANY_TIME,
-    early=0,
-    pause=math.inf,
-    stop=math.inf,
-    latency=math.inf,
-    notice=math.inf,
-)
 _EXCLUSION_REMEDIES = {
     Flaw.RELEASE_ON_TIMEOUT: "keep the lease until the tick has really ended",
     Flaw.UNBOUNDED_TICK: "stop each tick at a timeout below the lease",
@@ -109,7 +83,7 @@ class SupervisorDesign:
     def model(
         self, bounds: Bounds, *variants: type[Model], writes: bool = False, stamps: bool = False
     ) -> Callable[[int], Supervisor]:
-        kind = combined(Supervisor, *variants, *Flaw.variants(self.flaws), SupervisorLemmas)
+        kind = combined(Supervisor, *variants, *Flaw.variants(self.flaws), lemmas.SupervisorLemmas)
         return lambda owners: kind(
             owners, bounds, other_loops=self.loops > 1, writes=writes, stamps=stamps
         )
@@ -127,12 +101,21 @@ class SupervisorDesign:
             model=self.model(bounds),
             invariant="no_double_tick",
             witnesses=["rival_is_refused", "tick_overruns"],
-            progress_lemmas=PROGRESS,
-            assumptions=[*stated, "a tick ends with its supervisor", HOSTILE, DURABLE],
+            progress_lemmas=lemmas.PROGRESS,
+            assumptions=[
+                *stated,
+                "a tick ends with its supervisor",
+                common.HOSTILE,
+                common.DURABLE,
+            ],
             conditions=self.exclusion_premises(bounds).conditions,
             beyond_timing=remedies(self.flaws, _EXCLUSION_REMEDIES),
-            theorem=for_all_timings(
-                [bounds], self.model, self.exclusion_premises, EXCLUSION, expected=not self.flaws
+            theorem=common.for_all_timings(
+                [bounds],
+                self.model,
+                self.exclusion_premises,
+                lemmas.EXCLUSION,
+                expected=not self.flaws,
             ),
         )
 
@@ -142,15 +125,13 @@ class SupervisorDesign:
             Term("pause", b.pause),
             Term("stop", b.stop),
         ]
-        expiry = earliest_end("lease", b.expiry)
+        expiry = common.earliest_end("lease", b.expiry)
         repair = "lower tick_timeout, raise lease, or make ticks stop sooner"
-        facts = well_formed(
-            tick=b.tick, expiry=b.expiry, reserve=b.reserve, pause=b.pause, stop=b.stop
-        )
+        facts = common.facts_about(b, "tick", "expiry", "reserve", "pause", "stop")
         return Premises([Inequality(stopped, [expiry], repair=repair)], facts)
 
     def _fencing(self) -> Claim:
-        model = self.model(_UNTIMED, writes=True)
+        model = self.model(common.untimed(Bounds)._replace(early=0), writes=True)
         return Claim(
             id="supervisor.no-stale-write",
             violation="the store accepts a write, or gives a token, that is out of date",
@@ -159,9 +140,9 @@ class SupervisorDesign:
             model=model,
             invariant="no_stale_write",
             witnesses=["stale_write_meets_new_holder", "stale_stamp_meets_new_holder"],
-            assumptions=ANY_TIMING,
+            assumptions=common.ANY_TIMING,
             beyond_timing=remedies(self.flaws, _FENCING_REMEDIES),
-            theorem=Theorem(model, FENCING, expected=not self.flaws),
+            theorem=Theorem(model, lemmas.FENCING, expected=not self.flaws),
         )
 
     def _honesty(self) -> Claim:
@@ -172,7 +153,7 @@ class SupervisorDesign:
             *self.assume.stated("clock_skew", "clock_drift"),
             _FILES_PERIOD,
             "a tick lasts until its supervisor has read the clock for its stamp",
-            HOSTILE,
+            common.HOSTILE,
         ]
         statement = f"a loop that nobody ticks reads unattended within {seconds(b.notice)}"
         if self.assume.clock_skew > self.tick_period:
@@ -186,7 +167,7 @@ class SupervisorDesign:
             model=self.model(b, stamps=True),
             invariant="honest_attendance",
             witnesses=["may_read_attended", "stamp_is_old"],
-            progress_lemmas=PROGRESS,
+            progress_lemmas=lemmas.PROGRESS,
             assumptions=assumptions,
             conditions=[
                 Inequality(
@@ -211,7 +192,11 @@ class SupervisorDesign:
             b.latency + b.pause >= b.tick.earliest or b.tick.latest + b.latency >= b.expiry.earliest
         )
         model = self.model(b, Healthy, stamps=True)
-        unbounded = "bound it, or expect false alarms"
+        in_time = partial(Inequality, otherwise="bound it, or expect false alarms")
+        lower = "raise tick_period or unattended_ticks, or lower interval or tick_timeout"
+        closer = "raise tick_period, or bring the clocks closer"
+        timeout = Term("tick_timeout on a fast clock", b.tick.earliest)
+        skew = Term("clock_skew", self.assume.clock_skew)
         stated = ["pause", "store_latency", "clock_skew", "clock_drift", "store_clock_step"]
         return Claim(
             id="supervisor.no-false-alarm",
@@ -221,42 +206,24 @@ class SupervisorDesign:
             scope="one supervisor" if starves else None,
             invariant="no_false_alarm",
             witnesses=["stamp_awaits_its_successor"],
-            progress_lemmas=HEALTHY_PROGRESS,
+            progress_lemmas=lemmas.HEALTHY_PROGRESS,
             assumptions=[
                 *self.assume.stated(*stated),
                 "no supervisor crashes or stops, the store is healthy, and ticks succeed in time",
+                "a tick lasts until any thread that it gave up waiting for has stopped",
                 _FILES_PERIOD,
                 "on_beat returns within the interval",
                 "clock_skew includes a stamp's rounding to whole milliseconds",
                 "other loops can prolong a beat" if self.loops > 1 else "there is one loop",
             ],
             conditions=[
-                Inequality(
-                    gap,
-                    [fresh],
-                    strict=False,
-                    repair="raise tick_period or unattended_ticks, or lower interval or "
-                    "tick_timeout",
-                    otherwise=unbounded,
+                in_time(gap, [fresh], strict=False, repair=lower),
+                in_time([latency, pause], [timeout], repair="raise tick_timeout"),
+                in_time(
+                    [tick, latency], [common.earliest_end("lease", b.expiry)], repair="raise lease"
                 ),
-                Inequality(
-                    [latency, pause],
-                    [Term("tick_timeout on a fast clock", b.tick.earliest)],
-                    repair="raise tick_timeout",
-                    otherwise=unbounded,
-                ),
-                Inequality(
-                    [tick, latency],
-                    [earliest_end("lease", b.expiry)],
-                    repair="raise lease",
-                    otherwise=unbounded,
-                ),
-                Inequality(
-                    [Term("clock_skew", self.assume.clock_skew)],
-                    [Term("tick_period", self.tick_period)],
-                    strict=False,
-                    repair="raise tick_period, or bring the clocks closer",
-                    otherwise=unbounded,
+                in_time(
+                    [skew], [Term("tick_period", self.tick_period)], strict=False, repair=closer
                 ),
             ],
             close_call="stamp_is_old",

@@ -16,39 +16,20 @@ from leaseproof_model import (
     Theorem,
     remedies,
     seconds,
-    well_formed,
 )
+from leaseproof_model.protocols import common
 from leaseproof_model.protocols.assumptions import Assumptions, etcd_exception
-from leaseproof_model.protocols.claims import (
-    DURABLE,
-    HOSTILE,
-    ONE_OWNER,
-    STEADY,
-    for_all_timings,
-    total,
-)
 from leaseproof_model.protocols.heartbeat import claims as heartbeat_claims
 from leaseproof_model.protocols.heartbeat import flaws as heartbeat
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
 from leaseproof_model.protocols.heartbeat.model import Bounds
 from leaseproof_model.protocols.heartbeat.networks import Timely
 from leaseproof_model.protocols.heartbeat.reductions import AlreadyAbandoned, FoldedRetries
-from leaseproof_model.protocols.turn_lock import lemmas
-from leaseproof_model.protocols.turn_lock.flaws import (
-    FENCE_FLAWS,
-    Flaw,
-    RepeatedTokens,
-    TimestampFence,
-)
+from leaseproof_model.protocols.turn_lock import flaws, lemmas, reductions
+from leaseproof_model.protocols.turn_lock.flaws import FENCE_FLAWS, Flaw
 from leaseproof_model.protocols.turn_lock.guarded import GuardedTurnLock
 from leaseproof_model.protocols.turn_lock.model import Policy, Sandbox, TurnPolicy
 from leaseproof_model.protocols.turn_lock.plain import PlainTurnLock
-from leaseproof_model.protocols.turn_lock.reductions import (
-    LateReconcilers,
-    NoProbes,
-    OverlappingRivals,
-    PunctualRenewals,
-)
 from leaseproof_model.protocols.variants import combined
 
 _USE_TOKENS = 'release only the very lock that was read (fence = "token")'
@@ -111,7 +92,7 @@ class TurnLockDesign:
             recovery=math.inf,
         )
         routes = self._routes_to_recovery(policy, self._bounds)
-        own = min(max(total(each) for each in route) for route in routes)
+        own = min(max(common.total(each) for each in route) for route in routes)
         return policy._replace(recovery=min(own, self.required_recovery))
 
     def model(self, *variants: type[Model]) -> Callable[[int], TurnPolicy]:
@@ -124,12 +105,11 @@ class TurnLockDesign:
     ) -> Callable[[int, int], TurnPolicy]:
         sandbox = Sandbox(self.assume.probes_can_fail, self.assume.turn_outlives_holder)
         own = Flaw.variants(self.own_flaws)
-        if (
-            self.timestamp_fence and not self.own_flaws & FENCE_FLAWS
-        ):  # each of those is shown alone
-            own.append(TimestampFence)
+        # A flaw in the fence is shown alone.
+        if self.timestamp_fence and not self.own_flaws & FENCE_FLAWS:
+            own.append(flaws.TimestampFence)
         if heartbeat.Flaw.STORE_FORGETS in self.flaws:
-            own.append(RepeatedTokens)
+            own.append(flaws.RepeatedTokens)
         if not (self.guard and b):
             plain = combined(PlainTurnLock, *variants, *own, lemmas.PlainLemmas)
             return partial(plain, policy=p, sandbox=sandbox)
@@ -142,14 +122,14 @@ class TurnLockDesign:
         return variants if self.guard else ()
 
     def _one_locker(self, *variants: type[Model]) -> Callable[[int], TurnPolicy]:
-        model = self.model(*self._if_guarded(FoldedRetries, PunctualRenewals), *variants)
+        model = self.model(*self._if_guarded(FoldedRetries, reductions.PunctualRenewals), *variants)
         return lambda _: model(1)
 
     def claims(self) -> list[Claim]:
         # A sound policy keeps these two promises with no guard to help, on a lock of any length.
         endless = self.assume._replace(store_clock_step=math.inf, store_slack=math.inf)
         alone = dataclasses.replace(self, guard=None, assume=endless) if self.guard else self
-        unfenced = self._has_unsafe_fence or heartbeat.Flaw.STORE_FORGETS in self.flaws
+        unfenced = self._fence_remedy or heartbeat.Flaw.STORE_FORGETS in self.flaws
         return [
             self._exclusion(),
             (self if Flaw.AGE_OVERRIDES_LIVE in self.own_flaws else alone)._live_verdict(),
@@ -162,8 +142,8 @@ class TurnLockDesign:
         return self.guard.bounds() if self.guard else None
 
     @property
-    def _has_unsafe_fence(self) -> bool:
-        return self.timestamp_fence or bool(self.own_flaws & FENCE_FLAWS)
+    def _fence_remedy(self) -> str | None:
+        return _USE_TOKENS if self.timestamp_fence or self.own_flaws & FENCE_FLAWS else None
 
     def _theorem(
         self,
@@ -177,26 +157,17 @@ class TurnLockDesign:
             return lambda owners: build(owners, owners)
 
         def premises(p: Policy, b: Bounds | None) -> Premises:
-            facts = well_formed(
-                ttl=p.ttl,
-                cold_start=p.cold_start,
-                registration=p.registration,
-                longest_turn=p.longest_turn,
-            )
+            facts = common.facts_about(p, "ttl", "cold_start", "registration", "longest_turn")
             if b:
-                outlasts = Inequality(
-                    [Term("expiry.latest", b.expiry.latest)],
-                    [Term("ttl.latest", p.ttl.latest)],
-                    strict=False,
+                expiry, ttl = (
+                    Term("expiry.latest", b.expiry.latest),
+                    Term("ttl.latest", p.ttl.latest),
                 )
-                facts += [
-                    *heartbeat_claims.facts_about(b),
-                    *well_formed(latency=b.latency),
-                    outlasts,
-                ]
+                facts += common.facts_about(b, *heartbeat_claims.TIMINGS, "latency")
+                facts += [Inequality([expiry], [ttl], strict=False)]
             return Premises(conditions(p, b), facts)
 
-        return for_all_timings(
+        return common.for_all_timings(
             [self.policy(), self._bounds],
             model,
             premises,
@@ -218,14 +189,13 @@ class TurnLockDesign:
         can_guard = bool(self.guard) and not self.assume.turn_outlives_holder
         guard_holds = can_guard and not guard_flaws and all(c.slack_ms >= 0 for c in by_guard)
         policy_remedy = (
-            _USE_TOKENS
-            if self._has_unsafe_fence
-            else remedies(self.flaws, _POLICY_REMEDIES)
+            self._fence_remedy
+            or remedies(self.flaws, _POLICY_REMEDIES)
             or remedies(self.flaws, _BREAK_BOTH_DEFENCES)
         )
         graces_hold = not policy_remedy and all(c.slack_ms >= 0 for c in by_graces)
         if can_guard and (guard_holds or not graces_hold):
-            theorem = self._theorem([NoProbes], lemmas.BY_GUARD, self._guard_conditions)
+            theorem = self._theorem([reductions.NoProbes], lemmas.BY_GUARD, self._guard_conditions)
             conditions, remedy = by_guard, guard_remedy
             stated = ["pause", "stop", "turn_outlives_holder"]
         else:
@@ -236,12 +206,12 @@ class TurnLockDesign:
         model, invariant = self.model(), "no_two_turns"
         witnesses, scope = ["running_turn_is_judged"], None
         if guard_holds:
-            model = self.model(FoldedRetries, AlreadyAbandoned, NoProbes)
+            model = self.model(FoldedRetries, AlreadyAbandoned, reductions.NoProbes)
             witnesses = ["rival_is_refused", "guard_has_lapsed"]
         elif self.guard:
             theorem = dataclasses.replace(theorem, invariant=invariant)
-            model = self._one_locker(OverlappingRivals)
-            invariant, scope = "no_turn_beside_a_rival", ONE_OWNER
+            model = self._one_locker(reductions.OverlappingRivals)
+            invariant, scope = "no_turn_beside_a_rival", common.ONE_OWNER
         return Claim(
             id="turn_lock.no-two-turns",
             violation="two turns run on one scope at once",
@@ -257,8 +227,8 @@ class TurnLockDesign:
                 *["probes may say anything, and any lock may be judged stale"] * guard_holds,
                 *[f"a probe that is silent for {seconds(self.probe_timeout)} has failed"]
                 * ("probes_can_fail" in stated),
-                HOSTILE,
-                DURABLE,
+                common.HOSTILE,
+                common.DURABLE,
             ],
             conditions=conditions,
             beyond_timing=remedy,
@@ -305,7 +275,7 @@ class TurnLockDesign:
             invariant="live_verdict_holds",
             witnesses=["session_is_asked_of_a_live_turn"],
             progress_lemmas=self._progress_lemmas(),
-            assumptions=[_ANY_TIMING, HOSTILE],
+            assumptions=[_ANY_TIMING, common.HOSTILE],
             beyond_timing=remedies(self.own_flaws, _HOLD_WHEN_LIVE),
             theorem=self._theorem([], ["live_verdict_ends_it"]),
         )
@@ -321,10 +291,8 @@ class TurnLockDesign:
             invariant="successor_survives",
             witnesses=["reconciler_meets_successor"],
             progress_lemmas=self._progress_lemmas(),
-            assumptions=[_ANY_TIMING, HOSTILE, DURABLE],
-            beyond_timing=_USE_TOKENS
-            if self._has_unsafe_fence
-            else remedies(self.flaws, heartbeat_claims.FORGETS),
+            assumptions=[_ANY_TIMING, common.HOSTILE, common.DURABLE],
+            beyond_timing=self._fence_remedy or remedies(self.flaws, heartbeat_claims.FORGETS),
             theorem=self._theorem([], []),
         )
 
@@ -343,7 +311,7 @@ class TurnLockDesign:
 
     def _recovery_conditions(self, p: Policy, b: Bounds | None) -> Sequence[Inequality]:
         here = self._routes_to_recovery(self.policy(), self._bounds)
-        waits = [max(total(each) for each in route) for route in here]
+        waits = [max(common.total(each) for each in route) for route in here]
         route = self._routes_to_recovery(p, b)[waits.index(min(waits))]
         bound = [Term("the recovery bound", p.recovery)]
         return [
@@ -360,7 +328,7 @@ class TurnLockDesign:
     def _recovery(self) -> Claim:
         policy = self.policy()
         variants: list[type[Model]] = [
-            LateReconcilers,
+            reductions.LateReconcilers,
             *self._if_guarded(Timely, lemmas.RecoveryLemmas),
         ]
         reasons = lemmas.GUARDED_RECOVERY if self.guard else lemmas.RECOVERY
@@ -393,7 +361,7 @@ class TurnLockDesign:
                 *self.assume.stated(*stated),
                 *assumptions,
                 "no probe calls a dead turn live, or has a bug",
-                STEADY,
+                common.STEADY,
             ],
             conditions=conditions,
             beyond_timing=remedies(self.flaws, heartbeat_claims.TAKEOVER_REMEDIES),

@@ -1,9 +1,21 @@
 """What the claims of several protocols have in common."""
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from leaseproof_model import Inequality, Model, Premises, Span, Term, Theorem, seconds, symbols
+from leaseproof_model import (
+    ANY_TIME,
+    Inequality,
+    Model,
+    Premises,
+    Span,
+    Term,
+    Theorem,
+    seconds,
+    symbols,
+    well_formed,
+)
 
 HOSTILE = (
     "any request may be delayed for ever, lost, or applied with its reply lost, "
@@ -28,6 +40,16 @@ def for_all_timings(
     return Theorem(
         model(*symbolic), lemmas, premises(*symbolic), premises(*timings), expected=expected
     )
+
+
+def facts_about(timings: NamedTuple, *names: str) -> list[Inequality]:
+    return well_formed(**{name: getattr(timings, name) for name in names})
+
+
+def untimed[T: NamedTuple](kind: type[T]) -> T:
+    """Timings at which anything can happen at any time."""
+    hints = kind.__annotations__.values()
+    return kind._make(ANY_TIME if hint is Span else math.inf for hint in hints)
 
 
 def earliest_end(setting: str, span: Span) -> Term:
