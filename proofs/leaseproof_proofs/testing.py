@@ -43,7 +43,7 @@ def assert_safe(
             ]
             for finding in checker.findings(subject, named or None):
                 if finding.verdict not in ("proved", "holds"):
-                    lines += [f"in {subject.label}:", *finding_text(finding)]
+                    lines += [f"in {subject.label}:", *finding_text(checker.measured(finding))]
     if lines:
         raise AssertionError("\n".join(lines))
 

@@ -11,8 +11,9 @@ from leaseproof_proofs.cli.shared_options import (
     add_set,
     judging,
 )
-from leaseproof_proofs.reports.checks import check_entries, checks_json, checks_text
+from leaseproof_proofs.reports.checks import check_entries, checks_json
 from leaseproof_proofs.reports.lines import coloured
+from leaseproof_proofs.reports.summary import checks_text
 from leaseproof_proofs.sources.reading import subjects
 from leaseproof_proofs.tuning.repair import check
 from leaseproof_proofs.verify.judging import overall

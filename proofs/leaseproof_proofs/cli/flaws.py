@@ -8,7 +8,8 @@ from leaseproof.errors import BadInputError
 from leaseproof.ops.cli.options import add_format
 from leaseproof.ops.cli.output import EXIT_CODES, Output
 from leaseproof_proofs.conformance import replayed
-from leaseproof_proofs.reports.findings import finding_json, finding_text, wrapped
+from leaseproof_proofs.reports.findings import finding_json, finding_text
+from leaseproof_proofs.reports.lines import wrapped
 from leaseproof_proofs.sources.flaws import KnownFlaw, known_flaws
 from leaseproof_proofs.verify.checker import Checker
 
@@ -30,7 +31,8 @@ def run(options: Namespace) -> Output:
         hint = f"did you mean {close[0]}?" if close else "`leaseproof flaws` lists them"
         raise BadInputError(f"there is no flaw {options.name!r}; {hint}")
     flaw = flaws[name]
-    [finding] = Checker(replays=replayed).judge([flaw.case()])
+    checker = Checker(replays=replayed)
+    [finding] = map(checker.measured, checker.judge([flaw.case()]))
     settings = [
         f"{section}.{key} = {json.dumps(value)}"
         for section, keys in flaw.changes().items()

@@ -1,14 +1,15 @@
-"""Checked subjects as text, as entries for CI, and as JSON."""
+"""Checked subjects as entries for CI and as JSON, and their repairs in words."""
 
 from collections.abc import Iterator, Sequence
 
 from leaseproof_proofs.reports.blame import settings_named_in
-from leaseproof_proofs.reports.entries import Entry
-from leaseproof_proofs.reports.findings import STATUSES, finding_json, finding_text, headline
-from leaseproof_proofs.reports.notes import notes_text, subjects_json
-from leaseproof_proofs.reports.summary import Results, check_text
+from leaseproof_proofs.reports.entries import Entry, Status
+from leaseproof_proofs.reports.findings import finding_json, finding_text, headline
+from leaseproof_proofs.reports.notes import subjects_json
 from leaseproof_proofs.tuning.repair import Checked
 from leaseproof_proofs.verify.judging import never_fired
+
+_STATUSES: dict[str, Status] = {"violated": "failed", "unknown": "unknown"}
 
 
 def repair_text(checked: Checked) -> list[str]:
@@ -20,16 +21,6 @@ def repair_text(checked: Checked) -> list[str]:
         *(f"    {line}" for line in checked.subject.edits(checked.repair) if line),
         *(f"    ({each})" for each in checked.subject.caveats_on_edits()),
     ]
-
-
-def checks_text(results: Sequence[Checked], *, verbose: bool) -> list[str]:
-    def worded(checked: Checked) -> Results:
-        subject, repair = checked.subject, repair_text(checked)
-        return Results(
-            subject.label, checked.findings, subject.profile, notes_text(subject), repair
-        )
-
-    return check_text(results[0].subject.path, list(map(worded, results)), verbose=verbose)
 
 
 def checks_json(results: Sequence[Checked]) -> dict[str, object]:
@@ -48,7 +39,7 @@ def checks_json(results: Sequence[Checked]) -> dict[str, object]:
 def check_entries(checked: Checked) -> Iterator[Entry]:
     subject = checked.subject
     for finding in checked.findings:
-        status = STATUSES.get(finding.verdict, "passed")
+        status = _STATUSES.get(finding.verdict, "passed")
         detail = finding_text(finding) + repair_text(checked) * (status == "failed")
         behind = subject.sections[finding.section].behind()
         repaired = [name for name in checked.repair or () if name.partition(".")[0] in behind]

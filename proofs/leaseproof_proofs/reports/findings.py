@@ -1,27 +1,14 @@
 """A finding in words and as JSON."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
-from leaseproof_model import Claim, Inequality, Term
+from leaseproof_model import Inequality, Term
 from leaseproof_model.claims import seconds
-from leaseproof_proofs.reports.entries import Status
 from leaseproof_proofs.reports.lines import escaped, labelled
-from leaseproof_proofs.reports.lines import wrapped as wrapped
+from leaseproof_proofs.reports.notes import finite_or_none
 from leaseproof_proofs.reports.timeline import length_text, step_json, timeline
-from leaseproof_proofs.smt.outcomes import Proof
-from leaseproof_proofs.trace import Longest
-from leaseproof_proofs.verify.goals import theorem_covers
-from leaseproof_proofs.verify.judging import NO_RUNTIME, Finding, flaws_of, overall
-
-STATUSES: dict[str, Status] = {"violated": "failed", "unknown": "unknown"}
-
-
-def tally(findings: Sequence[Finding]) -> str:
-    counts = Counter(finding.verdict for finding in findings)
-    return f"{overall(counts)} ({', '.join(f'{n} {each}' for each, n in counts.items())})"
+from leaseproof_proofs.verify.judging import NO_RUNTIME, Finding, flaws_of
 
 
 def formula(inequality: Inequality) -> str:
@@ -122,14 +109,14 @@ def _replay(finding: Finding, flaws: Sequence[str]) -> str:
 
 
 def finding_json(finding: Finding, profile: str | None = None) -> dict[str, object]:
-    trace, slack_ms = finding.search.counterexample, finding.slack_ms
+    trace, longest = finding.search.counterexample, finding.longest
     return {
         "id": finding.claim.id,
         "profile": profile,
         "claim": finding.claim.statement,
         "verdict": finding.verdict,
         "reason": finding.reason,
-        "slack_ms": slack_ms if slack_ms is not None and math.isfinite(slack_ms) else None,
+        "slack_ms": finite_or_none(finding.slack_ms),
         "assumptions": list(finding.claim.assumptions),
         "notes": [{"label": label, "text": text} for label, text in finding.claim.notes],
         "owners": finding.owners,
@@ -143,25 +130,5 @@ def finding_json(finding: Finding, profile: str | None = None) -> dict[str, obje
         "beyond_timing": finding.claim.beyond_timing if trace else None,
         "trace": [step_json(event) for event in (trace.events if trace else ())],
         "replayed": bool(finding.replayed),
-        "duration": finding.longest and _duration_json(finding.longest),
-    }
-
-
-def _duration_json(longest: Longest) -> dict[str, object]:
-    return {"ms": longest.ms if math.isfinite(longest.ms) else None, "exact": longest.is_exact}
-
-
-def theorem_json(
-    claim: Claim, proof: Proof | None, verdict: str, reason: str | None, *, has_file: bool
-) -> dict[str, object]:
-    conditions = claim.theorem.premises.conditions if claim.theorem else ()
-    return {
-        "id": claim.id,
-        "verdict": verdict,
-        "reason": reason,
-        "theorem_proved": proof is not None and not proof.open,
-        "conditions": [formula(each) for each in conditions],
-        "covers_file": theorem_covers(claim) if has_file else None,
-        "cut_off": proof.cut_off if proof else None,
-        "obligations": [asdict(outcome) for outcome in proof.outcomes] if proof else [],
+        "duration": longest and {"ms": finite_or_none(longest.ms), "exact": longest.is_exact},
     }

@@ -46,5 +46,5 @@ def subjects_json(subjects: Sequence[Subject]) -> dict[str, object]:
     }
 
 
-def finite_or_none(ms: float) -> float | None:
-    return ms if math.isfinite(ms) else None
+def finite_or_none(ms: float | None) -> float | None:
+    return ms if ms is not None and math.isfinite(ms) else None

@@ -67,7 +67,7 @@ def page(results: Sequence[Checked], budget: Budget, *, as_markdown: bool) -> st
     return render(
         "report.md" if as_markdown else "report.html",
         parts=parts,
-        verdict=overall(finding.verdict for each in parts for finding in each.findings),
+        verdict=overall(each.verdict for each in results),
         path=str(results[0].subject.path),
         version=metadata.version("leaseproof"),
         meanings={x.key: x.meaning for each in results for x in each.subject.settings.values()},

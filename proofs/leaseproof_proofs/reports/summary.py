@@ -1,21 +1,22 @@
 """What `check` prints: violations in full, a line for each other verdict, the assumptions once."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple
 
 from leaseproof.text import printable
+from leaseproof_proofs.reports.checks import repair_text
 from leaseproof_proofs.reports.findings import (
     evidence,
     finding_text,
     lead,
     searched_scope,
-    tally,
     verdict_line,
 )
 from leaseproof_proofs.reports.lines import WIDTH, escaped, labelled, paragraph
+from leaseproof_proofs.reports.notes import notes_text
 from leaseproof_proofs.reports.timeline import timeline
+from leaseproof_proofs.tuning.repair import Checked
 from leaseproof_proofs.verify.judging import Finding, never_fired, overall
 
 _SCREEN = 30
@@ -31,57 +32,52 @@ _MEANINGS = {
 }
 
 
-class Results(NamedTuple):
-    """Of one profile of a timing file, or of one model. `notes` and `repair` are lines to print."""
-
-    label: str
-    findings: Sequence[Finding]
-    profile: str | None = None
-    notes: Sequence[str] = ()
-    repair: Sequence[str] = ()
-
-    @property
-    def verdict(self) -> str:
-        return overall(finding.verdict for finding in self.findings)
-
-
-def check_text(path: Path, results: Sequence[Results], *, verbose: bool) -> list[str]:
+def checks_text(results: Sequence[Checked], *, verbose: bool) -> list[str]:
     lines = _in_detail(results) if verbose else _in_short(results)
     if len(results) == 1:
         return [*lines, *_ending(results[0])]
-    verdict = overall(finding.verdict for each in results for finding in each.findings)
-    names = [repr(each.profile) for each in results if each.verdict == verdict]
+    verdict = overall(each.verdict for each in results)
+    names = [repr(each.subject.profile) for each in results if each.verdict == verdict]
     share = f"{len(names)} of {len(results)} profiles"
-    return [*lines, f"{printable(str(path))}: {verdict} in {share} ({', '.join(names)})"]
+    return [
+        *lines,
+        f"{printable(str(results[0].subject.path))}: {verdict} in {share} ({', '.join(names)})",
+    ]
 
 
-def _ending(results: Results) -> list[str]:
-    repair = ["", *map(escaped, results.repair)] * bool(results.repair)
-    return [*repair, f"{printable(results.label)}: {tally(results.findings)}"]
+def _ending(checked: Checked) -> list[str]:
+    counts = Counter(finding.verdict for finding in checked.findings)
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    repair = ["", *map(escaped, repair_text(checked))] * bool(checked.repair)
+    return [*repair, f"{printable(checked.subject.label)}: {checked.verdict} ({tally})"]
 
 
-def _in_detail(results: Sequence[Results]) -> Iterator[str]:
+def _idle_actions(findings: Sequence[Finding]) -> list[str]:
+    idle = ", ".join(never_fired(findings))
+    return paragraph(f"actions that never fire at these timings: {idle}") if idle else []
+
+
+def _in_detail(results: Sequence[Checked]) -> Iterator[str]:
     for each in results:
         for finding in each.findings:
             yield from (*finding_text(finding), "")
-        yield from each.notes
-        if idle := never_fired(each.findings):
-            yield f"actions that never fire at these timings: {', '.join(idle)}"
+        yield from notes_text(each.subject)
+        yield from _idle_actions(each.findings)
         if len(results) > 1:
             yield from (*_ending(each), "")
 
 
-def _in_short(results: Sequence[Results]) -> Iterator[str]:
+def _in_short(results: Sequence[Checked]) -> Iterator[str]:
     """Each profile has its own figures, but the rest is the same for all."""
     findings = [finding for each in results for finding in each.findings]
     longest = 0
     for each in results:
         if len(results) > 1:
-            yield f"Profile {each.profile!r}"
+            yield f"Profile {each.subject.profile!r}"
         for finding in each.findings:
             if finding.verdict == "violated":
                 yield from _violation(finding)
-        lines = [*_verdicts(each.findings), *each.notes, *_figures(each.findings)]
+        lines = [*_verdicts(each.findings), *notes_text(each.subject), *_figures(each.findings)]
         longest = max(longest, len(lines))
         yield from lines
         if len(results) > 1:
@@ -118,8 +114,7 @@ def _verdicts(findings: Sequence[Finding]) -> Iterator[str]:
             first = first_with.setdefault(finding.reason, claim.id)
             yield from labelled(_why(finding) if first == claim.id else [("why", f"see {first}")])
         yield from labelled(claim.notes)
-    if idle := never_fired(findings):
-        yield from paragraph(f"actions that never fire at these timings: {', '.join(idle)}")
+    yield from _idle_actions(findings)
     yield from [*_legend(others), ""] * bool(others)
 
 

@@ -1,11 +1,13 @@
 """What `prove` prints."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
-from leaseproof_model import seconds
-from leaseproof_proofs.reports.findings import formula, theorem_json, with_numbers
+from leaseproof_proofs.reports.findings import formula, with_numbers
 from leaseproof_proofs.reports.lines import labelled, wrapped
+from leaseproof_proofs.reports.timeline import timeline
 from leaseproof_proofs.smt.outcomes import Proof
+from leaseproof_proofs.verify.goals import theorem_covers
 from leaseproof_proofs.verify.theorems import Attempt
 
 _MOST_FAILURES_SHOWN = 3
@@ -29,11 +31,23 @@ def theorems_text(attempts: Sequence[Attempt], *, verbose: bool, judged: bool) -
 
 
 def theorems_json(attempts: Sequence[Attempt], *, judged: bool) -> list[dict[str, object]]:
-    return [
-        theorem_json(each.claim, each.proof, each.verdict, each.reason, has_file=judged)
-        | {"held_fixed": dict(each.section.held_fixed())}
-        for each in attempts
-    ]
+    return [_attempt_json(each, judged) for each in attempts]
+
+
+def _attempt_json(attempt: Attempt, judged: bool) -> dict[str, object]:
+    claim, proof = attempt.claim, attempt.proof
+    conditions = claim.theorem.premises.conditions if claim.theorem else ()
+    return {
+        "id": claim.id,
+        "verdict": attempt.verdict,
+        "reason": attempt.reason,
+        "theorem_proved": proof is not None and not proof.open,
+        "conditions": [formula(each) for each in conditions],
+        "covers_file": theorem_covers(claim) if judged else None,
+        "cut_off": proof.cut_off if proof else None,
+        "obligations": [asdict(outcome) for outcome in proof.outcomes] if proof else [],
+        "held_fixed": dict(attempt.section.held_fixed()),
+    }
 
 
 def _statement(attempt: Attempt, proof: Proof, judged: bool) -> Iterator[tuple[str, str]]:
@@ -74,5 +88,4 @@ def _conclusion(attempt: Attempt) -> Iterator[str]:
     why = f" ({attempt.reason})" if attempt.reason else ""
     more = "; see `leaseproof check`" * attempt.is_checked
     yield from wrapped("so", f"{attempt.verdict} at these settings{why}{more}")
-    for event in attempt.trace.events if attempt.trace else ():
-        yield f"    {seconds(float(event.at_ms)):>12}  {event.actor}: {event.outcome}"
+    yield from timeline(attempt.trace) if attempt.trace else ()

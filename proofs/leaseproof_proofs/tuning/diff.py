@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from leaseproof.errors import BadInputError
@@ -88,11 +88,12 @@ def diff(old: Subject, new: Subject, checker: Checker, tolerance_ms: int = 0) ->
         checker.verify(each.design() for side in (old, new) for each in side.sections.values())
         [limits] = finish()
     before, after = ({f.claim.id: f for f in checker.findings(side)} for side in (old, new))
+    rollout, exposed = _rollout(old, new, checker), _exposed(old, new, after, checker)
     unmasked = under_old_assumptions(old, new)
     properties = []
     for name in before | after:
         is_exclusion = name in (new if name in after else old).section_of(name).exclusions
-        was, now = before.get(name), after.get(name)
+        was, now = (checker.measured(x[name]) if name in x else None for x in (before, after))
         reason = _worse_verdict(was, now)
         if was and now and is_exclusion and not reason:
             reason = _shrunk_margin(was, now, unmasked.get(name), tolerance_ms)
@@ -106,8 +107,8 @@ def diff(old: Subject, new: Subject, checker: Checker, tolerance_ms: int = 0) ->
         properties,
         limits,
         _changes(*times),
-        _rollout(old, new, checker),
-        _exposed(old, new, after, checker),
+        replace(rollout, failures=[(mix, checker.measured(x)) for mix, x in rollout.failures]),
+        exposed,
     )
 
 

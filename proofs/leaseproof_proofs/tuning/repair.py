@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leaseproof_proofs.verify.checker import Checker
-from leaseproof_proofs.verify.duration import with_durations
 from leaseproof_proofs.verify.judging import Finding, Overall, overall
 from leaseproof_proofs.verify.subject import Changes, Subject
 lazy from leaseproof_proofs.tuning.nearest import nearest
@@ -28,7 +27,7 @@ def check(subject: Subject, checker: Checker) -> Checked:
     if broken := {finding.section for finding in findings if finding.verdict == "violated"}:
         checker.announce("looking for a repair")
         repair = _smallest_repair(subject, broken, checker)
-    return Checked(subject, with_durations(findings, checker.budget), repair)
+    return Checked(subject, list(map(checker.measured, findings)), repair)
 
 
 def _smallest_repair(subject: Subject, broken: set[str], checker: Checker) -> Changes | None:

@@ -9,9 +9,10 @@ from functools import partial
 from leaseproof_model import Claim, Design
 from leaseproof_model.semantics.concrete import Concrete
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.search.templates import Templates, fingerprint, traced
+from leaseproof_proofs.search.templates import Flatten, Templates, fingerprint, traced
 from leaseproof_proofs.smt.outcomes import Proof
 from leaseproof_proofs.verify.background import in_background
+from leaseproof_proofs.verify.duration import measured
 from leaseproof_proofs.verify.goals import (
     prove_progress,
     prove_theorem,
@@ -78,9 +79,13 @@ class Checker:
         key = self._model_key(claim), claim.invariant, *claim.witnesses
         if key not in self._searches:
             self.announce(f"searching {claim.id}")
-            flatten = traced if claim.built_from else self._templates
+            flatten = self._flatten(claim)
             self._searches[key] = search_claim(claim, self.owners, self.budget, flatten)
         return self._searches[key]
+
+    def measured(self, finding: Finding) -> Finding:
+        """With how long its violation can last. Ask last: verdicts need the time more."""
+        return measured(finding, self.budget, self._flatten(finding.claim))
 
     def theorem(self, claim: Claim) -> Proof:
         if (key := theorem_key(claim)) not in self._proofs:
@@ -95,6 +100,9 @@ class Checker:
         if (key := (claim.model, claim.as_built, *claim.progress_lemmas)) not in self._proofs:
             self._proofs[key] = prove_progress(claim, self.budget)
         return theorem, self._proofs[key]
+
+    def _flatten(self, claim: Claim) -> Flatten:
+        return traced if claim.built_from else self._templates
 
     def _model_key(self, claim: Claim) -> Hashable:
         return claim.built_from or fingerprint(claim.model(self.owners))

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from leaseproof_proofs.testing import assert_safe
 from support import ROOT, cli, cli_json
 
 SAFE, SLOW_STOP = ROOT / "examples/safe.toml", ROOT / "examples/slow-stop.toml"
@@ -182,6 +183,14 @@ def test_every_format_has_the_longest_run_of_a_users_model(tmp_path, words):
     code, out, _ = cli(*words, written(tmp_path / "lamp.py", LAMP))
     assert code == 1
     assert "for 3 s, in the worst run" in out
+
+
+def test_flaws_diff_and_assert_safe_measure_too(timing_file):
+    assert "can stay so for ever" in cli("flaws", "no-watchdog")[1]
+    flawed = timing_file("new.toml", heartbeat={"flaws": ["no-watchdog"]})
+    assert "can stay so for ever" in cli("diff", timing_file(), flawed, "--format", "junit")[1]
+    with pytest.raises(AssertionError, match="can stay so for ever"):
+        assert_safe(flawed)
 
 
 def test_a_measure_that_runs_out_is_a_lower_bound(tmp_path, monkeypatch):
