@@ -39,10 +39,8 @@ def checks_text(results: Sequence[Checked], *, verbose: bool) -> list[str]:
     verdict = overall(each.verdict for each in results)
     names = [repr(each.subject.profile) for each in results if each.verdict == verdict]
     share = f"{len(names)} of {len(results)} profiles"
-    return [
-        *lines,
-        f"{printable(str(results[0].subject.path))}: {verdict} in {share} ({', '.join(names)})",
-    ]
+    path = printable(str(results[0].subject.path))
+    return [*lines, f"{path}: {verdict} in {share} ({', '.join(names)})"]
 
 
 def _ending(checked: Checked) -> list[str]:
