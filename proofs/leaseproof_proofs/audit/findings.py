@@ -21,6 +21,8 @@ class Evidence(NamedTuple):
 
 
 class Finding(NamedTuple):
+    """A place where the logs depart from a property, the model or an assumption, or leave doubt."""
+
     kind: Kind
     check: str
     message: str
@@ -36,6 +38,8 @@ class Finding(NamedTuple):
 
 
 class Report:
+    """What an audit found."""
+
     def __init__(self) -> None:
         self.events = 0
         self.tally = Counter[str]()
