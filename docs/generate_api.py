@@ -21,9 +21,9 @@ PUBLIC: dict[str, list[str] | None] = {
     "leaseproof_proofs.export.tla": ["to_tla"],
 }
 
-# Members that only the runtime uses, and classes that only it makes.
-PLUMBING = {"host", "recorder", "statement", "transaction"}
-MADE_FOR_YOU = {"Hold", "Lease", "Observer", "Turn"}
+# Members that only leaseproof uses, and classes that only it makes.
+PLUMBING = {"add", "doubt", "host", "recorder", "statement", "transaction"}
+MADE_FOR_YOU = {"Hold", "Lease", "Observer", "Report", "Turn"}
 
 HEAD = """\
 # Python API
@@ -106,13 +106,14 @@ def members(module: str, cls: ast.ClassDef) -> dict[str, Definition]:
                     found[attribute] = ast.Expr(ast.Name(attribute)), meaning
         else:
             found[name] = node, text
-    return {name: each for name, each in found.items() if name == "__init__" or name[0] != "_"}
+    return {name: found[name] for name in found if re.fullmatch(r"__init__|[A-Za-z]\w*", name)}
 
 
 def entry(module: str, name: str) -> Iterator[str]:
     found = lookup(module, name)
     assert found, f"{module} does not define {name}"
     origin, (node, text) = found
+    assert text, f"{origin}.{name} needs a docstring"
     yield from (f"### `{name}`", f"`{declaration(name, node)}`", prose(text))
     if isinstance(node, ast.ClassDef):
         items = []
