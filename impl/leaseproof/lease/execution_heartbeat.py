@@ -165,7 +165,7 @@ class ExecutionHeartbeat(HeartbeatShell):
                 # Work that may not have been told is told again.
                 self._has_reported = has_returned or not is_from_signal(error)
                 raise
-            log.exception("on_authority_lost failed for %r", self._mission_id)
+            log.exception("on_authority_lost failed for %r", self.name)
 
     def _spawn(self, awaitable: Awaitable[object]) -> _Reply:
         if running_loop():

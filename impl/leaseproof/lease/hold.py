@@ -189,7 +189,6 @@ class Hold:
             raise RuntimeError("a hold can be entered only once; call store.hold() again")
         self._entered = True
         self._leftovers = Leftovers(task, (id(self._store), self._name))
-        lost = self._lost = LossSignal(self._leftovers)
         statement = self.statement if self.statement and self.statement() else None
         self._is_in_a_statement = statement is not None
         hold = weakref.ref(self)  # neither function below may keep the hold alive
@@ -214,6 +213,7 @@ class Hold:
             work_is_alive=block_is_open,
             on_loss=tell_to_stop,
         )
+        lost = self._lost = LossSignal(self._leftovers, self._owner.pid)
         return self._owner
 
     def _admit(self) -> Lease:

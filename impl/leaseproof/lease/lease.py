@@ -30,9 +30,9 @@ class LossSignal(threading.Event):
     It has no lock, which an exception from a signal handler could leave taken.
     """
 
-    def __init__(self, leftovers: Leftovers) -> None:
+    def __init__(self, leftovers: Leftovers, pid: int) -> None:
         self._leftovers = leftovers
-        self._pid = os.getpid()
+        self._pid = pid
         self._flag = False
         self._waiters: set[SimpleQueue[None]] = set()
 
@@ -44,8 +44,9 @@ class LossSignal(threading.Event):
 
     def set(self) -> None:
         self._flag = True
-        for waiter in self._waiters.copy():
-            waiter.put(None)
+        if self._waiters:
+            for waiter in self._waiters.copy():
+                waiter.put(None)
 
     def clear(self) -> None:
         raise RuntimeError("work that has been told to stop cannot go on; take a new hold")
@@ -168,3 +169,9 @@ class Lease:
         if recorder := self._owner.recorder:
             return recorder.write(lambda: self._store.submit(write))
         return self._store.submit(write)
+
+
+def record_stop(lease: Lease, seen_ms: float | None) -> None:
+    """For work in another process, whose guardian saw it end before the block did."""
+    if recorder := lease._owner.recorder:
+        recorder.stop(seen_ms)

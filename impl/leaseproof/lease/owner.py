@@ -44,7 +44,6 @@ class Owner(HeartbeatShell):
         heartbeat = Heartbeat(timing, new_lease_id(), 0)
         deadline, wake = host.alarm(self.poll), host.alarm(self._on_time, True)
         super().__init__(name, heartbeat, host.now_ms, deadline, wake)
-        self.name = name
         self.timing = timing
         self.has_ended = self.saw_work_end = False
         self.loss_was_raised = False
@@ -73,7 +72,7 @@ class Owner(HeartbeatShell):
     def end(self, release: bool = True) -> Future[None]:
         """Stop asking or renewing, and release. Call it once, after the work has stopped."""
         ended: Future[None] = uncancellable()
-        if os.getpid() != self._pid:  # a forked child: the lease is still its parent's
+        if os.getpid() != self.pid:  # a forked child: the lease is still its parent's
             resolve(ended)
         else:
             self._stop_asking()
@@ -85,7 +84,7 @@ class Owner(HeartbeatShell):
 
         The future waits only briefly for the work, so that the caller's own timeout holds.
         """
-        if os.getpid() != self._pid:
+        if os.getpid() != self.pid:
             return self.end()
         ended: Future[None] = uncancellable()
         self.give_up("the block has ended")

@@ -45,19 +45,19 @@ class HeartbeatShell(ABC):
         deadline: Alarm,
         wake: Alarm,
     ) -> None:
-        self._mission_id = name
+        self.name = name
         self._heartbeat = heartbeat
         self._now = now
         self._deadline_alarm = deadline
         self._wake_alarm = wake
-        self._pid = os.getpid()
+        self.pid = os.getpid()
         self._lock = threading.RLock()
         self.recorder: HoldRecorder | None = None
 
     @property
     def mission_id(self) -> str:
         """The name of what the lease protects."""
-        return self._mission_id
+        return self.name
 
     @property
     def lease_id(self) -> str:
@@ -81,7 +81,7 @@ class HeartbeatShell(ABC):
     def remaining_ms(self) -> float:
         """How long the work may go on without another renewal; 0 unless the heartbeat runs."""
         deadline_ms = self._heartbeat.deadline_ms
-        if deadline_ms == math.inf or os.getpid() != self._pid:
+        if deadline_ms == math.inf or os.getpid() != self.pid:
             return 0
         left_ms = deadline_ms - self._now()
         return left_ms if left_ms > 0 else 0
@@ -93,7 +93,7 @@ class HeartbeatShell(ABC):
         """
         if self.remaining_ms() > 0:
             return
-        forked = os.getpid() != self._pid  # a child cannot see its parent renew or release
+        forked = os.getpid() != self.pid  # a child cannot see its parent renew or release
         if not forked:
             self.poll()
         if self._heartbeat.loss:

@@ -10,6 +10,7 @@ from argparse import ArgumentParser, Namespace
 
 import leaseproof
 from leaseproof.errors import BadInputError, MayLingerError, is_denial
+from leaseproof.lease.lease import record_stop
 from leaseproof.ops.cli.options import add_timing_file, milliseconds
 from leaseproof.ops.cli.output import Output
 from leaseproof.ops.shared_store import add_store, open_shared
@@ -123,8 +124,7 @@ def _supervise(
         return command.wait()
     finally:
         gone.set()
-        if recorder := lease._owner.recorder:
-            recorder.stop(command.gone_ms)
+        record_stop(lease, command.gone_ms)
 
 
 def _complain(message: str, code: int) -> int:
