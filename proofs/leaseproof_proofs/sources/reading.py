@@ -14,7 +14,7 @@ from leaseproof.timing.file.reader import choose_profile, locate
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.sources.models import is_model_file
 from leaseproof_proofs.verify.subject import Nothing, Subject
-lazy from leaseproof_proofs.sources.models import subject as models
+lazy from leaseproof_proofs.sources.models.versions import committed_model, read_model
 lazy from leaseproof_proofs.sources.timing_file import committed_profiles, read_profiles
 
 type Profiles = dict[str | None, Subject]
@@ -54,7 +54,7 @@ def earlier(request: Request, ref: str | None, other: str | None) -> Iterator[Pr
     """From the file at a git revision, or else from the `other` file. It may be empty."""
     path = locate(request.file)
     if ref is not None and is_model_file(path):
-        with models.committed_model(path, ref, request.assignments, request.budget) as model:
+        with committed_model(path, ref, request.assignments, request.budget) as model:
             yield {None: model} if model else {}
     elif ref is not None:
         yield {**committed_profiles(path, ref)}
@@ -105,5 +105,5 @@ def _read(path: Path, request: Request, *, is_earlier: bool = False) -> Iterator
     elif request.profile is not None or request.owners is not None:
         raise BadInputError("a model takes --set NAME=VALUE in place of --profile and --owners")
     else:
-        with models.read_model(path, request.assignments, request.budget, is_earlier) as model:
+        with read_model(path, request.assignments, request.budget, is_earlier) as model:
             yield {None: model}

@@ -191,10 +191,25 @@ def test_a_model_is_not_compared_with_a_timing_file(write, timing_file):
     assert cli("suggest", write("lock.py"), "--old", timing_file())[0] == 2
 
 
-def test_each_version_imports_the_modules_that_were_beside_it(write, tmp_path, monkeypatch):
-    def git(*words):
-        subprocess.run(["git", *words], cwd=tmp_path, check=True, env=os.environ | GIT)
+@pytest.fixture
+def git(tmp_path):
+    return lambda *x: subprocess.run(["git", *x], cwd=tmp_path, check=True, env=os.environ | GIT)
 
+
+def test_a_changed_module_that_cannot_be_read_as_it_was_is_refused(write, git, monkeypatch):
+    path = write(
+        "models/lock.py", "10_000", "TTL", "class Client", "from app_ttl import TTL\nclass Client"
+    )
+    monkeypatch.syspath_prepend(write("app_ttl.py", source="TTL = 10_000").parent)
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-q", "-m", "a lock")
+    write("app_ttl.py", source="TTL = 1000")
+    code, _, err = cli("diff", "--base=HEAD", path)
+    assert (code, "app_ttl.py, which has changed since HEAD" in err) == (2, True)
+
+
+def test_each_version_imports_the_modules_that_were_beside_it(write, git, monkeypatch):
     heir = "from shared_lock import Lock as Base\nclass Lock(Base): ...\n"
     path = write("a/lock.py", source=heir)
     write("a/shared_lock.py")

@@ -1,77 +1,25 @@
 """A user's model as a `Subject`. Unlike ours, its conditions and its lemmas may be wrong."""
 
 import ast
-import contextlib
 import functools
 import re
 import shlex
-import sys
-import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum
-from pathlib import Path
 
-from leaseproof.errors import BadInputError
-from leaseproof_model import Claim, Count, Duration, ModelError, Rate
+from leaseproof_model import Claim, Count, Duration, Rate
 from leaseproof_model.semantics.layout import Layout
-from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.smt.outcomes import Outcome
-from leaseproof_proofs.sources.models import MistakeError
 from leaseproof_proofs.sources.models.design import OwnModel
-from leaseproof_proofs.sources.models.loader import load_model, vetted
-from leaseproof_proofs.sources.models.mistakes import definitions, located, place_of
-from leaseproof_proofs.verify.goals import ProvedAndViolatedError
+from leaseproof_proofs.sources.models.loader import vetted
+from leaseproof_proofs.sources.models.mistakes import definitions, place_of
 from leaseproof_proofs.verify.judging import Finding
 from leaseproof_proofs.verify.subject import Changes, Kind, Place, Section, Setting, Subject, Sweep
-lazy from leaseproof_proofs.sources.history import check_out_folder, committed
 lazy from leaseproof_proofs.sources.models.widening import ModelSweep
 
 _MOST_STATES_DRAWN = 10
 _KINDS: Sequence[tuple[object, Kind]] = ((Duration, "duration"), (Rate, "rate"), (Count, "count"))
-_DISAGREE = (
-    "is violated at these settings, yet its theorem goes through, so the proof saw another model "
-    "than the search did. Look for code that tells a symbol from a number, as isinstance does; "
-    "if there is none, this is a bug in leaseproof"
-)
-
-
-@contextlib.contextmanager
-def read_model(
-    path: Path, assignments: Sequence[str], budget: Budget, is_earlier: bool = False
-) -> Iterator[ModelSubject]:
-    with budget.enforced():
-        own = load_model(path, assignments, is_earlier)
-    with located(path):
-        try:
-            yield ModelSubject(own)
-        except ProvedAndViolatedError as error:
-            name = error.args[0].partition(".")[2]
-            raise ModelError(f"{name} {_DISAGREE}", own.kind, name) from None
-
-
-@contextlib.contextmanager
-def committed_model(
-    path: Path, ref: str, assignments: Sequence[str], budget: Budget
-) -> Iterator[ModelSubject | None]:
-    """With the modules beside it as they were then. None if the file is new."""
-    if (content := committed(path, ref)) is None:
-        yield None
-        return
-    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
-        folder, search_path = Path(name).resolve(), sys.path[:]
-        check_out_folder(path, ref, folder)
-        (folder / path.name).write_bytes(content)
-        # Else it would import today's modules, where Python was started beside them.
-        sys.path[:] = [x for x in search_path if Path(x).resolve() != path.resolve().parent]
-        try:
-            model = stack.enter_context(read_model(folder / path.name, assignments, budget, True))
-        except MistakeError as error:
-            where = f"{error.path.relative_to(folder, walk_up=True)}:{error.line}"
-            raise BadInputError(f"at {ref}, {where}: {error.problem}") from None
-        finally:
-            sys.path[:] = search_path
-        yield model
 
 
 class ModelSubject(Subject):
