@@ -1,6 +1,7 @@
 """Nothing else that a process does with its store holds up a renewal."""
 
 import contextlib
+import gc
 import itertools
 import select
 import signal
@@ -149,9 +150,11 @@ def test_a_sqlite_checkpoint_waits_for_no_reader_and_keeps_the_log_short(tmp_pat
 @contextlib.contextmanager
 def handling(number, handler):
     earlier = signal.signal(number, handler)
+    gc.disable()  # Python itself drops an exception that is raised in a finalizer
     try:
         yield
     finally:
+        gc.enable()
         signal.signal(number, earlier)
 
 
