@@ -10,10 +10,10 @@ from leaseproof import LeaseStore
 from leaseproof_proofs.conformance import replayed
 from leaseproof_proofs.conformance.replay import departure
 from leaseproof_proofs.conformance.run import Effort
+from leaseproof_proofs.conformance.run_on_store import check_store
 from leaseproof_proofs.conformance.saved_traces import Counterexample
 from leaseproof_proofs.conformance.store.clients import clients_of
 from leaseproof_proofs.conformance.store.dialogue import CLIENTS
-from leaseproof_proofs.conformance.store.run import check_store
 from leaseproof_proofs.reports.findings import finding_text
 from leaseproof_proofs.sources.reading import Request, subjects
 from leaseproof_proofs.verify.checker import Checker

@@ -11,8 +11,8 @@ from leaseproof.stores.memory import MemoryStore
 from leaseproof.stores.requests import Acquire, Break, Read, Release, Renew, Revoke, Write
 from leaseproof.system.clock import now_ms
 from leaseproof_proofs.conformance.run import Effort
+from leaseproof_proofs.conformance.run_on_store import check_store
 from leaseproof_proofs.conformance.store.clients import clients_of
-from leaseproof_proofs.conformance.store.run import check_store
 from leaseproof_proofs.testing import StoreConformance
 from support import cli, cli_json
 

@@ -10,8 +10,8 @@ from leaseproof.ops.cli.output import Output
 from leaseproof.timing.file.reader import optional_file
 from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_runtime
 from leaseproof_proofs.conformance.run import Effort, Suite, conform
+from leaseproof_proofs.conformance.run_on_store import check_store
 from leaseproof_proofs.conformance.store.clients import clients_of
-from leaseproof_proofs.conformance.store.run import check_store
 from leaseproof_proofs.sources.designs import example_file, heartbeat_design
 from leaseproof_proofs.sources.flaws import known_flaws
 from leaseproof_proofs.sources.models import is_model_file

@@ -4,7 +4,8 @@ from leaseproof_model import Claim
 from leaseproof_model.semantics.concrete import Concrete
 from leaseproof_proofs.binding.run import Coverage, running
 from leaseproof_proofs.binding.story import MismatchError, as_timeline
-from leaseproof_proofs.conformance.scratch import scratch, simulate
+from leaseproof_proofs.conformance.bindings import simulate
+from leaseproof_proofs.conformance.scratch import scratch
 from leaseproof_proofs.sources.designs import Design, has_runtime
 from leaseproof_proofs.trace import Trace
 from leaseproof_proofs.verify.judging import NO_RUNTIME

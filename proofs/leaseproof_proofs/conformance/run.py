@@ -16,9 +16,10 @@ from leaseproof_model.semantics.layout import Layout
 from leaseproof_proofs.binding.machine import Start, explore
 from leaseproof_proofs.binding.run import Bind, Coverage, Run, running
 from leaseproof_proofs.binding.story import MismatchError, as_timeline
+from leaseproof_proofs.conformance.bindings import simulate
 from leaseproof_proofs.conformance.contracts import CONTRACTS, Contract
 from leaseproof_proofs.conformance.heartbeat import drift
-from leaseproof_proofs.conformance.scratch import Scratch, scratch, simulate
+from leaseproof_proofs.conformance.scratch import Scratch, scratch
 from leaseproof_proofs.conformance.subjects import Subject, subjects
 from leaseproof_proofs.conformance.trial import Trial
 from leaseproof_proofs.search.tours import tours

@@ -1,4 +1,4 @@
-"""A scratch folder and SQLite file for runs, and the simulation for each kind of model."""
+"""A scratch folder and SQLite file for runs."""
 
 import contextlib
 import itertools
@@ -6,23 +6,10 @@ import logging
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from leaseproof import LeaseStore
 from leaseproof.stores.sqlite import SqliteStore
-from leaseproof_model import Model
-from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
-from leaseproof_model.protocols.heartbeat.model import Heartbeat
-from leaseproof_model.protocols.supervisor.claims import SupervisorDesign
-from leaseproof_model.protocols.supervisor.model import Supervisor
-from leaseproof_model.protocols.turn_lock.claims import TurnLockDesign
-from leaseproof_model.protocols.turn_lock.guarded import GuardedTurnLock
-from leaseproof_model.protocols.turn_lock.plain import PlainTurnLock
-from leaseproof_proofs.conformance.heartbeat.binding import Holds
-from leaseproof_proofs.conformance.simulation.base import Setting, Simulation
-from leaseproof_proofs.conformance.supervisor.binding import Supervisors
-from leaseproof_proofs.conformance.turn_lock.binding import GuardedTurns, PlainTurns
-from leaseproof_proofs.sources.designs import Design
+from leaseproof_proofs.conformance.simulation.base import Setting
 from leaseproof_proofs.trace import Event
 
 
@@ -36,19 +23,6 @@ class Scratch:
 
     def setting(self, counterexample: Sequence[Event] | None = None) -> Setting:
         return Setting(self.open_store, self.folder, next(self._runs), counterexample)
-
-
-def simulate(design: Design, model: Model, setting: Setting) -> Simulation[Any, Any]:
-    match design, model:
-        case HeartbeatDesign(), Heartbeat():
-            return Holds(design, model, setting)
-        case SupervisorDesign(), Supervisor():
-            return Supervisors(design, model, setting)
-        case TurnLockDesign(), PlainTurnLock():
-            return PlainTurns(design, model, setting)
-        case TurnLockDesign(), GuardedTurnLock():
-            return GuardedTurns(design, model, setting)
-    raise TypeError(f"there is no binding for {model!r}")
 
 
 @contextlib.contextmanager

@@ -13,7 +13,8 @@ from leaseproof_model.protocols.heartbeat.reductions import NoEarlyEnd
 from leaseproof_model.semantics.concrete import Concrete
 from leaseproof_proofs.audit import audit
 from leaseproof_proofs.binding.run import Coverage, running
-from leaseproof_proofs.conformance.scratch import scratch, simulate
+from leaseproof_proofs.conformance.bindings import simulate
+from leaseproof_proofs.conformance.scratch import scratch
 from leaseproof_proofs.trace import Event
 
 # Too slow to stop for its margin, so that owners can overlap.

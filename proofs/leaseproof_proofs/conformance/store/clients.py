@@ -9,8 +9,7 @@ from leaseproof.stores.memory import MemoryStore
 from leaseproof.stores.remote.connect import open_remote
 from leaseproof.stores.remote.scratch import scratch_namespace
 from leaseproof.stores.remote.store import RemoteStore
-from leaseproof_proofs.conformance.store.dialogue import CLIENTS
-from leaseproof_proofs.conformance.store.run import LONGEST_LEASE_MS
+from leaseproof_proofs.conformance.store.dialogue import CLIENTS, LONGEST_LEASE_MS
 
 
 @contextlib.contextmanager

@@ -31,6 +31,7 @@ from leaseproof_proofs.conformance.store.oracle import (
 Kind = Literal["acquire", "renew", "release", "write", "break", "revoke", "read"]
 
 CLIENTS, NAMES = 3, 2
+LONGEST_LEASE_MS = 10_000
 _LINES_SHOWN = 25
 _LOOKS_A_LEASE = 16
 _PATIENCE_S = 30

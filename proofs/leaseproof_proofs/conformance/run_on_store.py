@@ -9,11 +9,10 @@ from leaseproof import LeaseStore, StoreError
 from leaseproof.system.clock import now_ms
 from leaseproof_model.protocols.store import Reply
 from leaseproof_proofs.conformance.run import Effort, Suite, noting_mismatch
-from leaseproof_proofs.conformance.store.dialogue import NAMES, Dialogue
+from leaseproof_proofs.conformance.store.dialogue import LONGEST_LEASE_MS, NAMES, Dialogue
 from leaseproof_proofs.conformance.store.oracle import Terms
 from leaseproof_proofs.conformance.store.tour import random_run, tour
 
-LONGEST_LEASE_MS = 10_000
 _SHORTEST_LEASE_MS = 30
 _ROUND_TRIPS_A_LEASE = 25
 _RUNS_A_RANDOM_RUN = 50
