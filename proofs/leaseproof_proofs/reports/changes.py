@@ -117,8 +117,12 @@ def _standing_of(each: PropertyChange, diff: Diff) -> tuple[Status, str, list[st
     if each.new and each.new.verdict in _BAD:
         status = "unknown" if each.new.verdict == "unknown" else "warning"
         detail = finding_text(each.new)
+    if each.unmasked:
+        detail = finding_text(each.unmasked)
     if each.regression:
         status, summary = "failed", f"{summary}. REGRESSION: {each.regression}"
+    elif each.unmasked:
+        status, summary = "unknown", f"{summary}, but unknown under the old assumptions"
     elif each.is_exclusion and each.old and each.new and not detail:
         has_margins = each.old.claim.conditions and each.new.claim.conditions
         summary += "" if has_margins else f"; {_NO_MARGIN}"

@@ -14,6 +14,7 @@ _HOUR_MS = 3_600_000
 _REQUESTS = {"heartbeat.interval": "renewals", "supervisor.interval": "beats"}
 _FINE = "it needs no change. `leaseproof limits` shows its room."
 _STUCK = "moving its durations one at a time found nothing that is enough."
+_NO_MARGINS = "No safety margin was kept, since that takes proved conditions on both sides."
 _NO_HEADROOM = (
     "It has only the slack that rounding leaves, so build your headroom into what you assume, or "
     "keep the committed file's safety margins with --base HEAD."
@@ -47,9 +48,7 @@ def suggestion_text(suggestion: Suggestion) -> list[str]:
     times = (each for each in suggested.figures().values() if each.ms < math.inf)
     comments = _comments(
         "Checked safe." + " Use this in place of the same settings." * bool(changes),
-        "It keeps the earlier file's safety margins."
-        if suggestion.has_earlier
-        else _NO_HEADROOM * bool(changes),
+        _headroom(suggestion),
         *(subject.caveats_on_edits() if changes else ()),
         *asides,
         *(f"{f.claim.id}: {headline(f)}" for f in findings if f.slack_ms),
@@ -68,6 +67,12 @@ def suggestion_json(suggestion: Suggestion) -> dict[str, object]:
         "properties": [finding_json(each, subject.profile) for each in suggestion.findings],
         "left_alone": list(suggestion.left_alone),
     }
+
+
+def _headroom(suggestion: Suggestion) -> str:
+    if suggestion.keeps_margins:
+        return "It keeps the earlier file's safety margins."
+    return _NO_MARGINS if suggestion.has_earlier else _NO_HEADROOM * bool(suggestion.changes)
 
 
 def _to_paste(suggestion: Suggestion) -> Changes:

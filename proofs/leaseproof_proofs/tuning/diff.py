@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import NamedTuple
 
 from leaseproof.errors import BadInputError
@@ -14,9 +15,10 @@ from leaseproof_proofs.tuning.ranges import Limit
 from leaseproof_proofs.verify.background import in_background
 from leaseproof_proofs.verify.checker import Checker
 from leaseproof_proofs.verify.judging import Finding, Overall
-from leaseproof_proofs.verify.subject import Mix, Setting, Subject
+from leaseproof_proofs.verify.subject import Changes, Mix, Setting, Subject
 
 _WORST_FIRST = ("violated", "holds", "proved")
+_INVALID = "its settings are not valid under the old assumptions"
 
 
 class Change[T](NamedTuple):
@@ -32,7 +34,8 @@ def weakens(change: Change[Setting]) -> bool:
         return False
     if new is None:
         return old.role == "required"
-    return new.demand is not None and new.demand < old.demand
+    demand = new.value if new.demand is None else new.demand  # a change of type hides nothing
+    return isinstance(demand, Real) and demand < old.demand
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class PropertyChange:
     new: Finding | None
     is_exclusion: bool
     regression: str | None
+    unmasked: Finding | None = None
+    """The new version under the old assumptions, if that alone makes its verdict worse."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ class Diff:
     @property
     def verdict(self) -> Overall:
         """Violated means a regression."""
-        findings = [each for p in self.properties for each in (p.old, p.new) if each]
+        findings = [each for p in self.properties for each in (p.old, p.new, p.unmasked) if each]
         findings += [finding for _, finding in self.rollout.failures]
         is_undecided = any(finding.verdict == "unknown" for finding in findings)
         return "violated" if self.regressed else "unknown" if is_undecided else "safe"
@@ -97,7 +102,8 @@ def diff(old: Subject, new: Subject, checker: Checker, tolerance_ms: int = 0) ->
         reason = _worse_verdict(was, now)
         if was and now and is_exclusion and not reason:
             reason = _shrunk_margin(was, now, unmasked.get(name), tolerance_ms)
-        properties.append(PropertyChange(name, was, now, is_exclusion, reason))
+        change = PropertyChange(name, was, now, is_exclusion, reason)
+        properties.append(change if reason else _unmasked(change, old, new, checker))
     times = ({name: each.ms for name, each in side.figures().items()} for side in (old, new))
     return Diff(
         old,
@@ -112,10 +118,15 @@ def diff(old: Subject, new: Subject, checker: Checker, tolerance_ms: int = 0) ->
     )
 
 
+def weakenings_undone(old: Subject, new: Subject) -> Changes:
+    """The old value of each assumption or count that the new version lowers."""
+    weakened = (each.old for each in _changed_settings(old, new) if weakens(each))
+    return {x.name: x.value for x in weakened if x and x.role != "required"}
+
+
 def under_old_assumptions(old: Subject, new: Subject) -> dict[str, Claim]:
     """The new claims, with any weaker assumption undone, so that no margin can shrink behind it."""
-    weakened = (each.old for each in _changed_settings(old, new) if weakens(each))
-    undone = {x.name: x.value for x in weakened if x and x.role == "assumed"}
+    undone = weakenings_undone(old, new)
     return (new.claims_with(undone, new.sections) or {}) if undone else new.claims
 
 
@@ -163,7 +174,7 @@ def _shrunk_margin(
     if "unknown" in (old.verdict, new.verdict) or not new.claim.conditions:
         return None
     if unmasked is None:
-        return "its settings are not valid under the old assumptions"
+        return _INVALID
     was, stated = margin_ms(old.claim), margin_ms(new.claim)
     now = min(stated, margin_ms(unmasked))
     if was - now <= tolerance_ms or was == -math.inf:
@@ -171,6 +182,24 @@ def _shrunk_margin(
     masked = ", under the old assumptions" if now < stated else ""
     shrunk = f"by {seconds(was - now)}, from {seconds(was)}" if was >= 0 else "further below zero"
     return f"its safety margin shrank {shrunk}{masked}"
+
+
+def _unmasked(
+    change: PropertyChange, old: Subject, new: Subject, checker: Checker
+) -> PropertyChange:
+    """Where conditions may be missing or wrong, only a search shows what a weakening hides."""
+    undone = weakenings_undone(old, new)
+    if not (undone and change.old and change.new) or new.section_of(change.id).conditions_suffice:
+        return change
+    try:
+        [finding] = checker.findings(new.changed(undone), [change.id])
+    except BadInputError:
+        return replace(change, regression=_INVALID)
+    if worse := _worse_verdict(change.old, finding):
+        reason = f"{worse}, under the old assumptions"
+        return replace(change, regression=reason, unmasked=checker.measured(finding))
+    is_hidden = finding.verdict == "unknown" != change.new.verdict
+    return replace(change, unmasked=finding) if is_hidden else change
 
 
 def _rollout(old: Subject, new: Subject, checker: Checker) -> Rollout:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from leaseproof.errors import BadInputError
 from leaseproof_proofs.tuning.conditions import margin_ms
-from leaseproof_proofs.tuning.diff import under_old_assumptions
+from leaseproof_proofs.tuning.diff import under_old_assumptions, weakenings_undone
 from leaseproof_proofs.tuning.nearest import nearest
 from leaseproof_proofs.verify.checker import Checker
 from leaseproof_proofs.verify.judging import Finding, overall
@@ -31,6 +32,8 @@ class Suggestion:
     stuck: Sequence[str]
     """The sections left alone because no change was found for them."""
     has_earlier: bool
+    keeps_margins: bool
+    """Whether the earlier version had a safety margin to keep."""
 
 
 def suggest(subject: Subject, old: Subject, checker: Checker) -> Suggestion:
@@ -45,7 +48,7 @@ def suggest(subject: Subject, old: Subject, checker: Checker) -> Suggestion:
     changes = proposed(required, bound, margins) | proposed(subject, others, margins)
     stuck = []
     for name in _untouched(subject, changes):
-        moved = nearest(subject, [name], margins, checker)
+        moved = _nearest_for_diff(old, subject, name, checker)
         changes |= moved or {}
         stuck += [name] * (moved is None)
     changes = subject.with_consequences(changes)
@@ -55,7 +58,11 @@ def suggest(subject: Subject, old: Subject, checker: Checker) -> Suggestion:
     findings = [sides[each.section].sections[each.section].annotated(each) for each in findings]
     is_safe = overall(each.verdict for each in findings) == "safe" and not (stuck and margins)
     left_alone = _untouched(subject, changes)
-    return Suggestion(subject, changes, findings, is_safe, left_alone, stuck, bool(old.sections))
+    keeps_margins = any(each.claim.conditions and each.claim.id in margins for each in findings)
+    keeps_margins &= any(claim.conditions for claim in old.claims.values())
+    return Suggestion(
+        subject, changes, findings, is_safe, left_alone, stuck, bool(old.sections), keeps_margins
+    )
 
 
 def proposed(subject: Subject, sections: Sequence[str], margins: Margins) -> Changes:
@@ -84,6 +91,16 @@ def todays_bounds(subject: Subject) -> dict[str, int]:
 def _untouched(subject: Subject, changes: Changes) -> list[str]:
     touched = {each.section for name, each in subject.settings.items() if name in changes}
     return [name for name in subject.sections if name not in touched]
+
+
+def _nearest_for_diff(old: Subject, new: Subject, section: str, checker: Checker) -> Changes | None:
+    """`diff` searches under the old assumptions too, where conditions may be missing or wrong."""
+    if not new.sections[section].conditions_suffice:
+        try:
+            new = new.changed(weakenings_undone(old, new))
+        except BadInputError:
+            return None
+    return nearest(new, [section], _margins_to_keep(old, new), checker)
 
 
 def _margins_to_keep(old: Subject, new: Subject) -> Margins:

@@ -178,6 +178,56 @@ def test_diff_says_what_it_could_not_compare(write):
     assert out.endswith("(an invariant was rewritten) (a rollout was not checked)\n")
 
 
+@pytest.mark.parametrize("kind", ["Assumed", "Duration"])
+def test_a_lowered_assumption_hides_no_violation_where_there_is_no_condition(write, kind):
+    lowered = ("Assumed = 4000", f"{kind} = 1000")
+    old, new = write("old.py", source=LOCK), write("new.py", *TOO_SHORT, *lowered, source=LOCK)
+    code, out, _ = cli("diff", old, new)
+    assert (code, "from holds to violated, under the old assumptions" in out) == (1, True)
+    assert "WEAKENED" in out and "expire" in out
+    assert cli("diff", old, write("only.py", *lowered, source=LOCK))[0] == 0
+
+
+def test_a_suggestion_is_safe_under_a_lowered_assumption_too(write):
+    old, new = write("old.py", source=LOCK), write("new.py", *TOO_SHORT, "4000", "9", source=LOCK)
+    code, out, _ = cli("suggest", new, "--old", old)
+    assert (code, out.splitlines()[-1]) == (0, "--set ttl=4.001s")
+    assert "No safety margin was kept" in out
+
+
+def test_a_lowered_count_hides_no_violation(write):
+    counted = ("ttl: Duration", "n: Count = 3, ttl: Duration", '"ab"', "str(x) for x in range(n)")
+    barges = ("self.holder is None and", "(self.holder is None or len(self.clients) > 2) and")
+    old = write("old.py", *counted, source=LOCK)
+    new = write("new.py", *counted, "= 3", "= 2", *barges, source=LOCK)
+    code, _, properties = cli_json("diff", old, new)
+    assert (code, "under the old assumptions" in properties[ALONE]["regression"]) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("c.working and c.up()", "c.up()"),
+        ("LIVE and self.working", "LIVE"),
+        ("LIVE = True", "LIVE = 1"),
+        ("return busy(a) and busy(b)", "return busy(a) and busy(b) and self.holder is a"),
+    ],
+    ids=["function", "method of a record", "constant", "method"],
+)
+def test_an_invariant_is_rewritten_if_what_it_calls_is(write, edit):
+    source = LOCK.replace("(a.working and b.working)", "self.both(a, b)").replace(
+        "    age: Clock = 0\n",
+        "    age: Clock = 0\n    def up(self): return LIVE and self.working\n",
+        1,
+    )
+    source += "    def both(self, a, b): return busy(a) and busy(b)\n"
+    source += "LIVE = True\ndef busy(c): return c.working and c.up()\n"
+    old = write("old.py", source=source)
+    warning = "an invariant was rewritten"
+    assert warning in cli("diff", old, write("new.py", *edit, source=source))[1]
+    assert warning not in cli("diff", old, write("same.py", *SHORTER, source=source))[1]
+
+
 def test_diff_points_at_a_weakened_assumption(write):
     new = write("new.py", "4000", "1000")
     out = cli("diff", write("old.py"), new, "--format=junit")[1]

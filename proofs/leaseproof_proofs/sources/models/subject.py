@@ -1,6 +1,5 @@
 """A user's model as a `Subject`. Unlike ours, its conditions and its lemmas may be wrong."""
 
-import ast
 import functools
 import re
 import shlex
@@ -13,9 +12,10 @@ from leaseproof_model.semantics.layout import Layout
 from leaseproof_proofs.smt.outcomes import Outcome
 from leaseproof_proofs.sources.models.design import OwnModel
 from leaseproof_proofs.sources.models.loader import vetted
-from leaseproof_proofs.sources.models.mistakes import definitions, place_of
+from leaseproof_proofs.sources.models.mistakes import place_of
 from leaseproof_proofs.verify.judging import Finding
 from leaseproof_proofs.verify.subject import Changes, Kind, Place, Section, Setting, Subject, Sweep
+lazy from leaseproof_proofs.sources.models.parts import written_parts
 lazy from leaseproof_proofs.sources.models.widening import ModelSweep
 
 _MOST_STATES_DRAWN = 10
@@ -92,15 +92,7 @@ class ModelSubject(Subject):
         return Place(*place_of(self._own.kind, name, [] if claim else settings) or (self.path, 1))
 
     def definitions(self) -> Mapping[str, str]:
-        """Docstrings and defaults are left out: a default is a setting."""
-        found = {}
-        for kind in self._own.kind.__mro__[::-1]:
-            is_ours = kind.__module__.startswith("leaseproof_model.")
-            for node in [] if is_ours or not (read := definitions(kind)) else read[1].body:
-                if isinstance(node, ast.FunctionDef):
-                    body = node.body[ast.get_docstring(node) is not None :]
-                    found[node.name] = "\n".join(map(ast.unparse, [*node.decorator_list, *body]))
-        return found
+        return written_parts(self._own.kind)
 
 
 class _ModelSection(Section):
