@@ -28,7 +28,8 @@ from leaseproof_proofs.sources.models.vetting import vet
 Start = Callable[[st.DataObject], contextlib.AbstractContextManager[Run]]
 
 _SEEDS = st.integers(0, 2**16)
-_CHANCE, _RARE_CHANCE = 0.6, 0.05
+# The chances that a usual and a rare kind of step are among those that come promptly.
+_MOODS = [(1, 0), (0.8, 0.1), (0.5, 0.1), (0, 0)]
 
 
 def assert_conforms[M: Model](
@@ -116,7 +117,7 @@ class _Machine(RuleBasedStateMachine):
     @rule(seed=_SEEDS)
     def attempt_anything(self, seed: int) -> None:
         with self._noting():
-            self._take_one(self._run.choices, seed, refusable=True)
+            self._take_one(self._some(seed, 1, 0.4), seed, refusable=True)
 
     @rule(seed=_SEEDS)
     def make_progress(self, seed: int) -> None:
@@ -124,22 +125,17 @@ class _Machine(RuleBasedStateMachine):
             self._take_one(self._usual, seed)
 
     @precondition(lambda self: self._run.binding.timers)
-    @rule(seed=_SEEDS, rounds=st.integers(1, 16))
-    def persist(self, seed: int, rounds: int) -> None:
+    @rule(seed=_SEEDS, rounds=st.integers(1, 30), mood=st.sampled_from(_MOODS))
+    def persist(self, seed: int, rounds: int, mood: tuple[float, float]) -> None:
         """Some kinds of step come as soon as they can, and the rest only when a deadline needs
-        them. So a store can hang or fail for a whole lease, which chance would never arrange."""
-        run, random = self._run, Random(seed)
-        kinds = dict.fromkeys(map(_kind, run.choices))
-        prompt = {
-            x for x in kinds if random.random() < (_RARE_CHANCE if x in run.rare else _CHANCE)
-        }
-        choices = [each for each in run.choices if _kind(each) in prompt]
+        them. So a store can hang or answer for a whole lease, which chance would never arrange."""
+        run, prompt = self._run, self._some(seed, *mood)
         with self._noting():
-            for each_seed in range(seed, seed + rounds):
-                if not self._take_one(choices, each_seed):
+            for each in range(seed, seed + rounds):
+                if not self._take_one(prompt, each):
                     run.wait(stride_ms := run.stride_ms(self._step_ms))
-                    if not stride_ms:
-                        self._take_one(self._usual, each_seed)
+                    if not (stride_ms or self._take_one(self._usual, each)):
+                        self._take_one(run.choices, each)
 
     @rule(stops=st.integers(1, 6), length=st.sampled_from(["whole", "brief", "almost"]))
     def wait(self, stops: int, length: str) -> None:
@@ -148,6 +144,13 @@ class _Machine(RuleBasedStateMachine):
                 whole = self._run.stride_ms(brief := self._step_ms)
                 lengths = {"whole": whole, "brief": brief, "almost": max(brief, whole - brief)}
                 self._run.wait(min(whole, lengths[length]))
+
+    def _some(self, seed: int, usual: float, rare: float) -> list[Choice]:
+        """Each kind of step has the chance for its sort."""
+        random, run = Random(~seed), self._run
+        draws = {kind: random.random() for kind in map(_kind, run.choices)}
+        kinds = {kind for kind, x in draws.items() if x < (rare if kind in run.rare else usual)}
+        return [each for each in run.choices if _kind(each) in kinds]
 
     def _take_one(self, choices: list[Choice], seed: int, *, refusable: bool = False) -> bool:
         """The first that is possible. Small seeds keep the model's order, for shrinking."""

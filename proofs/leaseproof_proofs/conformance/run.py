@@ -26,7 +26,7 @@ from leaseproof_proofs.search.tours import tours
 from leaseproof_proofs.sources.designs import example_file, heartbeat_design
 from leaseproof_proofs.trace import Event
 
-_RULES_A_RUN = 36
+_RULES_A_DRIFTING_RUN, _RULES_A_WALK = 30, 22
 _MOST_BATCHES = 5
 _RUNS_A_WALK = 8
 
@@ -55,8 +55,8 @@ class Effort:
     seed: int = 0
     shrink: bool = True
 
-    def explore(self, start: Start, runs: int, batch: int = 0) -> None:
-        explore(start, runs, _RULES_A_RUN, self.seed * _MOST_BATCHES + batch, shrink=self.shrink)
+    def explore(self, start: Start, runs: int, rules: int, batch: int = 0) -> None:
+        explore(start, runs, rules, self.seed * _MOST_BATCHES + batch, shrink=self.shrink)
 
 
 class Job(NamedTuple):
@@ -122,7 +122,7 @@ def _drifting_runs(effort: Effort, given: HeartbeatDesign | None, place: Scratch
     suite, actions = Suite("heartbeat", "random runs with drift"), drifting_actions()
     with _covering(suite) as coverage:
         for batch in range(_MOST_BATCHES):
-            effort.explore(start, effort.runs, batch)
+            effort.explore(start, effort.runs, _RULES_A_DRIFTING_RUN, batch)
             if coverage.taken.keys() >= set(actions):
                 break
     suite.reached = [name for name in actions if name in coverage.taken]
@@ -151,7 +151,9 @@ def _walks(subject: Subject, effort: Effort, place: Scratch) -> Suite:
     concrete, bind = Concrete(subject.model()), _exactly(subject, place)
     with _covering(suite) as coverage:
         runs = max(1, effort.runs // _RUNS_A_WALK)
-        effort.explore(lambda _: running(concrete, bind, coverage, as_timeline), runs)
+        effort.explore(
+            lambda _: running(concrete, bind, coverage, as_timeline), runs, _RULES_A_WALK
+        )
     return suite
 
 

@@ -78,17 +78,20 @@ class DriftingHolds(Holds[Heartbeat]):
             scripted={name: code for name, code in exact.scripted.items() if name in _SCRIPTED},
             spontaneous=["expire"],
             inputs={
-                "a hold begins": self._beginnings,
+                "a hold begins": lambda: [] if self.holders() else self._beginnings(),
+                "a rival arrives": self._beginnings,
                 "a timer fires": each(self._timers),
                 "a reply arrives": lambda: [self._reply(m) for m in self._sent() if m.landed],
                 "an abandoned request lands": self._late_requests,
                 "the work ends": each(self._endings),
+                "a thread works on": each(self._leftovers),
                 "the wait is interrupted": each(self._interrupts),
                 "the work checks its lease": each(self._checks),
                 "the store restarts": lambda: [Input(self.world.restart_store, [[]])],
             },
             rare=[
-                *("crash", "work_dies", "send_write", "the work ends", "the wait is interrupted"),
+                *("crash", "work_dies", "a thread works on", "begin_outage", "end_outage"),
+                *("a rival arrives", "the work ends", "the wait is interrupted", "send_write"),
                 *("the work checks its lease", "the store restarts"),
             ],
         )
@@ -158,16 +161,16 @@ class DriftingHolds(Holds[Heartbeat]):
         return []
 
     def _endings(self, holder: Holder) -> list[Input]:
-        worker, world = holder.worker, self.world
-        if not (holder.is_working and worker.lease):
-            return []
-        action = "work_dies" if worker.was_cancelled else "finish"
-        inputs = [Input(partial(world.run, holder, "finish"), [[action]])]
+        action = "work_dies" if holder.worker.was_cancelled else "finish"
+        return [Input(partial(self.world.run, holder, "finish"), [[action]])] * holder.is_working
+
+    def _leftovers(self, holder: Holder) -> list[Input]:
+        lease, leave = holder.worker.lease, partial(self.world.leave_work_behind, holder)
         # Given no `stop`, the runtime takes it to be within the margin.
         stops_in_time = 2 * self.model.bounds.stop < self.heartbeat.margin
-        if stops_in_time and holder.hold is Hold.RENEWING and worker.lease.remaining_ms() > 0:
-            inputs.append(Input(partial(world.leave_work_behind, holder), [["leave_work_behind"]]))
-        return inputs
+        if stops_in_time and holder.is_working and lease and lease.remaining_ms() > 0:
+            return [Input(leave, [["leave_work_behind"]])] * (holder.hold is Hold.RENEWING)
+        return []
 
     def _interrupts(self, holder: Holder) -> list[Input]:
         is_asking = holder.hold in (Hold.ACQUIRING, Hold.WAITING)

@@ -110,12 +110,12 @@ class Cluster(World):
     ) -> None:
         super().__init__(open_store, name, owner_rates, store_rate)
         self.holders: list[Holder | None] = [None] * len(self.clocks)
-        self.past_holders: list[Holder] = []
+        self._all: list[Holder] = []
         self._make_hold = make_hold
 
     def close(self) -> None:
         try:
-            for holder in filter(None, self.holders):
+            for holder in self._all:
                 self.crash(holder)
         finally:
             super().close()
@@ -126,9 +126,8 @@ class Cluster(World):
         process = self.new_process(self.clocks[owner])
         hold = self._make_hold(process, wait_ms, max_hold_ms)
         worker = ThreadWorker(process, hold) if shell == "thread" else TaskWorker(self.loop, hold)
-        if previous := self.holders[owner]:
-            self.past_holders.append(previous)
         holder = self.holders[owner] = Holder(process, worker, wait_ms, max_hold_ms)
+        self._all.append(holder)
         self.run(holder)
         return holder
 
@@ -164,5 +163,4 @@ class Cluster(World):
             self.run(holder)
 
     def sender_of(self, message: Message) -> Holder:
-        holders = [*filter(None, self.holders), *self.past_holders]
-        return next(holder for holder in holders if holder.process is message.sender)
+        return next(holder for holder in self._all if holder.process is message.sender)
