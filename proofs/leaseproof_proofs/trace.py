@@ -1,6 +1,8 @@
 """A run of a model with a time for each step."""
 
+import functools
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
@@ -43,7 +45,7 @@ class Event:
     @classmethod
     def of(cls, layout: Layout, call: Call, at_ms: Instant, before: State, step: Step) -> Event:
         kind = type(layout.model)
-        names = list(inspect.signature(getattr(kind, call.name)).parameters)[1:]
+        names = _parameters(getattr(kind, call.name))
         changes = (
             Change(slot.name, _plain(old), _plain(new), slot.kind == "clock")
             for slot, old, new in zip(layout.slots, before, step.state, strict=True)
@@ -61,6 +63,11 @@ class Event:
             is_narrated=kind.__module__.startswith("leaseproof_model.protocols."),
             tags=step.tags,
         )
+
+
+@functools.lru_cache(256)
+def _parameters(method: Callable[..., object]) -> list[str]:
+    return list(inspect.signature(method).parameters)[1:]
 
 
 def _plain(value: object) -> object:

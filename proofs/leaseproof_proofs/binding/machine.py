@@ -73,9 +73,19 @@ class FlakyMismatchError(MismatchError):
 
 
 def explore(
-    start: Start, runs: int, steps: int, seed: int, step_ms: int = 1, *, shrink: bool = True
+    start: Start,
+    runs: int,
+    steps: int,
+    seed: int,
+    step_ms: int = 1,
+    *,
+    stretch: int = 0,
+    shrink: bool = True,
 ) -> None:
-    """Makes random runs, and raises the shortest mismatch that it finds."""
+    """Makes random runs, and raises the shortest mismatch that it finds.
+
+    `stretch` is the most steps that one choice may stand for. Long ones go deep, but shrink badly.
+    """
     mismatches = list[MismatchError]()
     settings = hypothesis.settings(
         max_examples=runs,
@@ -88,7 +98,7 @@ def explore(
         phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * shrink],
         verbosity=hypothesis.Verbosity.quiet,
     )
-    machine: Any = hypothesis.seed(seed)(lambda: _Machine(start, step_ms, mismatches))
+    machine: Any = hypothesis.seed(seed)(lambda: _Machine(start, step_ms, stretch, mismatches))
     try:
         run_state_machine_as_test(machine, settings=settings)
     except (MismatchError, Flaky) as error:
@@ -100,9 +110,13 @@ def explore(
 
 
 class _Machine(RuleBasedStateMachine):
-    def __init__(self, start: Start, step_ms: int, mismatches: list[MismatchError]) -> None:
+    def __init__(
+        self, start: Start, step_ms: int, stretch: int, mismatches: list[MismatchError]
+    ) -> None:
         super().__init__()
         self._start, self._step_ms, self._mismatches = start, step_ms, mismatches
+        self._stretch = stretch
+        self._taken = set[str]()
         self._exits = contextlib.ExitStack()
 
     @initialize(data=st.data())
@@ -114,24 +128,26 @@ class _Machine(RuleBasedStateMachine):
     def teardown(self) -> None:
         self._exits.close()
 
-    @rule(seed=_SEEDS)
-    def attempt_anything(self, seed: int) -> None:
+    @rule(data=st.data(), seed=_SEEDS)
+    def attempt_anything(self, data: st.DataObject, seed: int) -> None:
+        first, others = data.draw(st.sampled_from(self._run.choices)), self._some(seed, 1, 0.5)
         with self._noting():
-            self._take_one(self._some(seed, 1, 0.4), seed, refusable=True)
+            self._take_one(others, seed, first, refusable=True)
 
-    @rule(seed=_SEEDS)
-    def make_progress(self, seed: int) -> None:
+    @rule(data=st.data(), seed=_SEEDS)
+    def make_progress(self, data: st.DataObject, seed: int) -> None:
+        first = data.draw(st.sampled_from(self._run.choices))
         with self._noting():
-            self._take_one(self._usual, seed)
+            self._take_one(self._usual, seed, first)
 
-    @precondition(lambda self: self._run.binding.timers)
-    @rule(seed=_SEEDS, rounds=st.integers(1, 30), mood=st.sampled_from(_MOODS))
-    def persist(self, seed: int, rounds: int, mood: tuple[float, float]) -> None:
+    @precondition(lambda self: self._stretch)
+    @rule(seed=_SEEDS, percent=st.integers(1, 100), mood=st.sampled_from(_MOODS))
+    def persist(self, seed: int, percent: int, mood: tuple[float, float]) -> None:
         """Some kinds of step come as soon as they can, and the rest only when a deadline needs
         them. So a store can hang or answer for a whole lease, which chance would never arrange."""
         run, prompt = self._run, self._some(seed, *mood)
         with self._noting():
-            for each in range(seed, seed + rounds):
+            for each in range(seed, seed + 1 + self._stretch * percent // 100):
                 if not self._take_one(prompt, each):
                     run.wait(stride_ms := run.stride_ms(self._step_ms))
                     if not (stride_ms or self._take_one(self._usual, each)):
@@ -152,13 +168,18 @@ class _Machine(RuleBasedStateMachine):
         kinds = {kind for kind, x in draws.items() if x < (rare if kind in run.rare else usual)}
         return [each for each in run.choices if _kind(each) in kinds]
 
-    def _take_one(self, choices: list[Choice], seed: int, *, refusable: bool = False) -> bool:
-        """The first that is possible. Small seeds keep the model's order, for shrinking."""
+    def _take_one(
+        self, choices: list[Choice], seed: int, first: Choice = "", *, refusable: bool = False
+    ) -> bool:
+        """`first` if it is possible, or else by preference a kind that this run has not taken."""
         random = Random(seed)
         order = random.sample(choices, len(choices))
-        if seed < len(choices):
-            order = [*choices[seed:], *choices[:seed]]
-        return any(self._run.take(each, random, refusable=refusable) for each in order)
+        order.sort(key=lambda each: (each != first, _kind(each) in self._taken))
+        for choice in order:
+            if self._run.take(choice, random, refusable=refusable):
+                self._taken.add(_kind(choice))
+                return True
+        return False
 
     @contextlib.contextmanager
     def _noting(self) -> Iterator[None]:

@@ -59,7 +59,7 @@ class Run:
         self, concrete: Concrete, binding: Binding, caller: Caller, coverage: Coverage, tell: Tell
     ) -> None:
         require_complete(concrete.layout, binding)
-        self._concrete, self.binding, self._caller = concrete, binding, caller
+        self._concrete, self._binding, self._caller = concrete, binding, caller
         self._coverage, self._tell = coverage, tell
         self._attempts, self._commands, self._scripted = (
             {name_of(action): code for action, code in part.items()}
@@ -83,7 +83,7 @@ class Run:
         """False if it is not possible now. If `refusable`, an attempt is always possible."""
         if isinstance(choice, str):
             self._concrete.look_at(self._follower.state)
-            inputs = self._code(self.binding.inputs[choice])
+            inputs = self._code(self._binding.inputs[choice])
             if inputs:
                 self._give(choice, random.choice(inputs))
             return bool(inputs)
@@ -105,16 +105,16 @@ class Run:
 
     def stride_ms(self, step_ms: int) -> int:
         """To the next moment that is worth a look; 0 if a deadline holds time up."""
-        if self.binding.wait is None or not self._follower.can_wait():
+        if self._binding.wait is None or not self._follower.can_wait():
             return 0
-        timers = self.binding.timers
+        timers = self._binding.timers
         return self._follower.stride_ms(step_ms, self._code(timers) if timers else None)
 
     def wait(self, delay_ms: Any) -> None:
-        if delay_ms > 0 and self.binding.wait:
+        if delay_ms > 0 and self._binding.wait:
             self.now_ms += delay_ms
             self._begin(TIME_PASSES)
-            self._code(self.binding.wait, delay_ms)
+            self._code(self._binding.wait, delay_ms)
             self._compare([self._follower.after_waiting(delay_ms)])
 
     def fail(self, why: str, cause: Exception | None = None) -> NoReturn:
@@ -167,7 +167,7 @@ class Run:
 
     def _compare(self, explanations: Iterable[Candidates]) -> None:
         line, numbers = self._story[-1], self._concrete.layout.slot_numbers
-        line.seen = seen = dict(self._code(self.binding.read))
+        line.seen = seen = dict(self._code(self._binding.read))
         for name in seen.keys() - numbers.keys():
             fields = ", ".join(numbers)
             raise ModelError(f"`read` gives {name!r}, and the model's fields are {fields}")
@@ -197,10 +197,10 @@ class Run:
         return f"the code has {described(seen)}\nthe model has {allowed or 'no such step'}"
 
     def _objection(self, state: State) -> str | None:
-        if self.binding.check:
+        if self._binding.check:
             self._concrete.look_at(state)
             try:
-                self._caller(self.binding.check)
+                self._caller(self._binding.check)
             except AssertionError as error:
                 return str(error) or "an assertion in `check` failed"
         return None

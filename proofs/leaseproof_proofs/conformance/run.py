@@ -26,7 +26,8 @@ from leaseproof_proofs.search.tours import tours
 from leaseproof_proofs.sources.designs import example_file, heartbeat_design
 from leaseproof_proofs.trace import Event
 
-_RULES_A_DRIFTING_RUN, _RULES_A_WALK = 30, 22
+_CHOICES_A_RUN = 30
+_DRIFTING_STRETCH, _WALKING_STRETCH = 24, 11
 _MOST_BATCHES = 5
 _RUNS_A_WALK = 8
 
@@ -55,8 +56,9 @@ class Effort:
     seed: int = 0
     shrink: bool = True
 
-    def explore(self, start: Start, runs: int, rules: int, batch: int = 0) -> None:
-        explore(start, runs, rules, self.seed * _MOST_BATCHES + batch, shrink=self.shrink)
+    def explore(self, start: Start, runs: int, stretch: int, batch: int = 0) -> None:
+        seed = self.seed * _MOST_BATCHES + batch
+        explore(start, runs, _CHOICES_A_RUN, seed, stretch=stretch, shrink=self.shrink)
 
 
 class Job(NamedTuple):
@@ -122,7 +124,7 @@ def _drifting_runs(effort: Effort, given: HeartbeatDesign | None, place: Scratch
     suite, actions = Suite("heartbeat", "random runs with drift"), drifting_actions()
     with _covering(suite) as coverage:
         for batch in range(_MOST_BATCHES):
-            effort.explore(start, effort.runs, _RULES_A_DRIFTING_RUN, batch)
+            effort.explore(start, effort.runs, _DRIFTING_STRETCH, batch)
             if coverage.taken.keys() >= set(actions):
                 break
     suite.reached = [name for name in actions if name in coverage.taken]
@@ -152,7 +154,7 @@ def _walks(subject: Subject, effort: Effort, place: Scratch) -> Suite:
     with _covering(suite) as coverage:
         runs = max(1, effort.runs // _RUNS_A_WALK)
         effort.explore(
-            lambda _: running(concrete, bind, coverage, as_timeline), runs, _RULES_A_WALK
+            lambda _: running(concrete, bind, coverage, as_timeline), runs, _WALKING_STRETCH
         )
     return suite
 

@@ -23,8 +23,7 @@ def run(trial: Trial) -> None:
 
     def answer(reply: object) -> None:
         trial.note(f"the store answers: {reply!r}")
-        process.sent[-1].reply = reply
-        process.sent[-1].deliver()
+        process.sent[-1].answer(reply)
         worker.run()
 
     try:

@@ -142,8 +142,7 @@ class _Run:
                 self._answer(attempt, self._trial.pick(_TOKEN, LeaseHeldError("MISSION_OWNED")))
 
     def _answer(self, message: Message, reply: object) -> None:
-        message.reply = reply
-        message.deliver()
+        message.answer(reply)
         self._worker.run()
 
 

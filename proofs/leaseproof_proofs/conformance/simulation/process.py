@@ -64,11 +64,16 @@ class Message(Future[Any]):
         self.abandoned = True
         return False
 
+    def answer(self, reply: object) -> None:
+        self.reply = reply
+        self.deliver()
+
     def deliver(self) -> None:
         if isinstance(self.reply, Exception):
             self.set_exception(self.reply)
         else:
             self.set_result(self.reply)
+        self.sender.settle()
 
 
 class Process(LeaseStore):
@@ -127,7 +132,7 @@ class Process(LeaseStore):
             self.sent.append(message)
             self._network.append(message)
         else:
-            message.deliver()  # goes nowhere, and lets the dead worker unwind
+            message.set_result(None)  # goes nowhere, and lets the dead worker unwind
         return message
 
     def close(self) -> None:

@@ -30,8 +30,8 @@ class Worker(ABC):
         self._order: Order | None = None
 
     @property
-    @abstractmethod
-    def told_to_stop(self) -> bool: ...
+    def told_to_stop(self) -> bool:
+        return self.lease is not None and self.lease.lost.is_set()
 
     @abstractmethod
     def _run_until_blocked(self) -> None: ...
@@ -56,10 +56,6 @@ class ThreadWorker(Worker):
         self._process = process
         self._ordered: Future[None] = Future()
         process.spawn(lambda: self._main(hold))
-
-    @property
-    def told_to_stop(self) -> bool:
-        return self.lease is not None and self.lease.lost.is_set()
 
     def _run_until_blocked(self) -> None:
         if self._order and self.stage == "working":
@@ -91,10 +87,6 @@ class LeftoverWorker(Worker):
         self._block = block
         process.has_leftovers = True
         block.run("finish")
-
-    @property
-    def told_to_stop(self) -> bool:
-        return self.lease is not None and self.lease.lost.is_set()
 
     def _run_until_blocked(self) -> None:
         process = self._process

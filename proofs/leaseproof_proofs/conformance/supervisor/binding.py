@@ -75,10 +75,6 @@ class _Running:
     def for_other_loops(self) -> list[Message]:
         return [message for message in self.process.sent if message.request.name != self.name]
 
-    def deliver(self, message: Message) -> None:
-        message.deliver()
-        self.process.settle()
-
     def view(self) -> _View:
         if self.tick:
             stopping = self.signal and self.signal.is_set() and not self.is_beating
@@ -128,7 +124,7 @@ class Supervisors(Simulation[supervisor.Supervisor, World]):
             "tick_fails": self._end_tick,
             "tick_stops": self._end_tick,
             "abort": self._abort,
-            "end_beat": lambda o: running[o].deliver(running[o].for_other_loops()[-1]),
+            "end_beat": lambda o: running[o].for_other_loops()[-1].deliver(),
             "send_write": lambda o: self._send_write(running[o].token),
             "crash": lambda o: running.pop(o).process.kill(),
             "land": self._land,
@@ -221,8 +217,7 @@ class Supervisors(Simulation[supervisor.Supervisor, World]):
         # Another loop is granted and ticked at once. The reply to its release ends the beat.
         for message in running.for_other_loops()[-1:]:
             if isinstance(message.request, Acquire):
-                message.reply = 1
-                running.deliver(message)
+                message.answer(1)
 
     def _start(self, o: Runner) -> _Running:
         process = self.world.new_process(self.world.clocks[self.model.owners.index(o)])
@@ -254,7 +249,7 @@ class Supervisors(Simulation[supervisor.Supervisor, World]):
     def _hear(self, o: Runner) -> None:
         running = self._running[o]
         require(running.last.landed and not running.last.done(), "no reply is there")
-        running.deliver(running.last)
+        running.last.deliver()
 
     def _abort(self, o: Runner) -> None:
         self.fire(self._running[o].process)

@@ -157,8 +157,7 @@ class _Run:
 
     def _answer(self, message: Message, reply: object) -> None:
         self._trial.note(f"{_kind(message)} gets {reply!r}")
-        message.reply = reply
-        message.deliver()
+        message.answer(reply)
         self.host.settle()
 
 

@@ -169,7 +169,6 @@ class Reconcilers:
             if read.reply.age_ms:  # undo the store clock's tiny lag
                 read.reply = dataclasses.replace(read.reply, age_ms=round(read.reply.age_ms, 2))
             read.deliver()
-            process.settle()
 
     def _answer(self, r: Reconciler) -> None:
         real, tags = self._going_on(r), self._simulation.tags
@@ -199,7 +198,6 @@ class Reconcilers:
             message.request = Break(world.name, token)
         world.land(message)
         message.deliver()
-        real.process.settle()
         released = bool(real.result and real.result.released)
         self.freed_a_successor |= released and token != real.judged
         require(released == ("deleted" in tags), f"it got {real.result}")

@@ -128,6 +128,7 @@ def run(trial: Trial) -> None:
         ("probe_sandbox", {"status": "asleep"}, {"reachable": False}),
         ("probe_session", _RUNNING, {"reachable": True}),
         ("probe_session", _RUNNING, {"reachable": True, "terminal": "no"}),
+        ("probe_session", _RUNNING, {"reachable": True, "terminal": True, "diagnostics": [1]}),
     ):
         trial.begin_case(f"{sandbox!r} and {session!r}")
         text = trial.expect_raised(
