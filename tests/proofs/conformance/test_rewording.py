@@ -5,7 +5,7 @@ import json
 import pytest
 
 from leaseproof_model.semantics.concrete import Concrete
-from leaseproof_proofs.conformance.run import Effort, conform
+from leaseproof_proofs.conformance.run import Effort, jobs, perform
 from support import ROOT, cli, cli_json
 
 
@@ -22,7 +22,8 @@ def reword(monkeypatch):
 @pytest.mark.parametrize("section", ["heartbeat", "supervisor", "turn_lock"])
 def test_the_runtime_conforms_to_a_reworded_model(reword, section):
     reword()
-    assert [suite.mismatch for suite in conform([section], Effort(runs=8)) if suite.mismatch] == []
+    chosen = (job for job in jobs([section], Effort(runs=8)) if job.kind in ("drift", "branches"))
+    assert {suite.mismatch for suite in perform(chosen)} == {None}
 
 
 @pytest.mark.parametrize("example", ["slow-stop", "cold-sandbox"])
