@@ -23,7 +23,7 @@ from leaseproof_proofs.binding.story import (
 )
 from leaseproof_proofs.trace import Event
 
-_MOST_STATES_SHOWN = 4
+_MOST_STATES_SHOWN = _MOST_FIELDS_SHOWN = 4
 
 Bind = Callable[[Any], Binding | Awaitable[Binding]]
 Choice = Call | str
@@ -192,6 +192,12 @@ class Run:
 
     def _difference(self, seen: Mapping[str, object], offered: list[State]) -> str:
         numbers = self._concrete.layout.slot_numbers
+        if offered and len(seen) > _MOST_FIELDS_SHOWN:  # then only those that differ
+            seen = {
+                name: value
+                for name, value in seen.items()
+                if not all(_is_same(state[numbers[name]], value) for state in offered)
+            }
         texts = (described({name: state[numbers[name]] for name in seen}) for state in offered)
         allowed = " or ".join(list(dict.fromkeys(texts))[:_MOST_STATES_SHOWN])
         return f"the code has {described(seen)}\nthe model has {allowed or 'no such step'}"

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from leaseproof.lease import acquisition
@@ -34,6 +36,11 @@ def test_variations_catch_flaws_that_depend_on_more_than_the_branch(flaw):
         assert any(
             suite.mismatch for suite in perform(j for j in planned if j.kind == "variations")
         )
+
+
+def test_a_mismatch_ends_with_only_the_fields_that_differ():
+    _, out, _ = cli("conform", "--flaw", "silent-renewer")
+    assert re.search(r"the code has \w+.hold = ENDING\n +the model has \w+.hold = RENEWING\n", out)
 
 
 def test_a_contract_catches_what_no_model_says(monkeypatch):

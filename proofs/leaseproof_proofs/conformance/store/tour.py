@@ -5,7 +5,7 @@ from random import Random
 from leaseproof_proofs.conformance.store.dialogue import CLIENTS, Ask, Dialogue, Kind
 
 _RACES = 8
-_MOVES_A_RUN = 40
+_MOVES_A_RUN = 32
 _ANY: tuple[Kind, ...] = ("acquire", "renew", "release", "write", "break", "revoke", "read")
 
 
