@@ -35,6 +35,11 @@ class Slot:
     initial: object
     domain: tuple[object, ...] = ()
 
+    @property
+    def field(self) -> str:
+        """Its name without its member's."""
+        return self.name.rpartition(".")[2]
+
     def index_of(self, value: object) -> int:
         """Equal is not enough: `is` tells 1 from True, and a string from a `StrEnum` member."""
         for index, each in enumerate(self.domain):
@@ -86,6 +91,7 @@ class Layout:
                     raise ModelError(str(error), type(record), name) from None
             vars(record).update(_model=model, _slots=numbers)
         self.slot_numbers = {slot.name: number for number, slot in enumerate(self.slots)}
+        self.fields = {slot.field for slot in self.slots}
         if len(self.slot_numbers) < len(self.slots):
             problem = "two members have the same name, or one member is in two families"
             raise ModelError(problem, type(model), "__init__")

@@ -69,9 +69,7 @@ class Vocabulary:
         self.classes: dict[str, list[Record]] = {}
         for member in layout.members:
             self.classes.setdefault(self.class_of(member), []).append(member)
-        self.variable_of = [
-            self._variable(slot.record, slot.name.rpartition(".")[2]) for slot in layout.slots
-        ]
+        self.variable_of = [self._variable(slot.record, slot.field) for slot in layout.slots]
         self._values = [self._spelt(slot.domain) for slot in layout.slots]
 
     def class_of(self, member: Record) -> str:

@@ -203,11 +203,12 @@ class Heir(Lock):
     ("more", "edit"),
     [
         ("", ("True, 0\n", "True, 0\n        return f'{c} takes it'\n")),
+        ("", ("True, 0\n", "True, 0\n        tag('taken', by=c, holder=self.holder)\n")),
         ("", ("range(clients)", "range(1, clients + 1)")),
         ("    def workers(self):\n        return [repr(c) for c in self.clients if c.working]", ()),
         (HEIR, ()),
     ],
-    ids=["phrase", "from-one", "workers", "heir"],
+    ids=["phrase", "tag", "from-one", "workers", "heir"],
 )
 def test_like_members_are_proved_in_any_number(model, more, edit):
     code, out, _ = cli("prove", model(LOCK + THEOREM + more, *edit))

@@ -9,7 +9,6 @@ import ast
 import inspect
 import sys
 from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
@@ -17,6 +16,7 @@ from leaseproof_model import Model, Premises, Record
 from leaseproof_model.semantics import tracing
 from leaseproof_model.semantics.layout import methods
 from leaseproof_proofs.smt.obligations import Obligations
+from leaseproof_proofs.sources.models.instrumenting import Sources
 
 _ENGINE = ("leaseproof_model", "leaseproof_proofs")
 
@@ -42,9 +42,9 @@ def size_is_free(
         ).layout
         for call in layout.calls("condition"):
             tracing.cases(layout, call, True)
+        return not watch.tripped
     except Exception:  # whatever cannot be followed gets no theorem beyond its own size
         return False
-    return not watch.tripped
 
 
 class _UnalikeError(Exception):
@@ -57,10 +57,11 @@ def _families_made(inits: list[Any], count: str | None) -> Iterator[tuple[str, b
     uses = {n for n in ast.walk(init) if isinstance(n, ast.Name) and n.id == count}
     for node in ast.walk(init):
         match node:
-            case (
-                ast.Assign(targets=[ast.Attribute(attr=family)], value=value)
-                | ast.AnnAssign(target=ast.Attribute(attr=family), value=value)
-            ) if (names := _names_given(value)) is not None:
+            case ast.Assign(
+                [ast.Attribute(attr=family)], ast.Call(function, [names])
+            ) | ast.AnnAssign(ast.Attribute(attr=family), _, ast.Call(function, [names])) if (
+                isinstance(function, ast.Attribute) and function.attr == "named"
+            ):
                 size = _size_of(names)
                 yield family, size in uses
                 uses -= {size}
@@ -74,13 +75,6 @@ def _families_made(inits: list[Any], count: str | None) -> Iterator[tuple[str, b
                 yield from _families_made(inits[1:], passed)
     if uses:
         raise _UnalikeError
-
-
-def _names_given(value: ast.expr | None) -> ast.expr | None:
-    match value:
-        case ast.Call(func=ast.Attribute(attr="named"), args=[names]):
-            return names
-    return None
 
 
 def _size_of(names: ast.expr) -> ast.expr | None:
@@ -100,12 +94,10 @@ def _size_of(names: ast.expr) -> ast.expr | None:
 
 
 def _definition(code: CodeType) -> ast.FunctionDef:
-    for node in ast.walk(ast.parse(Path(code.co_filename).read_bytes())):
-        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
-            if first == code.co_firstlineno:
-                return node
-    raise _UnalikeError
+    definition = Sources([code.co_filename]).definition(code)
+    if definition is None or definition.name != code.co_name:  # as for a lambda on its line
+        raise _UnalikeError
+    return definition
 
 
 class _Watch:
@@ -169,10 +161,7 @@ def _is_engine(frame: FrameType) -> bool:
 
 def _returns_phrase(code: CodeType, line: int) -> bool:
     """A name in the phrase that an action returns goes only to timelines."""
-    try:
-        nodes = ast.walk(_definition(code))
-    except _UnalikeError, OSError:
-        return False
+    nodes = ast.walk(_definition(code))
     here = [n for n in nodes if isinstance(n, ast.stmt) and n.lineno <= line <= (n.end_lineno or 0)]
     last = here[-1]
     is_alone = all(each is last or each.lineno < last.lineno for each in here)

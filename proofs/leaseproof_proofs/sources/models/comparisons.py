@@ -4,7 +4,6 @@ import ast
 import contextlib
 import enum
 import numbers
-import typing
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -13,7 +12,8 @@ from leaseproof_model.language import Field
 from leaseproof_model.semantics.layout import Layout, type_hints
 from leaseproof_model.semantics.terms import Symbol
 from leaseproof_proofs.sources.models.instrumenting import Sources
-from leaseproof_proofs.sources.models.mistakes import SYMBOLS, mistake_at
+from leaseproof_proofs.sources.models.mistakes import SYMBOLS
+from leaseproof_proofs.sources.models.settings import choices_of
 
 _TABLES: Any = (tuple, list, set, frozenset, dict, frozendict, enum.EnumType)
 _SINGLE = (enum.Enum, Record, str, numbers.Number, Symbol)
@@ -34,8 +34,7 @@ class Comparisons:
         self._domains: dict[str, dict[object, None]] = {}
         for slot in layout.slots:
             values = slot.domain if slot.kind == "finite" else [numbers.Number]
-            name = slot.name.rpartition(".")[2]
-            self._domains.setdefault(name, {}).update(dict.fromkeys(values))
+            self._domains.setdefault(slot.field, {}).update(dict.fromkeys(values))
         for name, domain in list(self._domains.items()):
             if states := [each for each in domain if isinstance(each, enum.Enum)]:
                 self._domains[f"str({name})"] = dict.fromkeys(map(str, domain))
@@ -52,20 +51,23 @@ class Comparisons:
         if key in self._accepted:
             return
         relation = node.ops[place]
+        is_identity = isinstance(relation, ast.Is | ast.IsNot)
+        is_lookup = isinstance(relation, ast.In | ast.NotIn)
+        if not (is_identity or is_lookup or isinstance(relation, ast.Eq | ast.NotEq)):
+            return
         left = _Operand(node.comparators[place - 1] if place else node.left, one)
         right = _Operand(node.comparators[place], other)
-        if isinstance(relation, ast.Is | ast.IsNot):
+        if is_identity:
             _require_no_identity(one, other)
-        if isinstance(relation, ast.Is | ast.IsNot | ast.Eq | ast.NotEq | ast.In | ast.NotIn):
-            self._require_choice(left, right)
-            self._require_choice(right, left)
+        self._require_choice(left, right)
+        self._require_choice(right, left)
         if not in_step:
             return
-        if isinstance(relation, ast.Is | ast.IsNot | ast.Eq | ast.NotEq):
-            self._require_comparable(left, right)
-        elif isinstance(relation, ast.In | ast.NotIn):
+        if is_lookup:
             self._require_findable(left, right)
-        if isinstance(relation, ast.Is | ast.IsNot) and type(one) is not type(other):
+        else:
+            self._require_comparable(left, right)
+        if is_identity and type(one) is not type(other):
             self._require_related(one, other, _exact_sort)
             self._require_related(other, one, _exact_sort)
             self._require_same_type(left, right)
@@ -91,7 +93,7 @@ class Comparisons:
                         case ast.MatchSingleton(constant) if in_step:
                             _require_no_identity(part.value, constant)
                 except ModelError as error:
-                    raise mistake_at(self._sources, pattern, str(error)) from None
+                    raise self._sources.mistake(pattern, str(error)) from None
 
     def tested(self, node: ast.expr, value: object) -> None:
         """For a value that is not a bool."""
@@ -156,10 +158,8 @@ class Comparisons:
             return
         for mine, theirs in ((one, other), (other, one)):
             if callable(mine.value) != callable(theirs.value) or isinstance(mine.value, Field):
-                is_optional = theirs.value is None and getattr(mine.node, "attr", None) in (
-                    None,
-                    *self._attributes,
-                )
+                attribute = getattr(mine.node, "attr", None)
+                is_optional = theirs.value is None and attribute in (None, *self._attributes)
                 if not is_optional:
                     _require_value(mine.value)
         for mine, theirs in ((one, other), (other, one)):
@@ -232,10 +232,9 @@ class Comparisons:
         return False
 
     def _assigned(self, name: ast.Name) -> ast.AST | None:
-        scopes = (x for x in self._sources.enclosing(name) if isinstance(x, ast.FunctionDef))
         bindings = [
             each
-            for each in ast.walk(next(scopes, name))
+            for each in ast.walk(self._sources.function_of(name) or name)
             if (isinstance(each, ast.arg) and each.arg == name.id)
             or (isinstance(each, ast.Name) and each.id == name.id and type(each.ctx) is ast.Store)
         ]
@@ -296,21 +295,17 @@ def _exact_sort(value: object) -> object:
 
 def _choices_of_settings(layout: Layout) -> Iterator[tuple[str, tuple[object, ...]]]:
     kind = type(layout.model)
-    fields = {slot.name.rpartition(".")[2] for slot in layout.slots}
     with contextlib.suppress(ModelError):  # an instance can do without its settings' types
         for name, hint in type_hints(kind, None, kind.__init__).items():
-            if name in fields:
-                continue
-            if typing.get_origin(hint) is typing.Literal:
-                yield name, typing.get_args(hint)
-            elif isinstance(hint, enum.EnumType) and not issubclass(hint, enum.Flag):
-                yield name, tuple(typing.cast(Any, hint))
+            is_flag = isinstance(hint, type) and issubclass(hint, enum.Flag)
+            if name not in layout.fields and not is_flag:
+                yield name, choices_of(hint)
 
 
 def _spelt(value: object) -> str:
-    return (
-        repr(value) if type(value) is str else "a number" if type(value) is Symbol else str(value)
-    )
+    if type(value) is Symbol:
+        return "a number"
+    return repr(value) if type(value) is str else str(value)
 
 
 def _has_symbol(value: object) -> bool:

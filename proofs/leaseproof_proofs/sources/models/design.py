@@ -38,10 +38,6 @@ class OwnModel:
     def marked(self, role: Role) -> list[str]:
         return list(dict.fromkeys(call.name for call in self._layout.calls(role)))
 
-    @property
-    def families(self) -> Mapping[str, Collection[object]]:
-        return self._layout.families
-
     def claims(self) -> list[Claim]:
         helpers = [*self.marked("lemma"), *self.marked("invariant")]
         return [
@@ -116,15 +112,14 @@ class OwnModel:
 
     @functools.cached_property
     def _theorem(self) -> Theorem:
-        count = self.counted
-        scope = _census(self._layout.families)
+        count, census = self.counted, _census(self._layout.families)
         return Theorem(
-            model=lambda members: self._symbolic(self.kind, {count: members} if count else {}),
+            model=functools.partial(self._symbolic, count, self.kind),
             lemmas=self.marked("lemma"),
             premises=self._premises[0],
             premises_here=self._premises[1],
             expected=False,
-            scope=f"{self.fewest_members} or more {count}" if count else scope,
+            scope=f"{self.fewest_members} or more {count}" if count else census,
             fewest_members=self.fewest_members if count else None,
         )
 
@@ -132,7 +127,8 @@ class OwnModel:
     def _premises(self) -> tuple[Premises, Premises]:
         return premises_of(symbolic(self.kind, self.values, self.free))
 
-    def _symbolic(self, kind: type[Model], changes: Mapping[str, int]) -> Model:
+    def _symbolic(self, count: str | None, kind: type[Model], members: int) -> Model:
+        changes = {count: members} if count else {}
         return symbolic(kind, {**self.values, **changes}, self.free).model
 
     @functools.cached_property
@@ -141,11 +137,8 @@ class OwnModel:
         counts, premises = self.of_type(Count), self._premises[0]
         if len(counts) != 1 or self.values[counts[0]] < self.fewest_members:
             return None
-
-        def build(kind: type[Model], members: int) -> Model:
-            return self._symbolic(kind, {counts[0]: members})
-
-        is_free = size_is_free(self.kind, counts[0], self.families, build, premises)
+        build = functools.partial(self._symbolic, counts[0])
+        is_free = size_is_free(self.kind, counts[0], self._layout.families, build, premises)
         return counts[0] if is_free else None
 
 

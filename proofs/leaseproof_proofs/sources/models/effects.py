@@ -15,7 +15,8 @@ from leaseproof_model.language import Role
 from leaseproof_model.semantics.layout import Layout, type_hints
 from leaseproof_proofs.sources.models import MistakeError
 from leaseproof_proofs.sources.models.instrumenting import Sources, first_line, is_users
-from leaseproof_proofs.sources.models.mistakes import defined_name, mistake_at
+from leaseproof_proofs.sources.models.mistakes import defined_name
+from leaseproof_proofs.sources.models.surroundings import is_marked
 
 _CALLED_FOR_THEM = {
     "workers",
@@ -29,10 +30,20 @@ _Finding = tuple[ast.AST, str]
 
 
 def require_effects(sources: Sources, function: ast.FunctionDef) -> None:
-    for node, problem in itertools.chain(
-        _idle_statements(function), _idle_names(sources, function)
-    ):
-        raise mistake_at(sources, node, problem)
+    _refuse(sources, _idle_statements(function), _idle_names(sources, function))
+
+
+def require_all_code_used(sources: Sources, layout: Layout, ran: Collection[ast.AST]) -> None:
+    _refuse(sources, _unused_code(sources, layout, ran), _lost_values(sources, layout))
+
+
+def require_marks_collected(sources: Sources, layout: Layout, found: list[FunctionType]) -> None:
+    _refuse(sources, _lost_definitions(sources, layout), _lost_marks(sources, layout, found))
+
+
+def _refuse(sources: Sources, *findings: Iterator[_Finding]) -> None:
+    for node, problem in itertools.chain(*findings):
+        raise sources.mistake(node, problem)
 
 
 def _idle_statements(function: ast.FunctionDef) -> Iterator[_Finding]:
@@ -50,17 +61,13 @@ def _idle_statements(function: ast.FunctionDef) -> Iterator[_Finding]:
                 yield node, "this statement does nothing; assign with =, or guard with require()"
             case ast.AnnAssign(ast.Attribute(), value=None):
                 yield node, "this statement does nothing; write = for the colon"
-            case ast.Assign([ast.Attribute() as target], value) if _is_same(target, value):
+            case ast.Assign([ast.Attribute() as to], of) if ast.unparse(to) == ast.unparse(of):
                 yield node, "this assigns a field to itself; correct one side"
             case ast.For(body=body) if _always_leaves(body):
                 if not any(isinstance(each, ast.Continue) for each in ast.walk(node)):
                     yield node, "this loop never gets to its second item; use any() or all()"
             case ast.Assign(value=ast.UnaryOp(ast.UAdd())):
                 yield node, "this + does nothing; write += to add"
-
-
-def _is_same(one: ast.expr, other: ast.expr) -> bool:
-    return ast.unparse(one) == ast.unparse(other)
 
 
 def _always_leaves(block: list[ast.stmt]) -> bool:
@@ -90,9 +97,8 @@ def _idle_names(sources: Sources, function: ast.FunctionDef) -> Iterator[_Findin
 
     def repeats(node: ast.AST) -> set[ast.AST]:
         """The loops and inner functions around it, which may run again after a later line."""
-        around = itertools.takewhile(lambda x: x is not function, sources.enclosing(node))
         kinds = ast.For, ast.While, ast.FunctionDef, ast.Lambda, ast.GeneratorExp
-        return {each for each in around if isinstance(each, kinds)}
+        return {each for each in sources.enclosing(node, function) if isinstance(each, kinds)}
 
     def later_reads(name: str, statement: ast.stmt) -> list[ast.Name]:
         end = statement.end_lineno or 0, statement.end_col_offset or 0
@@ -152,28 +158,16 @@ def _in_sequence(sources: Sources, uses: list[ast.Name]) -> bool:
     return any(one == other for one, other in itertools.combinations(paths, 2))
 
 
-def require_all_code_used(sources: Sources, layout: Layout, ran: Collection[ast.AST]) -> None:
-    unused = _unused_code(sources, layout, ran), _lost_values(sources, layout)
-    for node, problem in itertools.chain(*unused):
-        raise mistake_at(sources, node, problem)
-
-
-def require_marks_collected(sources: Sources, layout: Layout, found: list[FunctionType]) -> None:
-    lost = _lost_definitions(sources, layout), _lost_marks(sources, layout, found)
-    for node, problem in itertools.chain(*lost):
-        raise mistake_at(sources, node, problem)
-
-
-def _classes(sources: Sources, layout: Layout) -> Iterator[tuple[type, ast.ClassDef]]:
-    records = (layout.model, *layout.members)
-    for kind in dict.fromkeys(base for each in records for base in type(each).__mro__):
+def _classes(sources: Sources, layout: Layout) -> dict[type, ast.ClassDef]:
+    """The user's classes that the model and its members are made of."""
+    nodes = (each for each in sources.nodes if isinstance(each, ast.ClassDef))
+    by_place = {(sources.files[each], first_line(each)): each for each in nodes}
+    found = {}
+    for kind in (base for each in (layout.model, *layout.members) for base in type(each).__mro__):
         file = getattr(sys.modules.get(kind.__module__), "__file__", "")
-        if is_users(kind.__module__) and file in sources.trees:
-            for node in ast.walk(sources.trees[file]):
-                if isinstance(node, ast.ClassDef) and first_line(node) == vars(kind).get(
-                    "__firstlineno__"
-                ):
-                    yield kind, node
+        if node := by_place.get((file, vars(kind).get("__firstlineno__", 0))):
+            found[kind] = node
+    return found
 
 
 def _decorators(function: ast.AST) -> set[str]:
@@ -184,10 +178,10 @@ def _decorators(function: ast.AST) -> set[str]:
 
 
 def _lost_definitions(sources: Sources, layout: Layout) -> Iterator[_Finding]:
-    classes = [node for _, node in _classes(sources, layout)]
-    for kind, definition in _classes(sources, layout):
+    classes = _classes(sources, layout)
+    for kind, definition in classes.items():
         yield from _skipped_methods(sources, kind, definition)
-    for body in [x.body for x in classes] + [x.body for x in sources.trees.values()]:
+    for body in [x.body for x in classes.values()] + [x.body for x in sources.trees.values()]:
         seen: set[str] = set()
         for node in body:
             is_kept = _decorators(node) & {"setter", "deleter", "overload", "register"}
@@ -202,7 +196,7 @@ def _skipped_methods(sources: Sources, kind: type, definition: ast.ClassDef) -> 
     from_branches = vars(kind).keys() - set(map(defined_name, definition.body))
     for node in ast.walk(definition):
         if isinstance(node, ast.FunctionDef) and node.name not in from_branches:
-            around = [*itertools.takewhile(lambda x: x is not definition, sources.enclosing(node))]
+            around = [*sources.enclosing(node, definition)]
             is_skipped = around and all(isinstance(each, ast.If) for each in around)
             if is_skipped and "TYPE_CHECKING" not in ast.unparse(getattr(around[0], "test", node)):
                 repair = "remove the `if`; to leave an action out, write @action(when=...)"
@@ -211,11 +205,10 @@ def _skipped_methods(sources: Sources, kind: type, definition: ast.ClassDef) -> 
 
 def _lost_marks(sources: Sources, layout: Layout, found: list[FunctionType]) -> Iterator[_Finding]:
     def places(values: Iterable[object]) -> set[tuple[str, int]]:
-        marked = (x for x in values if inspect.isfunction(x) and "marking" in vars(x))
-        codes = (inspect.unwrap(each).__code__ for each in marked)
+        codes = (inspect.unwrap(each).__code__ for each in values if is_marked(each))
         return {(code.co_filename, code.co_firstlineno) for code in codes}
 
-    classes = [node for kind, node in _classes(sources, layout) if isinstance(layout.model, kind)]
+    classes = [x for kind, x in _classes(sources, layout).items() if isinstance(layout.model, kind)]
     models = [Model]
     for each in models:
         models += each.__subclasses__()
@@ -244,9 +237,7 @@ def _lost_marks(sources: Sources, layout: Layout, found: list[FunctionType]) -> 
 
 def _late_bindings(sources: Sources, function: ast.FunctionDef) -> Iterator[_Finding]:
     """Methods that a loop defines all see its last value, so the others are lost."""
-    around = itertools.takewhile(
-        lambda x: type(x) is not ast.FunctionDef, sources.enclosing(function)
-    )
+    around = sources.enclosing(function, sources.function_of(function))
     targets = (x for loop in around if isinstance(loop, ast.For) for x in ast.walk(loop.target))
     names = {each.id for each in targets if isinstance(each, ast.Name)}
     names -= {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
@@ -256,33 +247,32 @@ def _late_bindings(sources: Sources, function: ast.FunctionDef) -> Iterator[_Fin
             yield node, f"{node.id} has only the loop's last value when this runs; {repair}"
 
 
+def _attributes(nodes: Iterable[ast.AST], use: type[ast.expr_context]) -> dict[str, ast.AST]:
+    return {x.attr: x for x in nodes if isinstance(x, ast.Attribute) and isinstance(x.ctx, use)}
+
+
+def _strings(sources: Sources) -> set[str]:
+    """`getattr` may take any of them for a name."""
+    return {x.value for x in sources.nodes if isinstance(x, ast.Constant) and type(x.value) is str}
+
+
 def _lost_values(sources: Sources, layout: Layout) -> Iterator[_Finding]:
     """A value that is set where the model does not look for it."""
-    attributes = [each for each in sources.nodes if isinstance(each, ast.Attribute)]
-    read = {each.attr for each in attributes if isinstance(each.ctx, ast.Load)}
-    read |= {
-        each.value
-        for each in sources.nodes
-        if isinstance(each, ast.Constant) and isinstance(each.value, str)
-    }
-    fields = {slot.name.rpartition(".")[2] for slot in layout.slots}
+    read = _attributes(sources.nodes, ast.Load).keys() | _strings(sources)
     plain = vars(layout.model).keys() - layout.families.keys()
-    known = sorted(read & (fields | plain))
-    for kind, definition in _classes(sources, layout):
-        stores = [
-            x
-            for x in ast.walk(definition)
-            if isinstance(x, ast.Attribute) and type(x.ctx) is ast.Store
-        ]
-        declared = {x.id: x for statement in definition.body for x in _targets(statement)}
+    known = sorted(read & (layout.fields | plain))
+    for kind, definition in _classes(sources, layout).items():
         # Only a subclass can mean to replace a value. Code outside the model may read any other.
-        is_heir = any(is_users(base.__module__) for base in kind.__bases__)
-        for name, node in (declared | {x.attr: x for x in stores}).items() if is_heir else ():
+        if not any(is_users(base.__module__) for base in kind.__bases__):
+            continue
+        stores = _attributes(ast.walk(definition), ast.Store)
+        declared = {x.id: x for statement in definition.body for x in _targets(statement)}
+        for name, node in (declared | stores).items():
             close = difflib.get_close_matches(name, known, n=1, cutoff=0.65)
             if close and name not in read and (name in declared or name in plain):
                 yield node, f"nothing reads {name}; write {close[0]} if that is meant, or delete it"
-        for name in declared.keys() & plain - {each.attr for each in stores}:
-            if is_heir and isinstance(layout.model, kind):
+        for name in declared.keys() & plain - stores.keys():
+            if isinstance(layout.model, kind):
                 yield declared[name], f"__init__ replaces this {name}; set it there instead"
 
 
@@ -291,8 +281,8 @@ def _unused_code(sources: Sources, layout: Layout, ran: Collection[ast.AST]) -> 
     variables = {each.id for each in reads if isinstance(each, ast.Name)}
     named = {each.attr for each in sources.nodes if isinstance(each, ast.Attribute)}
     if "getattr" in variables:
-        named |= {str(each.value) for each in sources.nodes if isinstance(each, ast.Constant)}
-    classes = dict(_classes(sources, layout))
+        named |= _strings(sources)
+    classes = _classes(sources, layout)
     # The model's `release` does not run just because a member's `release` does.
     ambiguous = {name for each in layout.members for name in dir(type(each))}
     for kind, definition in classes.items():
@@ -308,7 +298,7 @@ def _unused_code(sources: Sources, layout: Layout, ran: Collection[ast.AST]) -> 
             if node not in ran and (rival := _unrelated_override(layout, kind, name)):
                 repair = f"list {kind.__name__} before {rival.__name__} among the bases"
                 yield node, f"{rival.__name__}.{name} hides this one, so it never runs; {repair}"
-            if name in _CALLED_FOR_THEM or _is_marked(type(layout.model), kind, name):
+            if name in _CALLED_FOR_THEM or _inherits_mark(type(layout.model), kind, name):
                 continue
             if name.startswith("__") and name.endswith("__"):
                 yield node, f"a model cannot define {name}; correct its name, or delete it"
@@ -318,11 +308,10 @@ def _unused_code(sources: Sources, layout: Layout, ran: Collection[ast.AST]) -> 
             if node not in ran and not is_named and name not in in_class:
                 repair = "call it, give it a mark such as @action or @invariant, or delete it"
                 yield node, f"{name} never runs; {repair}"
-    fields = {slot.name.rpartition(".")[2] for slot in layout.slots}
-    files = dict.fromkeys(sources.files[node] for _, node in _classes(sources, layout))
+    files = dict.fromkeys(sources.files[node] for node in classes.values())
     for node in (each for file in files for each in sources.trees[file].body):
         is_unused = isinstance(node, ast.FunctionDef) and node.name not in variables | named
-        if is_unused and node not in ran and any(_is_of_a_step(x, fields) for x in ast.walk(node)):
+        if is_unused and node not in ran and any(_is_of_a_step(x, layout) for x in ast.walk(node)):
             repair = "call it, or indent it into the model and give it a mark"
             yield node, f"{defined_name(node)} never runs; {repair}"
 
@@ -333,10 +322,10 @@ def _is_called_on_self(kind: type, name: str, classes: dict[type, ast.ClassDef])
     return not issubclass(kind, Model) or not calls.isdisjoint({f"self.{name}", f"super().{name}"})
 
 
-def _is_of_a_step(node: ast.AST, fields: set[str]) -> bool:
+def _is_of_a_step(node: ast.AST, layout: Layout) -> bool:
     match node:
         case ast.Attribute(ast.Name("self"), name) | ast.Attribute(attr=name, ctx=ast.Store()):
-            return name in fields
+            return name in layout.fields
         case ast.Call(ast.Name("require")):
             return True
     return False
@@ -349,7 +338,7 @@ def _unrelated_override(layout: Layout, kind: type, name: str) -> type | None:
     return None if any(issubclass(each, kind) for each in winners) else winners[0]
 
 
-def _is_marked(model: type, kind: type, name: str) -> bool:
+def _inherits_mark(model: type, kind: type, name: str) -> bool:
     bases = model.__mro__ if kind in model.__mro__ and kind is not Record else ()
     return any(hasattr(vars(base).get(name), "marking") for base in bases)
 

@@ -7,11 +7,14 @@ itself. Each report has the number of its node, and gives back the value that it
 import ast
 import contextlib
 import copy
+import functools
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType
+
+from leaseproof_proofs.sources.models import MistakeError
 
 WATCHER = "__watcher__"
 _OURS = ("leaseproof", "leaseproof_model", "leaseproof_proofs")
@@ -24,6 +27,14 @@ def is_users(module: str | None) -> bool:
     if not file or package in _OURS or package in sys.stdlib_module_names:
         return False
     return {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """Itself, and that of each function and class inside it."""
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from nested_code(each)
 
 
 def first_line(node: ast.FunctionDef | ast.ClassDef) -> int:
@@ -42,34 +53,49 @@ class Sources:
         """By file and first line."""
         self.tested: set[ast.AST] = set()
         """The expressions of which only the truth matters."""
-        self._reporting: dict[tuple[str, str, int], list[CodeType]] = {}
+        self._texts: dict[str, bytes] = {}
         for file in files:
             # A notebook's cell has no file. The replay still covers it.
             with contextlib.suppress(OSError), warnings.catch_warnings(action="ignore"):
                 self._add(file, Path(file).read_bytes())
 
     def _add(self, file: str, text: bytes) -> None:
-        self.trees[file], twin = ast.parse(text, file), ast.parse(text, file)
-        numbers = {}
-        for node, its_twin in zip(ast.walk(self.trees[file]), ast.walk(twin), strict=True):
-            numbers[its_twin] = len(self.nodes)
+        self._texts[file], self.trees[file] = text, ast.parse(text, file)
+        for node in ast.walk(self.trees[file]):
             self.nodes.append(node)
             self.files[node] = file
             self.parents |= dict.fromkeys(ast.iter_child_nodes(node), node)
             if isinstance(node, ast.FunctionDef):
                 self.definitions[file, first_line(node)] = node
             self.tested.update(_truth_tests(node, node in self.tested))
-        tested = {each for each, number in numbers.items() if self.nodes[number] in self.tested}
-        _Reporting(numbers, tested).visit(twin)
-        codes = [compile(ast.fix_missing_locations(twin), file, "exec", dont_inherit=True)]
-        for code in codes:
-            self._reporting.setdefault(_place(code), []).append(code)
-            codes += [each for each in code.co_consts if isinstance(each, CodeType)]
 
-    def enclosing(self, node: ast.AST) -> Iterator[ast.AST]:
+    def definition(self, code: CodeType) -> ast.FunctionDef | None:
+        return self.definitions.get((code.co_filename, code.co_firstlineno))
+
+    def enclosing(self, node: ast.AST, inside: ast.AST | None = None) -> Iterator[ast.AST]:
         """From its parent outwards."""
-        while node in self.parents:
+        while self.parents.get(node, inside) is not inside:
             yield (node := self.parents[node])
+
+    def function_of(self, node: ast.AST) -> ast.FunctionDef | None:
+        return next((x for x in self.enclosing(node) if isinstance(x, ast.FunctionDef)), None)
+
+    def mistake(self, node: ast.AST, problem: str) -> MistakeError:
+        return MistakeError(Path(self.files[node]), getattr(node, "lineno", 1), problem)
+
+    @functools.cached_property
+    def _reporting(self) -> dict[tuple[str, str, int], list[CodeType]]:
+        found: dict[tuple[str, str, int], list[CodeType]] = {}
+        with warnings.catch_warnings(action="ignore"):
+            twins = {file: ast.parse(text, file) for file, text in self._texts.items()}
+            nodes = [node for twin in twins.values() for node in ast.walk(twin)]
+            tested = {x for x, own in zip(nodes, self.nodes, strict=True) if own in self.tested}
+            reporting = _Reporting({node: number for number, node in enumerate(nodes)}, tested)
+            for file, twin in twins.items():
+                ast.fix_missing_locations(reporting.visit(twin))
+                for code in nested_code(compile(twin, file, "exec", dont_inherit=True)):
+                    found.setdefault(_place(code), []).append(code)
+        return found
 
     @contextlib.contextmanager
     def reporting_to(self, watcher: object, functions: Iterable[FunctionType]) -> Iterator[None]:
@@ -131,7 +157,6 @@ class _Reporting(ast.NodeTransformer):
             return node
         names = copy.deepcopy(pattern_names(node)) if isinstance(node, ast.Match) else []
         self.generic_visit(node)
-        result = node
         match node:
             case ast.FunctionDef():
                 node.body.insert(0, self._statement("entered", node))
@@ -151,10 +176,10 @@ class _Reporting(ast.NodeTransformer):
                 node.value = self._report("dropped", node, self._report("began", node), node.value)
             case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
                 node.value = self._report("assigning", node, node.value)
-        if node in self._tested and isinstance(node, ast.expr):
-            is_plain = isinstance(node, ast.BoolOp | ast.Compare | ast.Starred)
-            result = node if is_plain else self._report("testing", node, node)
-        return result
+        is_plain = isinstance(node, ast.BoolOp | ast.Compare | ast.Starred)
+        if node in self._tested and isinstance(node, ast.expr) and not is_plain:
+            return self._report("testing", node, node)
+        return node
 
 
 def _truth_tests(node: ast.AST, is_tested: bool) -> list[ast.expr]:

@@ -14,7 +14,7 @@ from leaseproof_proofs.sources.models import MistakeError
 from leaseproof_proofs.sources.models.design import OwnModel
 from leaseproof_proofs.sources.models.mistakes import located
 from leaseproof_proofs.sources.models.settings import chosen_values, settings_of
-from leaseproof_proofs.sources.models.vetting import vet
+from leaseproof_proofs.sources.models.vetting import vet_file
 
 _serial = itertools.count(1)
 _neighbours: dict[Path, list[str]] = {}
@@ -40,7 +40,7 @@ def load_model(
 
 def vetted(own: OwnModel) -> OwnModel:
     with located(own.path), _importing_beside(own.path):
-        vet(own)
+        vet_file(own)
         own.claims()
     return own
 

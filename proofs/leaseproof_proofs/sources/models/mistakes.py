@@ -11,7 +11,6 @@ from leaseproof.errors import BadInputError
 from leaseproof_model import ModelError, Record
 from leaseproof_model.language import Disabled
 from leaseproof_proofs.sources.models import MistakeError
-from leaseproof_proofs.sources.models.instrumenting import Sources
 
 SYMBOLS = (
     "a clock, a token or a timing in a theorem is a symbol that stands for many numbers, so it can "
@@ -33,10 +32,6 @@ def located(path: str | Path) -> Iterator[None]:
         if (place := _place(error, Path(path))) is None:
             raise
         raise MistakeError(*place, _problem(error)) from None
-
-
-def mistake_at(sources: Sources, node: ast.AST, problem: str) -> MistakeError:
-    return MistakeError(Path(sources.files[node]), getattr(node, "lineno", 1), problem)
 
 
 def _problem(error: BaseException) -> str:

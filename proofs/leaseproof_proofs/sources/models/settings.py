@@ -45,7 +45,10 @@ class Setting(NamedTuple):
             return int(text)
         if self.kind is str:
             return text
-        choices = {normal_key(self.written(each)): each for each in self._choices()}
+        choices = {normal_key(self.written(each)): each for each in choices_of(self.kind)}
+        if not choices:
+            repair = "give it the type Duration, Count, Rate, bool, int, str, an Enum or a Literal"
+            raise BadValueError("a parameter of its type cannot be set", repair)
         if normal_key(text) not in choices:
             raise BadValueError(f"{text!r:.80} is not known", f"use one of {', '.join(choices)}")
         return choices[normal_key(text)]
@@ -60,13 +63,12 @@ class Setting(NamedTuple):
             return value.name.lower()
         return str(value).lower() if isinstance(value, bool) else str(value)
 
-    def _choices(self) -> Sequence[object]:
-        if isinstance(self.kind, enum.EnumType):
-            return list(self.kind)
-        if typing.get_origin(self.kind) is Literal:
-            return typing.get_args(self.kind)
-        repair = "give it the type Duration, Count, Rate, bool, int, str, an Enum or a Literal"
-        raise BadValueError("a parameter of its type cannot be set", repair)
+
+def choices_of(hint: Any) -> tuple[object, ...]:
+    """The values of an `Enum` or a `Literal`, and none for another type."""
+    if isinstance(hint, enum.EnumType):
+        return tuple(hint)
+    return typing.get_args(hint) if typing.get_origin(hint) is Literal else ()
 
 
 def settings_of(kind: type[Model]) -> dict[str, Setting]:

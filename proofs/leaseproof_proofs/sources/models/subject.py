@@ -171,6 +171,5 @@ def _drawn_fields(own: OwnModel) -> dict[str, str]:
     for slot in Layout(own.build()).slots:
         is_named = any(isinstance(value, Enum | str) for value in slot.domain)
         if is_named and len(slot.domain) <= _MOST_STATES_DRAWN:
-            title = f"{type(slot.record).__name__}.{slot.name.rpartition('.')[2]}"
-            fields.setdefault(title, slot.name)
+            fields.setdefault(f"{type(slot.record).__name__}.{slot.field}", slot.name)
     return fields

@@ -8,10 +8,10 @@ import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeGuard
 
 from leaseproof_model import Model, Record
-from leaseproof_proofs.sources.models.instrumenting import is_users
+from leaseproof_proofs.sources.models.instrumenting import is_users, nested_code
 
 _SEQUENCES = (tuple, frozenset, list, set, bytearray, collections.deque)
 _MAPPINGS = (dict, frozendict, MappingProxyType)
@@ -41,13 +41,14 @@ def _is_code(value: object) -> bool:
     return isinstance(value, FunctionType | classmethod | staticmethod)
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield from _names(each)
-        elif isinstance(each, str):  # for getattr
-            yield each
+def _names(function: FunctionType) -> Iterator[str]:
+    for code in nested_code(function.__code__):
+        yield from code.co_names
+        yield from (each for each in code.co_consts if isinstance(each, str))  # for getattr
+
+
+def is_marked(value: object) -> TypeGuard[FunctionType]:
+    return isinstance(value, FunctionType) and "marking" in vars(value)
 
 
 def _closed_over(function: FunctionType) -> dict[str, Any]:
@@ -97,6 +98,8 @@ class Surroundings:
             parts = self._function(value)
         elif isinstance(value, property):
             parts = value.fget, value.fset
+        elif isinstance(value, classmethod | staticmethod):
+            parts = [value.__func__]
         elif isinstance(value, MethodType):
             parts = value.__func__, value.__self__
         elif isinstance(value, functools.partial | functools.partialmethod):
@@ -106,11 +109,7 @@ class Surroundings:
         elif isinstance(value, ModuleType):
             if is_users(value.__name__):
                 self._keep("a global variable", lambda: _globals(value))
-                parts = [
-                    x
-                    for x in _globals(value)
-                    if isinstance(x, FunctionType) and "marking" in vars(x)
-                ]
+                parts = filter(is_marked, _globals(value))
         elif isinstance(value, type):
             if is_users(value.__module__):
                 parts = *value.__bases__, sys.modules[value.__module__]
@@ -130,8 +129,6 @@ class Surroundings:
                     self.cached.append(inner.__code__)
             else:
                 self.opaque[name] = value
-        elif isinstance(value, classmethod | staticmethod):
-            parts = [value.__func__]
         for part in (*parts, type(value)):
             self._visit(name, part)
 
@@ -147,13 +144,9 @@ class Surroundings:
         self._keep(f"an attribute of {function.__name__}", vars(function).values)
         for name, value in closed_over.items():
             self._visit(name, value)
-        self._follow(sys.modules[module], set(_names(function.__code__)), set())
+        self._follow(sys.modules[module], set(_names(function)), set())
         when = getattr(vars(function).get("marking"), "when", None)
-        return [
-            when,
-            function.__defaults__,
-            function.__kwdefaults__,
-        ]
+        return [when, function.__defaults__, function.__kwdefaults__]
 
     def _follow(self, module: ModuleType, names: set[str], followed: set[ModuleType]) -> None:
         """Only the globals that a function names: a test's module may import a whole program."""

@@ -16,9 +16,6 @@ class Symbolic(NamedTuple):
     path: list[Atom]
     """What `__init__` compared. It builds this model wherever all of it comes out the same."""
     here: Box
-    kind: type[Model]
-    values: Mapping[str, Any]
-    free: list[str]
 
 
 def symbolic(kind: type[Model], values: Mapping[str, Any], free: Collection[str]) -> Symbolic:
@@ -26,7 +23,7 @@ def symbolic(kind: type[Model], values: Mapping[str, Any], free: Collection[str]
     names = {
         x: f"the setting {x}" if isinstance(getattr(kind, x, None), Field) else x for x in free
     }
-    here = {names[name]: (int(values[name]), int(values[name])) for name in free}
+    here = point({names[name]: int(values[name]) for name in free})
     path: list[Atom] = []
 
     def decide(atom: Atom) -> bool:
@@ -34,12 +31,13 @@ def symbolic(kind: type[Model], values: Mapping[str, Any], free: Collection[str]
         path.append(atom if answer else Atom(atom.difference, ANY_SIGN ^ atom.signs))
         return answer
 
-    previous = DECIDE.set(decide)
-    try:
+    with DECIDE.set(decide):
         model = kind(**{**values, **{name: Symbol(names[name]) for name in free}})
-    finally:
-        DECIDE.reset(previous)
-    return Symbolic(model, list(dict.fromkeys(path)), here, kind, values, list(free))
+    return Symbolic(model, list(dict.fromkeys(path)), here)
+
+
+def point(values: Mapping[str, int]) -> Box:
+    return {name: (value, value) for name, value in values.items()}
 
 
 def extent(value: Linear, box: Box) -> tuple[int, int]:

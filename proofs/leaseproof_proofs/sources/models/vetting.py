@@ -9,9 +9,8 @@ import dis
 import enum
 import inspect
 import random
-from collections.abc import Iterable, Iterator, Mapping
-from types import CodeType
-from typing import Any, Literal, get_args, get_origin
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args
 
 from leaseproof.timing.file.quantities import LONGEST_MS
 from leaseproof_model import Duration, Model, ModelError, Record
@@ -22,33 +21,26 @@ from leaseproof_model.semantics.tracing import Guard
 from leaseproof_proofs.search.constraints import Updates, moves
 from leaseproof_proofs.sources.models.design import OwnModel
 from leaseproof_proofs.sources.models.effects import require_all_code_used, require_marks_collected
+from leaseproof_proofs.sources.models.instrumenting import nested_code
 from leaseproof_proofs.sources.models.replay import Paths, replay, sought_answer
+from leaseproof_proofs.sources.models.settings import choices_of
 from leaseproof_proofs.sources.models.surroundings import Surroundings
-from leaseproof_proofs.sources.models.symbolic import Symbolic, is_true, quotients, symbolic
+from leaseproof_proofs.sources.models.symbolic import Symbolic, is_true, point, quotients, symbolic
 from leaseproof_proofs.sources.models.watching import Watcher
 
 _OTHER_SETTINGS, _TRIES = 2, 40
 _OTHER_COUNT = 3
 
 
-def vet(subject: OwnModel | Symbolic | Model) -> None:
-    """Raises `ModelError` or `MistakeError`, unless every reading of `subject` can be trusted.
-
-    A model's file is read at its settings, and at the others that its theorem covers. A model with
-    symbols is read at several of their values. A lone instance is read as it is.
-    """
-    match subject:
-        case OwnModel():
-            _vet_file(subject)
-        case Symbolic():
-            _vet_symbolic(subject.kind, subject.values, subject.free)
-        case Model():
-            layout, watcher, traced = _read(subject)
-            watcher.require_no_idle_call()
-            replay(layout, traced, subject, {})
+def vet(model: Model) -> None:
+    """Raises `ModelError` or `MistakeError`, unless every reading of `model` can be trusted."""
+    layout, watcher, traced = _read(model)
+    watcher.require_no_idle_call()
+    replay(layout, traced, model, {})
 
 
-def _vet_file(own: OwnModel) -> None:
+def vet_file(own: OwnModel) -> None:
+    """As `vet`, at its settings and at the others that its theorem covers."""
     layout, watcher, traced = _read(own.build(), searched=True)
     with watcher.watching(steps=False):
         Layout(own.build())
@@ -57,24 +49,24 @@ def _vet_file(own: OwnModel) -> None:
     _require_both_outcomes(own, layout, traced)
     replay(layout, traced, own.build(), {})
     if own.free:
-        _vet_symbolic(own.kind, own.values, own.free)
+        vet_symbolic(own.kind, own.values, own.free)
     if count := own.counted:
         size = max(_OTHER_COUNT, *(len(kinds) for _, _, kinds in methods(own.kind)))
-        _vet_symbolic(
-            own.kind, {**own.values, count: size + (size == own.values[count])}, own.free, 1
-        )
+        other = size + (size == own.values[count])
+        vet_symbolic(own.kind, {**own.values, count: other}, own.free, others=1)
 
 
-def _vet_symbolic(
+def vet_symbolic(
     kind: type[Model], values: Mapping[str, Any], free: list[str], others: int = _OTHER_SETTINGS
 ) -> None:
+    """As `vet`, with symbols for the `free` durations, and at several of their values."""
     built = symbolic(kind, values, free)
     layout, watcher, traced = _read(built.model)
     with watcher.watching(steps=False):
         symbolic(kind, values, free)
-    for point in _points(built, others):
-        settings = {**values, **dict(zip(free, point.values(), strict=True))}
-        replay(layout, traced, kind(**settings), point)
+    for timings in _points(built, others):
+        settings = {**values, **dict(zip(free, timings.values(), strict=True))}
+        replay(layout, traced, kind(**settings), timings)
 
 
 def _points(built: Symbolic, others: int) -> Iterator[dict[str, int]]:
@@ -83,12 +75,12 @@ def _points(built: Symbolic, others: int) -> Iterator[dict[str, int]]:
     yield here
     for attempt in range(_TRIES if here else 0):
         scale = (1000, 2)[attempt % 2]
-        point = {
+        timings = {
             name: min(pick.randint(1, scale * ms + 1), LONGEST_MS) for name, ms in here.items()
         }
-        if others and all(is_true(x, {k: (v, v) for k, v in point.items()}) for x in built.path):
+        if others and all(is_true(x, point(timings)) for x in built.path):
             others -= 1
-            yield point
+            yield timings
 
 
 def _read(model: Model, *, searched: bool = False) -> tuple[Layout, Watcher, dict[Call, Paths]]:
@@ -155,11 +147,8 @@ def _require_searchable(layout: Layout, call: Call, paths: Paths) -> None:
         for guard, updates in paths:
             check(guard, updates)
     except ModelError:
-        previous = tracing.ON_USE.set(check)
-        try:
+        with tracing.ON_USE.set(check):
             _paths(layout, call)  # again, to fail at the very line
-        finally:
-            tracing.ON_USE.reset(previous)
         raise
 
 
@@ -185,15 +174,16 @@ def _require_both_outcomes(own: OwnModel, layout: Layout, traced: Mapping[Call, 
     possible = {call.name for call, paths in traced.items() if paths}
     effective = {call.name for call, paths in traced.items() if _matters(call, paths)}
     for name, role in {x.name: x.marking.role for x in traced if x.name not in effective}.items():
+        method = inspect.unwrap(getattr(own.kind, name))
         if role == "invariant":
             problem = "is true of any values at all, so it checks nothing"
-        elif role != "action" or not _reads_only_fields(layout, name):
+        elif role != "action" or not _reads_only_fields(layout, method):
             continue
         elif name not in possible:
             problem = "can happen in no state, so it has no effect"
-        elif _assigns(layout, name):
+        elif any(each.opname == "STORE_ATTR" for each in dis.get_instructions(method)):
             problem = "never gets to assign a field, so it has no effect"
-        else:
+        else:  # it is meant to change nothing, as a read is
             continue
         if not any(_matters_with(own, changes, name) for changes in _variants(own)):
             repair = "look at its `and`, `or` and `not`, and for a loop over too few members"
@@ -208,15 +198,11 @@ def _variants(own: OwnModel) -> Iterator[Mapping[str, object]]:
     """Changes of settings, one of which may have switched a method off."""
     yield {name: each.default for name, each in own.settings.items()}
     for name, setting in own.settings.items():
-        others: Iterable[object] = ()
+        others = choices_of(setting.kind)
         if setting.kind is bool:
             others = (False, True)
         elif setting.kind == Duration:
             others = (1, LONGEST_MS)
-        elif get_origin(setting.kind) is Literal:
-            others = get_args(setting.kind)
-        elif isinstance(setting.kind, enum.EnumType):
-            others = list(setting.kind)
         yield from ({name: each} for each in others)
 
 
@@ -228,18 +214,11 @@ def _matters_with(own: OwnModel, changes: Mapping[str, object], name: str) -> bo
         return False
 
 
-def _assigns(layout: Layout, name: str) -> bool:
-    """One that does not is meant to change nothing, as a read is."""
-    method = inspect.unwrap(getattr(type(layout.model), name))
-    return any(each.opname == "STORE_ATTR" for each in dis.get_instructions(method))
-
-
-def _reads_only_fields(layout: Layout, name: str) -> bool:
+def _reads_only_fields(layout: Layout, method: Any) -> bool:
     """Otherwise a constant, or a family that is left empty, may have switched the method off."""
-    method = inspect.unwrap(getattr(type(layout.model), name))
-    fields = {slot.name.rpartition(".")[2] for slot in layout.slots}
+    fields = layout.fields
     states = {x.name for slot in layout.slots for x in slot.domain if isinstance(x, enum.Enum)}
-    names = set(_names(method.__code__))
+    names = {each for code in nested_code(method.__code__) for each in code.co_names}
     classes = {each for each in names if isinstance(method.__globals__.get(each), type)}
     groups = {
         each
@@ -248,13 +227,6 @@ def _reads_only_fields(layout: Layout, name: str) -> bool:
     }
     known = fields | states | classes | groups | {"require", "any", "all", "len", "sum"}
     return not method.__closure__ and names <= known and not names.isdisjoint(fields)
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield from _names(each)
 
 
 def _require_families(layout: Layout, surroundings: Surroundings) -> None:

@@ -6,12 +6,12 @@ import contextlib
 import datetime
 import functools
 import inspect
-import itertools
 import operator
 import sys
 import typing
 from collections import deque
 from collections.abc import Iterator
+from itertools import chain, islice
 from types import CodeType, FrameType, MethodType, ModuleType
 from typing import Any
 
@@ -23,19 +23,13 @@ from leaseproof_proofs.sources.models import MistakeError
 from leaseproof_proofs.sources.models.comparisons import Comparisons, is_number_class
 from leaseproof_proofs.sources.models.effects import require_effects
 from leaseproof_proofs.sources.models.instrumenting import Sources, is_users, pattern_names
-from leaseproof_proofs.sources.models.mistakes import SYMBOLS, mistake_at
+from leaseproof_proofs.sources.models.mistakes import SYMBOLS
 from leaseproof_proofs.sources.models.surroundings import Surroundings
 
 _STATEMENTS = (
     *(ast.FunctionDef, ast.Return, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.TypeAlias),
     *(ast.For, ast.While, ast.If, ast.Match, ast.Break, ast.Continue, ast.Pass, ast.Expr),
-    *(
-        ast.Try,
-        ast.Raise,
-        ast.Assert,
-        ast.Nonlocal,
-        ast.Delete,
-    ),
+    *(ast.Try, ast.Raise, ast.Assert, ast.Nonlocal, ast.Delete),
 )
 _PURE_MODULES = {
     *("bisect", "builtins", "collections", "dataclasses", "decimal", "enum", "fractions"),
@@ -66,8 +60,8 @@ class Watcher:
         self._surroundings = surroundings
         self._comparisons = Comparisons(self.sources, layout)
         self._nodes: list[Any] = self.sources.nodes
-        self._fields = {slot.name.rpartition(".")[2] for slot in layout.slots}
-        self._cached = {(each.co_filename, each.co_firstlineno) for each in surroundings.cached}
+        self._fields = layout.fields
+        self._cached = set(map(self.sources.definition, surroundings.cached))
         self._in_steps = False
         self._vetted: set[int] = set()
         self._vetted_calls: set[tuple[int, CodeType]] = set()
@@ -78,19 +72,16 @@ class Watcher:
     @contextlib.contextmanager
     def watching(self, *, steps: bool) -> Iterator[None]:
         """Outside steps, code may do as it likes with all but symbols."""
-        self._in_steps, previous = steps, ON_TEXT.set(self._making_text)
-        try:
-            with self.sources.reporting_to(self, self._surroundings.functions):
-                yield
-        finally:
-            ON_TEXT.reset(previous)
+        self._in_steps, functions = steps, self._surroundings.functions
+        with ON_TEXT.set(self._making_text), self.sources.reporting_to(self, functions):
+            yield
 
     def require_no_idle_call(self) -> None:
         for number, is_idle in self._idle_calls.items():
             if is_idle:
                 problem = "this call changes nothing, and its result is dropped"
                 repair = "use the result; a guard is written require(...)"
-                raise mistake_at(self.sources, self._nodes[number], f"{problem}; {repair}")
+                raise self.sources.mistake(self._nodes[number], f"{problem}; {repair}")
 
     def entered(self, number: int) -> None:
         if number in self._vetted:
@@ -100,12 +91,11 @@ class Watcher:
         if not self._in_steps:
             return
         self._vetted.add(number)
-        frame = sys._getframe(1)
-        if (frame.f_code.co_filename, frame.f_code.co_firstlineno) in self._cached:
-            _require_no_record(function.name, tuple(frame.f_locals.values()))
-        for node in itertools.chain.from_iterable(map(ast.walk, function.body)):
+        if function in self._cached:
+            _require_no_record(function.name, tuple(sys._getframe(1).f_locals.values()))
+        for node in chain.from_iterable(map(ast.walk, function.body)):
             if problem := self._unreadable(node):
-                raise mistake_at(self.sources, node, problem)
+                raise self.sources.mistake(node, problem)
 
     def _unreadable(self, node: ast.AST) -> str | None:
         opaque = self._surroundings.opaque
@@ -133,7 +123,7 @@ class Watcher:
         error = sys.exception()
         if isinstance(error, Disabled):
             problem = "this catches a failed require(); name the exception that is meant"
-            raise mistake_at(self.sources, self._nodes[number], problem)
+            raise self.sources.mistake(self._nodes[number], problem)
         is_about_none = isinstance(error, AttributeError) and error.name and error.obj is None
         is_mistake = isinstance(error, ModelError | TypeError | NameError | AttributeError)
         is_ours = isinstance(error, ModelError | MistakeError) or "Symbol" in str(error)
@@ -172,9 +162,7 @@ class Watcher:
         code = callee.__code__
         if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
             raise ModelError(f"{code.co_name} is async, so this does not run it; delete `async`")
-        if call not in self.sources.tested:
-            return
-        definition = self.sources.definitions.get((code.co_filename, code.co_firstlineno))
+        definition = self.sources.definition(code) if call in self.sources.tested else None
         if definition and not any(map(_gives_a_value, ast.walk(definition))):
             raise ModelError(f"{code.co_name} returns nothing, which counts as false; add `return`")
 
@@ -240,7 +228,8 @@ class Watcher:
         frame: FrameType | None = sys._getframe(2)
         while frame and not frame.f_globals.get("__name__", "").startswith("leaseproof_model"):
             if tree := self.sources.trees.get(frame.f_code.co_filename):
-                ends = self._ends_of_text(_running(tree, frame), set())
+                running = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+                ends = self._ends_of_text(_innermost(tree, running), set())
                 if "used" in ends:
                     raise ModelError(f"{SYMBOLS}; compare the number itself, not its text")
                 if "returned" not in ends:
@@ -267,10 +256,9 @@ class Watcher:
                 | ast.AugAssign(ast.Name(name))
                 | ast.Call(ast.Attribute(ast.Name(name), "append"))
             ):
-                scopes = (x for x in self.sources.enclosing(node) if isinstance(x, ast.FunctionDef))
                 uses = [
                     each
-                    for each in ast.walk(next(scopes, parent))
+                    for each in ast.walk(self.sources.function_of(node) or parent)
                     if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)
                     if each.id == name and name not in followed
                 ]
@@ -288,12 +276,6 @@ class Watcher:
             case _:
                 return {"used"}
         return self._ends_of_text(parent, followed)
-
-
-def _running(tree: ast.Module, frame: FrameType) -> ast.AST:
-    return _innermost(
-        tree, next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
-    )
 
 
 @functools.lru_cache(256)

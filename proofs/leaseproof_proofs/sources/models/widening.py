@@ -25,7 +25,7 @@ from leaseproof_proofs.sources.models.symbolic import (
     possible_signs,
     symbolic,
 )
-from leaseproof_proofs.sources.models.vetting import vet
+from leaseproof_proofs.sources.models.vetting import vet, vet_symbolic
 
 
 class ModelSweep:
@@ -54,11 +54,12 @@ class ModelSweep:
         return None if result.cut_short else not result.counterexample
 
     def can_widen_from(self, ms: int) -> bool:
-        own = self._own
+        own, free = self._own, [self._setting]
+        values = {**own.values, self._setting: ms}
         try:
             with located(own.path):
-                built = symbolic(own.kind, {**own.values, self._setting: ms}, [self._setting])
-                self._widenings[ms] = Widening(built, self._invariant)
+                vet_symbolic(own.kind, values, free)
+                self._widenings[ms] = Widening(symbolic(own.kind, values, free), self._invariant)
         except Exception as error:  # the model does more with the setting than symbols can
             self._note(error)
         return ms in self._widenings
@@ -76,7 +77,6 @@ class ModelSweep:
 
 class Widening:
     def __init__(self, built: Symbolic, invariant: str) -> None:
-        vet(built)
         self._built = built
         self._invariant = invariant
         layout = Layout(built.model)
