@@ -59,7 +59,9 @@ def lead(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "how long", f"{length_text(longest)}, in the worst run that the assumptions allow"
     elif longest:
         yield "how long", f"{length_text(longest)}; a worse run has not been ruled out"
-    yield from (("repair", _repair(broken)) for broken in finding.broken)
+    by_slack = sorted(finding.broken, key=lambda each: -each.slack_ms)
+    worst = {each.repair: each for each in by_slack}  # the same advice is given once
+    yield from (("repair", _repair(each)) for each in finding.broken if worst[each.repair] is each)
     if remedy := claim.beyond_timing:
         yield "repair", f"no timing can repair this. What would: {remedy}"
 

@@ -81,7 +81,9 @@ def _in_short(results: Sequence[Checked]) -> Iterator[str]:
         if len(results) > 1:
             yield from (*_ending(each), "")
     room = max(_LEAST_ROOM_FOR_ASSUMPTIONS, _SCREEN - longest - 1)
-    if (worded := _worded_assumptions(findings, room)) and len(results) > 1:
+    sections = (section for each in results for section in each.subject.sections.values())
+    exclusions = {name for section in sections for name in section.exclusions}
+    if (worded := _worded_assumptions(findings, exclusions, room)) and len(results) > 1:
         yield "The profiles also assume:"
     yield from worded
 
@@ -151,23 +153,29 @@ def _figures(findings: Sequence[Finding]) -> list[str]:
     return [heading, *(line.replace("\N{NBSP}", " ") for line in lines)]
 
 
-def _worded_assumptions(findings: Sequence[Finding], room: int) -> list[str]:
-    """Grouped by the properties that rest on them. The most shared come first, as many as fit."""
+def _worded_assumptions(findings: Sequence[Finding], exclusions: set[str], room: int) -> list[str]:
+    """Grouped by the properties that rest on them, as many as fit, the most shared first.
+
+    Those behind a verdict against overlap come before all, and are never left out.
+    """
     resting: dict[str, dict[str, None]] = {}
     for finding in findings:
         for text in finding.claim.assumptions:
             if not _FIGURE.match(text):
                 resting.setdefault(text, {})[finding.claim.id] = None
     groups: dict[tuple[str, ...], list[str]] = {}
-    for text, ids in sorted(resting.items(), key=lambda each: -len(each[1])):
-        groups.setdefault(tuple(ids), []).append(text)
+    for text in sorted(
+        resting, key=lambda x: (exclusions.isdisjoint(resting[x]), -len(resting[x]))
+    ):
+        groups.setdefault(tuple(resting[text]), []).append(text)
     everything = {finding.claim.id for finding in findings}
     bullets = [
         paragraph(_whose(ids, everything) + "; ".join(texts), "  - ", "    ")
         for ids, texts in groups.items()
     ]
-    if sum(map(len, bullets)) > room:
-        while sum(map(len, bullets)) >= room:
+    vital = sum(not exclusions.isdisjoint(ids) for ids in groups)
+    if sum(map(len, bullets)) > room and len(bullets) > vital:
+        while sum(map(len, bullets)) >= room and len(bullets) > vital:
             bullets.pop()
         left = sum(map(len, list(groups.values())[len(bullets) :]))
         bullets.append([f"  - and {left} more, which --verbose lists under each property"])

@@ -44,6 +44,8 @@ def _revision(path: Path, ref: str) -> str:
     commit = _git(path, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
     if commit.returncode:
         why = commit.stderr.decode(errors="replace").strip() or f"git knows no commit {ref!r}"
+        if _git(path, "rev-parse", "--git-dir").returncode:
+            raise _no_base(path, why, "keep the file in a git repository, or compare two files")
         raise _no_base(path, why, "check the name; in CI, fetch the history (fetch-depth: 0)")
     return commit.stdout.decode().strip()
 

@@ -241,6 +241,11 @@ def test_a_model_is_not_compared_with_a_timing_file(write, timing_file):
     assert cli("suggest", write("lock.py"), "--old", timing_file())[0] == 2
 
 
+def test_a_base_outside_a_repository_is_explained(write):
+    code, _, err = cli("diff", "--base=main", write("lock.py"))
+    assert (code, "keep the file in a git repository" in err) == (2, True)
+
+
 @pytest.fixture
 def git(tmp_path):
     return lambda *x: subprocess.run(["git", *x], cwd=tmp_path, check=True, env=os.environ | GIT)

@@ -94,6 +94,24 @@ def test_twelve_verdicts_fit_a_screen_with_their_figures_and_bounds(monkeypatch)
     assert all(text in verbose for text in stated)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [SAFE.read_text(), SAFE.read_text() + "[kubernetes]\n[patroni]\n"],
+    ids=["the runtime", "every protocol"],
+)
+def test_no_assumption_behind_a_verdict_on_overlap_is_left_out(tmp_path, text):
+    (path := tmp_path / "leaseproof.toml").write_text(text)
+    out, properties = prose(cli("check", path)[1]), cli_json("check", path)[2]
+    overlaps = [x for name, x in properties.items() if re.search("no-(two|double|orphan)", name)]
+    assert len(overlaps) >= 3
+    assert [text for each in overlaps for text in each["assumptions"] if text not in out] == []
+
+
+def test_the_same_advice_is_given_once_with_the_most_that_is_needed(timing_file):
+    out = cli("check", timing_file(heartbeat={"lease": "15s", "interval": "7.5s"}))[1]
+    assert re.findall(r"gain (\S+) s: lower interval", out) == ["5.38"]
+
+
 def test_one_protocol_has_room_for_every_assumption(timing_file):
     out = prose(cli("check", timing_file())[1])
     properties = cli_json("check", timing_file())[2].values()
