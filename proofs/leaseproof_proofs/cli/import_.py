@@ -1,17 +1,14 @@
 """`leaseproof import`: another system's configuration as a timing file."""
 
-import contextlib
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
 from pathlib import Path
 
-from leaseproof.errors import BadInputError
 from leaseproof.ops.cli.options import add_format
 from leaseproof.ops.cli.output import Output
 from leaseproof.text import printable
 from leaseproof_proofs.sources.importing.documents import read
-from leaseproof_proofs.sources.importing.found import UnimportableError
+from leaseproof_proofs.sources.importing.found import blaming
 from leaseproof_proofs.sources.importing.importers import imported
 
 
@@ -27,9 +24,9 @@ def run(options: Namespace) -> Output:
     source = ", ".join("standard input" if file == "-" else Path(file).name for file in files)
     inputs = []
     for file in files:
-        with _blaming(file):
+        with blaming(file):
             inputs.append(read(file))
-    with _blaming(", ".join(files)):
+    with blaming(", ".join(files)):
         lines, result = imported(source, inputs)
     # Standard output is usually a file that nobody is watching.
     for each in [*(f"skipped {each}" for each in result.skipped), *result.warnings]:
@@ -46,11 +43,3 @@ def run(options: Namespace) -> Output:
     toml = "".join(f"{line}\n" for line in lines)
     asides = {"skipped": list(result.skipped), "warnings": list(result.warnings)}
     return Output(lines, {"toml": toml, "programs": programs, **asides})
-
-
-@contextlib.contextmanager
-def _blaming(file: str) -> Iterator[None]:
-    try:
-        yield
-    except UnimportableError as error:
-        raise BadInputError(f"{printable(file)}: {printable(str(error))}") from None

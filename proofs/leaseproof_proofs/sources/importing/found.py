@@ -1,11 +1,23 @@
 """What an importer hands back: the timings of one program, and where each came from."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from leaseproof.errors import BadInputError
+from leaseproof.text import printable
 
-class UnimportableError(Exception):
+
+class UnimportableError(BadInputError):
     """Names the cause and the repair. It quotes no value from the file, which may be a secret."""
+
+
+@contextlib.contextmanager
+def blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UnimportableError as error:
+        raise UnimportableError(f"{printable(name)}: {printable(str(error))}") from None
 
 
 class Setting(NamedTuple):
@@ -32,10 +44,6 @@ class Import(NamedTuple):
     """What was recognised but has no timings to check, and why."""
     warnings: Sequence[str] = ()
     """What had to be guessed."""
-
-
-Importer = Callable[[Sequence[object]], Import]
-"""Takes a file's documents, and finds nothing in those of another system."""
 
 
 def guessed(keys: Sequence[str]) -> list[Setting]:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from leaseproof import TimingFileError
 from leaseproof.timing.file.reader import DEFAULT_PATH, read_profiles
 from leaseproof_proofs.sources.importing import documents, patroni
-from leaseproof_proofs.sources.importing.found import Import, Importer, UnimportableError
+from leaseproof_proofs.sources.importing.found import Import, UnimportableError
 from leaseproof_proofs.sources.importing.kubernetes import importer as kubernetes
 from leaseproof_proofs.sources.importing.writer import timing_file
 
-IMPORTERS: list[Importer] = [kubernetes.find, patroni.find]
+IMPORTERS = (kubernetes.find, patroni.find)
+"""Each takes a file's documents, and finds nothing in those of another system."""
 _NOTHING = (
     "it has no lease timings: no container with leader-election flags, no kube-scheduler or "
     "kube-controller-manager, no leaderElection block, and no Patroni configuration"

@@ -68,8 +68,8 @@ def find(documents: Sequence[object]) -> Import:
     members, shown = _members_and_shown(documents)
     if members and len(shown) > 1:
         raise UnimportableError("it has several outputs of show-config; import a cluster at a time")
-    found = [_cluster(each, shown[0] if shown else None) for each in members]
-    found = found or [_cluster(None, each) for each in shown]
+    found = [_cluster(each, shown[0] if shown else {}) for each in members]
+    found = found or [_cluster({}, each) for each in shown]
     if not found and _has_loop_wait(list(documents)):
         raise UnimportableError(
             "it has Patroni's settings inside another document, such as a ConfigMap or Helm "
@@ -136,24 +136,26 @@ def _may_be_shown(block: Block) -> bool:
     return is_shared or any(key in block for key in _DYNAMIC)
 
 
-def _ignored(local: Block) -> list[str]:
-    keys = [key for key in _DYNAMIC if key in local]
-    return [
-        f"The top-level {x} is left out, since Patroni ignores it in a local file." for x in keys
-    ]
+def _stray_keys(local: Block) -> list[str]:
+    return [key for key in _DYNAMIC if key in local]
 
 
-def _cluster(local: Block | None, shown: Block | None) -> Found:
-    if shown is None and (stray := [key for key in _DYNAMIC if key in (local or {})]):
+def _ignored(local: Block) -> Iterator[str]:
+    for key in _stray_keys(local):
+        yield f"The top-level {key} is left out, since Patroni ignores it in a local file."
+
+
+def _cluster(local: Block, shown: Block) -> Found:
+    """A file that was not given is empty."""
+    if not shown and (stray := _stray_keys(local)):
         raise UnimportableError(
             f"patroni.yml has {', '.join(stray)} at its top level, where Patroni ignores the "
             f"cluster's settings. If the output of show-config has run into it, {_BOTH}. "
             "Otherwise remove them"
         )
-    prefix = "bootstrap.dcs." if shown is None else ""
-    dynamic = _block(_block(local or {}, "bootstrap"), "dcs") if shown is None else shown
-    _require_modelled(local or {}, dynamic, prefix)
-    source = "bootstrap.dcs" if shown is None else "show-config"
+    source, prefix = ("show-config", "") if shown else ("bootstrap.dcs", "bootstrap.dcs.")
+    dynamic = shown or _block(_block(local, "bootstrap"), "dcs")
+    _require_modelled(local, dynamic, prefix)
     milliseconds = {
         key: _whole_ms(dynamic[key], prefix + key) for key in _TIMINGS if key in dynamic
     }
@@ -166,22 +168,22 @@ def _cluster(local: Block | None, shown: Block | None) -> Found:
     settings = [*timings, *_watchdog(local), _use_proxies(local), _OUTLIVES]
     if _is_on(dynamic.get("failsafe_mode"), f"{prefix}failsafe_mode"):
         settings += [Setting("failsafe_mode", True, "not modelled, so no verdict will be safe")]
-    unseen = [*_TIMINGS] * (shown is None) + ["watchdog", "use_proxies"] * (local is None)
-    settings += guessed(unseen + ["store"] * ("etcd3" not in (local or {})))
-    rewriting = Patroni().edited(**milliseconds).rewriting()
-    notes = [*_doubts(local, shown), *([rewriting] if rewriting else [])]
-    name = (local or {}).get("name")
-    name = name if isinstance(name, str) else "patroni"
+    unseen = [*_TIMINGS] * (not shown) + ["watchdog", "use_proxies"] * (not local)
+    settings += guessed(unseen + ["store"] * ("etcd3" not in local))
+    notes = list(_notes(local, shown, dynamic))
+    if rewriting := Patroni().edited(**milliseconds).rewriting():
+        notes.append(rewriting)
+    name = local["name"] if isinstance(local.get("name"), str) else "patroni"
     return Found("patroni", name, settings, _STARTING_VALUES, notes)
 
 
-def _doubts(local: Block | None, shown: Block | None) -> Iterator[str]:
-    if local is None:
+def _notes(local: Block, shown: Block, dynamic: Block) -> Iterator[str]:
+    if not local:
         yield f"The store and the watchdog are local settings; {_BOTH}."
-    elif shown is None:
+    elif not shown:
         yield f"Patroni reads bootstrap.dcs once, and the cluster may have changed since; {_BOTH}."
-    yield from _ignored(local or {})
-    if "watchdog" in (shown or _block(_block(local or {}, "bootstrap"), "dcs")):
+    yield from _ignored(local)
+    if "watchdog" in dynamic:
         yield "The watchdog block among the cluster's settings is left out: Patroni ignores it."
 
 
@@ -202,9 +204,9 @@ def _require_modelled(local: Block, dynamic: Block, prefix: str) -> None:
         raise UnimportableError("it is a Citus cluster, which is not modelled")
 
 
-def _watchdog(local: Block | None) -> list[Setting]:
-    block = _block(local or {}, "watchdog")
-    unstated = _DEFAULT if local is not None else f"{_DEFAULT}; show-config does not show it"
+def _watchdog(local: Block) -> list[Setting]:
+    block = _block(local, "watchdog")
+    unstated = _DEFAULT if local else f"{_DEFAULT}; show-config does not show it"
     mode = Setting("watchdog", "automatic", unstated)
     if "mode" in block:
         mode = _mode(_rendered(block["mode"], "watchdog.mode"))
@@ -237,8 +239,8 @@ def _mode(value: object) -> Setting:
     return Setting("watchdog", "off", "Patroni does not know this watchdog.mode, and turns it off")
 
 
-def _use_proxies(local: Block | None) -> Setting:
-    store = _block(local or {}, "etcd3")
+def _use_proxies(local: Block) -> Setting:
+    store = _block(local, "etcd3")
     if "proxy" in store:
         return Setting("use_proxies", True, "etcd3.proxy implies it")
     if (value := store.get("use_proxies")) is None:

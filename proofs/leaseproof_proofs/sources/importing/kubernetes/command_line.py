@@ -41,6 +41,9 @@ class CommandLine(NamedTuple):
                 flag, equals, value = word.partition("=")
                 yield flag, value if equals else None, following
 
+    def flag_names(self) -> list[str]:
+        return [flag for flag, _, _ in self.flags()]
+
 
 def command_line(container: Container, resources: Resources) -> CommandLine:
     used: set[str] = set()
@@ -74,9 +77,8 @@ def _variables(
     """None for a value that is not in the file, or is in a Secret."""
 
     def data(reference: object) -> dict[object, object]:
-        return table(
-            table(resources.config_map(table(reference).get("name"), container)).get("data")
-        )
+        config_map = resources.config_map(table(reference).get("name"), container)
+        return table(table(config_map).get("data"))
 
     found: dict[str, str | None] = {}
     sources: set[Place] = set()

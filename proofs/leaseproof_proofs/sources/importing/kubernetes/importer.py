@@ -1,6 +1,5 @@
 """Joins each program's flags, configuration and defaults into a `[kubernetes]` section."""
 
-import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from leaseproof_proofs.sources.importing.found import (
     Import,
     Setting,
     UnimportableError,
+    blaming,
     duration,
     guessed,
 )
@@ -117,7 +117,7 @@ def _electors(parsed: Sequence[object]) -> Iterator[_Elector]:
     used: list[Block] = []
     electing: list[Container] = []
     for container in resources.containers:
-        with _blaming(container.name):
+        with blaming(container.name):
             line = command_line(container, resources)
             variables |= line.sources
             program = programs.of_container(container, line.words)
@@ -131,7 +131,7 @@ def _electors(parsed: Sequence[object]) -> Iterator[_Elector]:
         yield _Elector(container.name, UNKNOWN, {}, doubts)
     for block in resources.blocks:
         if not any(block is each for each in used):
-            with _blaming(block.name):
+            with blaming(block.name):
                 yield _Elector(block.name, programs.of_block(block), stated.from_block(block))
     unread.require_none_elsewhere(parsed, resources, variables)
 
@@ -159,7 +159,7 @@ def _of_container(
     resources: Resources,
 ) -> Iterator[_Elector]:
     # A sidecar on each node works for that node alone.
-    is_per_node = any(flag == "--node-deployment" for flag, _, _ in line.flags())
+    is_per_node = "--node-deployment" in line.flag_names()
     needs_election = program not in (UNKNOWN, programs.LIKE_CSI) and not is_per_node
     switch = stated.from_variables(line)
     is_stated = stated.is_about_election(line) or blocks or switch
@@ -196,11 +196,3 @@ def _doubts(
     if any(word.endswith(".sh") for word in line.words):
         doubts["a script that is not read may add flags"] = settable
     return doubts
-
-
-@contextlib.contextmanager
-def _blaming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except UnimportableError as error:
-        raise UnimportableError(f"{name}: {error}") from None

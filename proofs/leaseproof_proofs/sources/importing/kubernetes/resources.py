@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from leaseproof_proofs.sources.importing import documents
-from leaseproof_proofs.sources.importing.found import UnimportableError
+from leaseproof_proofs.sources.importing.found import blaming
 
 Table = dict[Any, Any]
 Place = tuple[int, str]
@@ -38,8 +38,16 @@ def text(value: object) -> str:
     return str(value) if isinstance(value, str | int | float) else ""
 
 
+def short(name: object) -> str:
+    return text(name)[:_LONGEST_NAME]
+
+
 def name_of(resource: Table) -> str:
-    return text(table(resource.get("metadata")).get("name"))[:_LONGEST_NAME]
+    return short(table(resource.get("metadata")).get("name"))
+
+
+def namespace_of(resource: Table) -> str:
+    return text(table(resource.get("metadata")).get("namespace"))
 
 
 class Container(NamedTuple):
@@ -49,7 +57,7 @@ class Container(NamedTuple):
 
     @property
     def name(self) -> str:
-        own, whole = text(self.spec.get("name"))[:_LONGEST_NAME], name_of(self.resource)
+        own, whole = short(self.spec.get("name")), name_of(self.resource)
         alone = len(tables(self.pod.get("containers"))) == 1
         return whole if whole and (alone or own == whole) else f"{whole}/{own}".strip("/")
 
@@ -78,9 +86,9 @@ class Resources:
                 self._scaled_to.setdefault(target, []).append(node.get("maxReplicas"))
             for kind in ("initContainers", "containers"):
                 self.containers += [Container(resource, node, x) for x in tables(node.get(kind))]
-            name = name_of(resource) or text(resource.get("kind"))[:_LONGEST_NAME]
-            self.blocks += [Block(name or _BLOCKS[0], keys, resource) for keys in _blocks(node)]
-            self.blocks += [Block(name or _BLOCKS[0], x, resource) for x in self._switches(node)]
+            name = name_of(resource) or short(resource.get("kind")) or _BLOCKS[0]
+            self.blocks += [Block(name, keys, resource) for keys in _blocks(node)]
+            self.blocks += [Block(name, keys, resource) for keys in self._switches(node)]
             if node.get("kind") in ("Role", "ClusterRole"):
                 self.roles.append(node)
             if "roleRef" in node:
@@ -109,7 +117,7 @@ class Resources:
     def config_map(self, name: object, user: Container) -> Table | None:
         """The one of that name that the container would get, if the file leaves no doubt."""
         own = namespace_of(user.resource)
-        named = self._config_maps.get(text(name)[:_LONGEST_NAME], [])
+        named = self._config_maps.get(short(name), [])
         near = [each for each in named if not own or namespace_of(each) in (own, "")]
         return near[0] if len(near) == 1 else None
 
@@ -136,10 +144,6 @@ class Resources:
         return None
 
 
-def namespace_of(resource: Table) -> str:
-    return text(table(resource.get("metadata")).get("namespace"))
-
-
 def _blocks(node: Table) -> list[Table]:
     found = [node[key] for key in _BLOCKS if isinstance(node.get(key), dict)]
     # The scheduler elects a leader even if its configuration says nothing of that.
@@ -150,11 +154,9 @@ def _embedded(config_map: Table) -> Iterator[tuple[str, str, list[object]]]:
     """The key, name and documents of each file that has a block."""
     for file, content in table(config_map.get("data")).items():
         if _MENTIONS_BLOCK.search(text(content)) or "KubeSchedulerConfiguration" in text(content):
-            name = f"{name_of(config_map)}/{text(file)[:_LONGEST_NAME]}"
-            try:
+            name = f"{name_of(config_map)}/{short(file)}"
+            with blaming(f"in the ConfigMap {name}"):
                 parsed = documents.parse(content)
-            except UnimportableError as error:
-                raise UnimportableError(f"in the ConfigMap {name}: {error}") from None
             yield text(file), name, parsed
 
 

@@ -11,6 +11,7 @@ from leaseproof_proofs.sources.importing.kubernetes.resources import (
     Table,
     name_of,
     namespace_of,
+    short,
     table,
     tables,
     text,
@@ -23,7 +24,7 @@ _SWITCH = re.compile(r"(?im)^[^#\n]*?leader[-_.]?elect(ion)?([-_.]?(en|dis)abled
 
 def mentions_election(container: Container, line: CommandLine, resources: Resources) -> bool:
     """In the name of a flag or a variable, or as a switch in a file that it mounts."""
-    named = [*(flag for flag, _, _ in line.flags()), *line.unreferenced]
+    named = [*line.flag_names(), *line.unreferenced]
     return any(_NAME.search(letters(name)) for name in named) or any(
         _SWITCH.search(f"{text(file)}:\n{text(content)}")
         for _, _, config_map in resources.mounted(container)
@@ -40,7 +41,7 @@ def unexplained_lease_writers(
     namespaces: dict[str, set[str]] = {}
     for binding in resources.role_bindings:
         role = table(binding.get("roleRef"))
-        if (text(role.get("kind")), name_of({"metadata": role})) in roles:
+        if (text(role.get("kind")), short(role.get("name"))) in roles:
             for subject in tables(binding.get("subjects")):
                 if subject.get("kind") == "ServiceAccount":
                     namespace = text(subject.get("namespace")) or namespace_of(binding)

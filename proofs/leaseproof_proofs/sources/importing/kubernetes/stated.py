@@ -44,7 +44,7 @@ def is_about_election(line: CommandLine) -> bool:
         _PREFIX.match(letters(flag))
         or names.is_surely_a_timing(flag)
         or letters(flag) == "leaseduration"
-        for flag, _, _ in line.flags()
+        for flag in line.flag_names()
     )
 
 
@@ -52,10 +52,10 @@ def from_flags(line: CommandLine, configured: Stated) -> Stated:
     """Laid over `configured`. A flag that does not say `leader` may be about something else."""
     stated = configured | _values(line, lambda flag: bool(_PREFIX.match(letters(flag))))
     # Only client-go has a renew deadline, so that flag shows how the program spells the others.
-    spelt_bare = any(letters(flag) == "renewdeadline" for flag, _, _ in line.flags())
+    spelt_bare = "renewdeadline" in map(letters, line.flag_names())
     if spelt_bare and not any(key in stated for key in DURATIONS):
         stated = _values(line, lambda flag: letters(flag) in _KEYS) | stated
-    for flag, _, _ in line.flags():
+    for flag in line.flag_names():
         if _PREFIX.match(letters(flag)) or not names.may_be_a_timing(flag):
             continue
         is_settled = any(word in letters(flag) and key in stated for word, key in _KEYS.items())
@@ -75,9 +75,9 @@ def _values(line: CommandLine, is_wanted: Callable[[str], bool]) -> Stated:
             continue
         absent = following if key in DURATIONS else "true"
         read = _read(key, absent if value is None else value, flag)
-        if line.is_script and stated.get(key, read).value != read.value:
-            raise UnimportableError(f"its shell script gives {flag} two values; {BY_HAND}")
         earlier = stated.get(key, read)
+        if earlier.value != read.value and line.is_script:
+            raise UnimportableError(f"its shell script gives {flag} two values; {BY_HAND}")
         if earlier.value != read.value and letters(earlier.where) != letters(flag):
             raise UnimportableError(f"{earlier.where} and {flag} disagree; {BY_HAND}")
         stated[key] = read

@@ -11,6 +11,7 @@ from leaseproof_proofs.sources.importing.kubernetes.resources import (
     Place,
     Resources,
     name_of,
+    short,
     text,
 )
 
@@ -66,7 +67,7 @@ def require_none_elsewhere(
     for document in (*parsed, *(x for each in resources.embedded.values() for x in each)):
         if found := next(filter(None, timings(document, elects=False)), None):
             own = document if isinstance(document, dict) else {}
-            place = f"{text(own.get('kind'))[:100]} {name_of(own)}".strip() or "a document"
+            place = f"{short(own.get('kind'))} {name_of(own)}".strip() or "a document"
             raise UnimportableError(
                 f"{found}, in {place}, seems to be a timing, and is in neither a container's flags "
                 f"nor a leaderElection block; put it there, or {names.BY_HAND}"
