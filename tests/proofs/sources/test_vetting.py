@@ -100,6 +100,10 @@ SLIPS = {
         guarded("key(c.seen) == 'k7'", top="def key(n):\n    return f'k{n}'  # here"),
         "its text",
     ),
+    "text from a helper named as a log is": (
+        guarded("info(c.seen) == 'k70'", top="def info(n):\n    return f'k{n}'  # here"),
+        "its text",
+    ),
     "text in a variable": (
         {"body": "key = f'k{c.seen}'  # here\nself.hit = key == 'k7'"},
         "its text",
@@ -531,6 +535,10 @@ IDIOMS = {
     },
     "logging": {
         "body": "logging.getLogger('x').debug('%s', c.seen)\nprint(c.seen)\nself.hit = True"
+    },
+    "own log": {
+        "top": "def log(text):\n    print(text)",
+        "body": "log(f'token {c.seen}')\nself.hit = True",
     },
     "validation": {"init": "if ttl < 1:\n    raise ValueError(f'{ttl} is short')", "lock": THEOREM},
     "optional member": guarded("self.holder and self.holder.phase is Phase.BUSY"),

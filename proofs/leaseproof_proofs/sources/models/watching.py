@@ -62,6 +62,8 @@ class Watcher:
         self._nodes: list[Any] = self.sources.nodes
         self._fields = layout.fields
         self._cached = set(map(self.sources.definition, surroundings.cached))
+        # The user's own function of such a name may give the text back.
+        self._prints = set(_PRINTS) - {each.name for each in self.sources.definitions.values()}
         self._in_steps = False
         self._vetted: set[int] = set()
         self._vetted_calls: set[tuple[int, CodeType]] = set()
@@ -239,7 +241,7 @@ class Watcher:
     def _ends_of_text(self, node: ast.AST, followed: set[str]) -> set[str]:
         """What becomes of the text that `node` gives: it is shown, returned or used."""
         match node:
-            case ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if name in _PRINTS:
+            case ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if name in self._prints:
                 return {"shown"}
         parent = self.sources.parents.get(node)
         match parent:
