@@ -104,6 +104,13 @@ SLIPS = {
         guarded("info(c.seen) == 'k70'", top="def info(n):\n    return f'k{n}'  # here"),
         "its text",
     ),
+    "text that the user's own log tests": (
+        {
+            "top": "def log(model, text):\n    model.hit = text == 'k70'",
+            "body": "log(self, f'k{c.seen}')  # here",
+        },
+        "its text",
+    ),
     "text in a variable": (
         {"body": "key = f'k{c.seen}'  # here\nself.hit = key == 'k7'"},
         "its text",

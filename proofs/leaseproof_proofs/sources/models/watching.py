@@ -45,6 +45,7 @@ _SEE_THE_SYMBOL = (type, id, isinstance, hasattr, getattr, operator.is_, operato
 """These look at an object without asking it, so they tell a symbol from a number."""
 _TAKE_A_CLASS = (isinstance, issubclass, typing.cast)
 _LOOKUPS = ("get", "count", "index")
+type _Followed = set[tuple[ast.AST, str]]
 _PRINTS = ("print", "debug", "info", "warning", "error", "critical", "exception", "log")
 _JOINS = ("str", "repr", "format", "join", "map")
 
@@ -238,7 +239,14 @@ class Watcher:
                     return
             frame = frame.f_back
 
-    def _ends_of_text(self, node: ast.AST, followed: set[str]) -> set[str]:
+    def _ends_of_variable(self, name: str, scope: ast.AST, followed: _Followed) -> set[str]:
+        if (scope, name) in followed:
+            return set()
+        names = (x for x in ast.walk(scope) if isinstance(x, ast.Name) and x.id == name)
+        uses = (x for x in names if isinstance(x.ctx, ast.Load))
+        return set().union(*(self._ends_of_text(x, followed | {(scope, name)}) for x in uses))
+
+    def _ends_of_text(self, node: ast.AST, followed: _Followed) -> set[str]:
         """What becomes of the text that `node` gives: it is shown, returned or used."""
         match node:
             case ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if name in self._prints:
@@ -258,19 +266,20 @@ class Watcher:
                 | ast.AugAssign(ast.Name(name))
                 | ast.Call(ast.Attribute(ast.Name(name), "append"))
             ):
-                uses = [
-                    each
-                    for each in ast.walk(self.sources.function_of(node) or parent)
-                    if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)
-                    if each.id == name and name not in followed
-                ]
-                return set().union(*(self._ends_of_text(x, followed | {name}) for x in uses))
+                return self._ends_of_variable(
+                    name, self.sources.function_of(node) or parent, followed
+                )
             case ast.IfExp(test) if test is not node:
                 pass
             case ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if (
                 name in _PRINTS + _JOINS or isinstance(self.sources.parents[parent], ast.Raise)
             ):
-                pass
+                own = (x for x in self.sources.definitions.values() if x.name == name)
+                for function in own:  # the user's own log() might do more than show it
+                    taken = {x.arg for x in ast.walk(function.args) if isinstance(x, ast.arg)}
+                    ends = (self._ends_of_variable(x, function, followed) for x in taken - {"self"})
+                    if "used" in set().union(*ends):
+                        return {"used"}
             case ast.JoinedStr() | ast.FormattedValue() | ast.BinOp() | ast.keyword():
                 pass
             case ast.GeneratorExp() | ast.ListComp() | ast.List():
