@@ -1,10 +1,10 @@
 """Lines for a terminal: wrapped, free of users' control characters, and coloured if it suits."""
 
+import os
 import re
 import sys
 import textwrap
 from collections.abc import Iterable
-lazy from _colorize import can_colorize
 
 WIDTH = 100
 _GREEN, _RED, _YELLOW = "32", "1;31", "1;33"
@@ -40,7 +40,8 @@ def labelled(parts: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def coloured(lines: list[str]) -> list[str]:
-    """Verdicts, on a terminal. NO_COLOR and FORCE_COLOR act as they do on Python's own output."""
-    if not can_colorize(file=sys.stdout):
+    """Verdicts, on a terminal. NO_COLOR wins over FORCE_COLOR, and an empty one is not set."""
+    is_terminal = sys.stdout and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    if os.environ.get("NO_COLOR") or not (is_terminal or os.environ.get("FORCE_COLOR")):
         return lines
     return [_VERDICT.sub(lambda x: f"{x[1]}\x1b[{_COLOURS[x[2]]}m{x[2]}\x1b[0m", y) for y in lines]

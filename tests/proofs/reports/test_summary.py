@@ -60,7 +60,7 @@ class Lamp(Model):
 
 @pytest.fixture(autouse=True)
 def _no_colour_settings(monkeypatch):
-    for name in ("NO_COLOR", "FORCE_COLOR", "PYTHON_COLORS"):
+    for name in ("NO_COLOR", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -235,7 +235,7 @@ def test_colour_can_be_forced_on_text_alone(tmp_path, monkeypatch):
     assert "\x1b" not in cli("check", path, "--format", "github")[1]
 
 
-@pytest.mark.parametrize("settings", [{}, {"NO_COLOR": "1"}])
+@pytest.mark.parametrize("settings", [{}, {"NO_COLOR": "1", "FORCE_COLOR": "1"}, {"TERM": "dumb"}])
 def test_a_terminal_gets_colour_unless_it_is_refused(settings):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "leaseproof", "check", ROOT / "examples/fischer.py"]
