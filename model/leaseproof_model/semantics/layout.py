@@ -40,6 +40,11 @@ class Slot:
         """Its name without its member's."""
         return self.name.rpartition(".")[2]
 
+    @property
+    def start(self) -> int:
+        """The index of its initial value, or 0 for a clock or token."""
+        return self.domain.index(self.initial) if self.domain else 0
+
     def index_of(self, value: object) -> int:
         """Equal is not enough: `is` tells 1 from True, and a string from a `StrEnum` member."""
         for index, each in enumerate(self.domain):

@@ -56,6 +56,11 @@ def sign(number: float) -> int:
     return BELOW if number < 0 else ABOVE if number > 0 else EQUAL
 
 
+def mirrored(signs: int) -> int:
+    """For the same comparison with its sides exchanged."""
+    return signs & EQUAL | (ABOVE if signs & BELOW else 0) | (BELOW if signs & ABOVE else 0)
+
+
 def linear(value: object) -> Linear:
     if isinstance(value, Symbol):
         return value.linear

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from leaseproof_model import Record
 from leaseproof_model.semantics.layout import Layout
-from leaseproof_model.semantics.terms import ABOVE, BELOW, EQUAL, Linear
+from leaseproof_model.semantics.terms import ABOVE, BELOW, Linear, mirrored
 from leaseproof_proofs.export.clocks import Use
 from leaseproof_proofs.export.junctions import AND, Branch
 from leaseproof_proofs.export.vocabulary import Parameters, Vocabulary
@@ -15,15 +15,9 @@ from leaseproof_proofs.search.constraints import (
     clock_source,
     token_source,
 )
+from leaseproof_proofs.smt.smtlib import RELATIONS
 
-_RELATIONS = {
-    BELOW: "<",
-    BELOW | EQUAL: "<=",
-    EQUAL: "=",
-    ABOVE | EQUAL: ">=",
-    ABOVE: ">",
-    BELOW | ABOVE: "#",
-}
+_RELATIONS = RELATIONS | {BELOW | ABOVE: "#"}
 
 
 class Variables:
@@ -111,10 +105,7 @@ class BranchWriter:
         right, signs = self._field(test.right), test.signs
         # The tracer orders the two sides by name, which differs from one member to the next.
         if right > left:
-            left, right = right, left
-            signs = (
-                signs & EQUAL | (ABOVE if signs & BELOW else 0) | (BELOW if signs & ABOVE else 0)
-            )
+            left, right, signs = right, left, mirrored(signs)
         return f"{left} {_RELATIONS[signs]} {right}"
 
     def _token(self, move: Move, slot: int | None, is_raised: bool) -> str:

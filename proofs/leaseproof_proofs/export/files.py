@@ -11,8 +11,7 @@ from leaseproof_model import Claim
 from leaseproof_model.semantics.layout import Layout
 from leaseproof_proofs.budget import Budget
 from leaseproof_proofs.export.folder import write_export
-from leaseproof_proofs.export.proofs import proofs_as_smtlib
-from leaseproof_proofs.export.smtlib import Script
+from leaseproof_proofs.export.smtlib import Script, proofs_as_smtlib
 from leaseproof_proofs.export.ticks import TooManyTicksError
 from leaseproof_proofs.export.tla import Tla, to_tla
 from leaseproof_proofs.export.vocabulary import Names

@@ -1,15 +1,18 @@
 """Each proof obligation of a claim as an SMT-LIB script that stands alone."""
 
-from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from leaseproof_model import Model, Premises
-from leaseproof_proofs.budget import Budget
+from leaseproof_model import Claim
+from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.export.folder import MARK
 from leaseproof_proofs.export.vocabulary import plain
-from leaseproof_proofs.smt.obligations import Group, Obligations
-from leaseproof_proofs.smt.outcomes import Outcome, Status
-from leaseproof_proofs.smt.prover import prove_obligations
+from leaseproof_proofs.smt.outcomes import Outcome, Proof, Status
+from leaseproof_proofs.verify.goals import (
+    prove_progress,
+    smaller_goals,
+    theorem_covers,
+    theorem_goal,
+)
 
 _HEADER = f"""; {MARK}
 ; A finite field is an index into its type's values, a token an integer, and a clock or timing a
@@ -27,48 +30,28 @@ class Script(NamedTuple):
     """What Z3 made of it."""
 
 
-def to_smtlib(
-    build: Callable[[int], Model],
-    claims: Sequence[str] = (),
-    premises: Premises | None = None,
-    budget: Budget | None = None,
-    *,
-    as_built: bool = False,
-) -> list[Script]:
-    """One script for each outcome of `prove` with the same arguments, in the same order."""
-    budget = budget or Budget()
-    with budget.enforced():
-        obligations = Obligations(build, claims, premises or Premises(), as_built=as_built)
-    satisfiable, *outcomes = prove_obligations(obligations, budget).outcomes
-    steps = [
-        (group.given, goal) for group in obligations.induction for goal in group.goals.values()
-    ]
-    for group in _time_passes(obligations, outcomes[len(steps) :]):
-        steps += [(group.given, goal) for goal in group.goals.values()]
-    context = _HEADER + obligations.context()
+def proofs_as_smtlib(claim: Claim, budget: Budget) -> dict[str, list[Script]]:
+    """Its theorem, if it has one. Unless that covers these timings, also that time can pass."""
+    proofs = {}
+    if claim.theorem:
+        proofs["theorem"] = theorem_goal(claim).attempt(budget)
+        for size, goal in smaller_goals(claim, proofs["theorem"].cut_off).items():
+            proofs[f"theorem-for-{size}"] = goal.attempt(budget)
+    if not theorem_covers(claim) or any(each.open for each in proofs.values()):
+        proofs["progress"] = prove_progress(claim, budget)
+    return {name: to_smtlib(proof) for name, proof in proofs.items()}
 
-    def script(outcome: Outcome, met_if: Literal["sat", "unsat"], *formulas: str) -> Script:
+
+def to_smtlib(proof: Proof) -> list[Script]:
+    """One script for each outcome, which asks what Z3 was asked."""
+    if not proof.context:
+        raise OutOfTime
+
+    def script(outcome: Outcome, met_if: Literal["sat", "unsat"]) -> Script:
         title = f"; Obligation: {plain(outcome.name)}\n; It is met if the answer is {met_if}.\n"
-        asserted = "".join(f"(assert {formula})\n" for formula in formulas)
-        text = f"{context}\n{title}{asserted}(check-sat)\n"
+        asserted = "".join(f"(assert {formula})\n" for formula in outcome.assertions)
+        text = f"{_HEADER}{proof.context}\n{title}{asserted}(check-sat)\n"
         return Script(outcome.name, text, met_if, outcome.status)
 
-    return [
-        script(satisfiable, "sat", "|before|"),
-        *(
-            script(outcome, "unsat", given, f"(not {goal})")
-            for outcome, (given, goal) in zip(outcomes, steps, strict=True)
-        ),
-    ]
-
-
-def _time_passes(obligations: Obligations, outcomes: Sequence[Outcome]) -> Iterator[Group]:
-    """In the order that Z3 found. Any order makes a proof, if each of its obligations is met."""
-    waiting, unwritten = list(obligations.deadlines), list(obligations.deadlines)
-    for outcome in outcomes:
-        groups = ((each, obligations.time_passes(each, waiting)) for each in reversed(unwritten))
-        deadline, group = next(pair for pair in groups if outcome.name in pair[1].goals)
-        yield group
-        unwritten.remove(deadline)
-        if outcome.status == "discharged":
-            waiting.remove(deadline)
+    satisfiable, *others = proof.outcomes
+    return [script(satisfiable, "sat"), *(script(each, "unsat") for each in others)]

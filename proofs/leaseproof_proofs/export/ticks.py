@@ -7,7 +7,7 @@ from leaseproof_model import Model, ModelError
 from leaseproof_model.semantics import tracing
 from leaseproof_model.semantics.layout import Call, Layout
 from leaseproof_model.semantics.tracing import Guard
-from leaseproof_proofs.search.constraints import ClockTest, Move, Updates, moves
+from leaseproof_proofs.search.constraints import ClockTest, Move, Updates, possible_moves
 
 Cases = dict[Call, list[Move]]
 
@@ -72,25 +72,19 @@ def _breaches(layout: Layout, invariant: Call) -> Iterator[Move]:
 
 
 def _misses(layout: Layout, deadline: Call) -> Iterator[Move]:
-    start = [slot.domain.index(slot.initial) if slot.domain else 0 for slot in layout.slots]
     for limit in tracing.limits(layout, deadline):
         if limit.bound.terms:
             raise ModelError("TLA+ needs numbers for timings")
-        if limit.bound.constant < 0 and all(start[n] in each for n, each in limit.guard.tests):
+        starts_running = all(layout.slots[n].start in each for n, each in limit.guard.tests)
+        if limit.bound.constant < 0 and starts_running:
             raise ModelError("the initial state has already missed a deadline")
         late = ClockTest(limit.slot, upper=False, constant=limit.bound.constant, strict=True)
         yield Move(limit.guard.tests, (late,), (), {}, {})
 
 
 def _possible(layout: Layout, guard: Guard, updates: Updates) -> Iterator[Move]:
-    """Without what follows from clocks never being negative."""
-    for move in moves(layout, guard, updates):
-        # One move stands for each place of a raised token: the TLA+ makes that choice.
-        if set(move.rank_steps.values()) <= {1}:
-            settled = {t for t in move.clock_tests if t.constant < (t.strict == t.upper)}
-            if not any(test.upper for test in settled):
-                kept = tuple(test for test in move.clock_tests if test not in settled)
-                yield move._replace(clock_tests=kept)
+    """One move stands for each place of a raised token: the TLA+ makes that choice."""
+    return (x for x in possible_moves(layout, guard, updates) if 2 not in x.rank_steps.values())
 
 
 def _clock_tests(cases: Cases) -> set[ClockTest]:

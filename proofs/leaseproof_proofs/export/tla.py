@@ -188,7 +188,7 @@ class _Module:
     def _initial(self, variable: str) -> str:
         number = self._variables.slots[variable][0]
         slot = self._variables.layout.slots[number]
-        value = self._words.value(number, slot.domain.index(slot.initial), {}) if slot.domain else 0
+        value = self._words.value(number, slot.start, {}) if slot.domain else 0
         members = self._variables.class_of(variable)
         return f"{variable} = " + (f"[m \\in {members} |-> {value}]" if members else str(value))
 

@@ -1,7 +1,6 @@
 """What `prove` prints."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from leaseproof_proofs.reports.findings import formula, with_numbers
 from leaseproof_proofs.reports.lines import labelled, wrapped
@@ -36,6 +35,7 @@ def theorems_json(attempts: Sequence[Attempt], *, judged: bool) -> list[dict[str
 
 def _attempt_json(attempt: Attempt, judged: bool) -> dict[str, object]:
     claim, proof = attempt.claim, attempt.proof
+    outcomes = proof.outcomes if proof else ()
     conditions = claim.theorem.premises.conditions if claim.theorem else ()
     return {
         "id": claim.id,
@@ -45,7 +45,7 @@ def _attempt_json(attempt: Attempt, judged: bool) -> dict[str, object]:
         "conditions": [formula(each) for each in conditions],
         "covers_file": theorem_covers(claim) if judged else None,
         "cut_off": proof.cut_off if proof else None,
-        "obligations": [asdict(outcome) for outcome in proof.outcomes] if proof else [],
+        "obligations": [{"name": x.name, "status": x.status, "detail": x.detail} for x in outcomes],
         "held_fixed": dict(attempt.section.held_fixed()),
     }
 

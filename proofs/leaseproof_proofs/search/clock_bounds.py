@@ -15,12 +15,10 @@ from numpy.typing import NDArray
 
 from leaseproof_model.semantics.layout import Layout
 from leaseproof_model.semantics.tracing import Limit
-from leaseproof_proofs.search.constraints import Move, clock_source
+from leaseproof_proofs.search.constraints import Move, Tests, clock_source
 
 # Fields past this many combinations are ignored, which costs zones and never soundness.
 _LARGEST_TABLE = 8192
-
-_Tests = tuple[tuple[int, frozenset[int]], ...]
 
 
 class ClockBounds(NamedTuple):
@@ -42,7 +40,7 @@ class _View:
                 self.sizes[number] = size
         self.rows = np.arange(math.prod(self.sizes.values())).reshape(tuple(self.sizes.values()))
 
-    def signature(self, tests: _Tests, updates: Any) -> Any:
+    def signature(self, tests: Tests, updates: Any) -> Any:
         allowed = dict(tests)
         return tuple((allowed.get(slot), updates.get(slot)) for slot in self.sizes)
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from leaseproof_model import ModelError
 from leaseproof_model.semantics.layout import Layout
-from leaseproof_model.semantics.terms import ABOVE, BELOW, EQUAL, Atom, Linear
+from leaseproof_model.semantics.terms import ABOVE, BELOW, EQUAL, Atom, Linear, mirrored
 from leaseproof_model.semantics.tracing import Guard
 
+Tests = tuple[tuple[int, frozenset[int]], ...]
 Updates = Mapping[int, int | Linear]
 
 
@@ -36,7 +37,7 @@ class TokenTest(NamedTuple):
 class Move(NamedTuple):
     """A rule whose clock tests are convex, and whose raised tokens each have a place."""
 
-    tests: tuple[tuple[int, frozenset[int]], ...]
+    tests: Tests
     clock_tests: tuple[ClockTest, ...]
     token_tests: tuple[TokenTest, ...]
     updates: Updates
@@ -67,6 +68,18 @@ def moves(layout: Layout, guard: Guard, updates: Updates) -> Iterator[Move]:
             step = dict(zip(raised, steps, strict=True))
             placed = [t._replace(left_step=step[t.left]) if t.left_step else t for t in comparisons]
             yield Move(guard.tests, sum(choice, ()), tuple(placed), updates, step)
+
+
+def possible_moves(layout: Layout, guard: Guard, updates: Updates) -> Iterator[Move]:
+    """Without what follows from clocks never being negative.
+
+    A model whose timings are unbounded is then left with no clocks, and so needs no zones.
+    """
+    for move in moves(layout, guard, updates):
+        settled = {test for test in move.clock_tests if test.constant < (test.strict == test.upper)}
+        if not any(test.upper for test in settled):
+            kept = tuple(test for test in move.clock_tests if test not in settled)
+            yield move._replace(clock_tests=kept) if settled else move
 
 
 def clock_source(layout: Layout, updates: Updates, slot: int | None) -> int | None:
@@ -101,9 +114,7 @@ def _names(value: Linear) -> str:
 
 
 def _negated(atom: Atom) -> Atom:
-    mirrored = {BELOW: ABOVE, EQUAL: EQUAL, ABOVE: BELOW}
-    signs = sum(mirror for sign, mirror in mirrored.items() if atom.signs & sign)
-    return Atom(Linear().plus(atom.difference, -1), signs)
+    return Atom(Linear().plus(atom.difference, -1), mirrored(atom.signs))
 
 
 def _clock_tests(layout: Layout, atom: Atom) -> list[tuple[ClockTest, ...]]:

@@ -31,8 +31,8 @@ def confirm(
     encoding: Encoding, path: Sequence[tuple[Call, Move]], violation: Move, invariant: str
 ) -> Trace:
     # The violation comes twice: where it begins, and where it ends.
-    gaps = list(_gaps(encoding, [*(move for _, move in path), violation, violation]))
-    times, lasts_ms = _schedule(gaps, len(path) + 1, stretch=True)
+    moves = [*(move for _, move in path), violation, violation]
+    times, lasts_ms = _schedule(encoding, moves, len(path) + 1, stretch=True)
     model = Concrete(encoding.layout.model)
     events, state = _run(model, path, times)
     if all(model.answers(state, invariant)):
@@ -44,8 +44,8 @@ def confirm(
 def earliest_run(
     encoding: Encoding, model: Concrete, path: Sequence[tuple[Call, Move]]
 ) -> tuple[Event, ...]:
-    gaps = list(_gaps(encoding, [move for _, move in path]))
-    return _run(model, path, _schedule(gaps, len(path), stretch=False)[0])[0]
+    times, _ = _schedule(encoding, [move for _, move in path], len(path))
+    return _run(model, path, times)[0]
 
 
 def latest_run(
@@ -73,7 +73,7 @@ def states_along(
     encoding: Encoding, moves: Sequence[Move]
 ) -> Iterator[tuple[Instant, dict[int, int], dict[int, Instant]]]:
     """At the start and after each move of the earliest run: the time, finite fields and clocks."""
-    times, _ = _schedule(list(_gaps(encoding, moves)), len(moves), stretch=False)
+    times, _ = _schedule(encoding, moves, len(moves))
     for now, (values, zeroed_at) in zip(times, _effects(encoding, moves), strict=True):
         yield now, values, {slot: now - times[point] for slot, point in zeroed_at.items()}
 
@@ -120,7 +120,7 @@ def _effects(
 ) -> Iterator[tuple[dict[int, int], dict[int, int]]]:
     """At the start and after each move: the finite fields, and the point where each clock was 0."""
     layout = encoding.layout
-    values = {n: s.domain.index(s.initial) for n, s in enumerate(layout.slots) if s.domain}
+    values = {n: s.start for n, s in enumerate(layout.slots) if s.domain}
     zeroed_at = {slot: 0 for slot in encoding.clocks if slot is not None}
     yield values, zeroed_at
     for point, move in enumerate(moves, start=1):
@@ -145,12 +145,12 @@ def _gaps(encoding: Encoding, moves: Sequence[Move]) -> Iterator[_Gap]:
 
 
 def _schedule(
-    gaps: Sequence[_Gap], violation: int, *, stretch: bool
+    encoding: Encoding, moves: Sequence[Move], violation: int, *, stretch: bool = False
 ) -> tuple[list[Instant], Instant | None]:
     """The earliest times, in whole ms if that can be. If `stretch`, the violation lasts longest."""
     for parts in (1, violation + 3):
         graph = nx.DiGraph()
-        for earlier, later, most, strict in gaps:
+        for earlier, later, most, strict in _gaps(encoding, moves):
             _bound(graph, earlier, later, most * parts - strict)
         if nx.negative_edge_cycle(graph):
             continue

@@ -108,7 +108,8 @@ def _result(
 
     halts = [move for move, probe in probes.items() if probe.kind == HALT]
     for move in filter(is_real, halts):
-        trace = _counterexample(encoding, graph.run_through(nodes[move], move), probes[move].name)
+        *steps, last = graph.run_through(nodes[move], move)
+        trace = confirm(encoding, encoding.steps(steps), encoding.moves[last], probes[move].name)
         return SearchResult(graph.stored, graph.visited, trace)
     fired = frozenset(origin.call.name for origin in reached.values() if isinstance(origin, Rule))
     seen = {name: [m for m in probes if probes[m] in each] for name, each in sightings.items()}
@@ -131,10 +132,6 @@ def _result(
 
 def encode(layout: Layout, probes: Sequence[Probe] = (), flatten: Flatten = traced) -> Encoding:
     return Encoding(layout, *flatten(layout), probes)
-
-
-def _counterexample(encoding: Encoding, run: list[int], invariant: str) -> Trace:
-    return confirm(encoding, encoding.steps(run[:-1]), encoding.moves[run[-1]], invariant)
 
 
 def _misses(encoding: Encoding, graph: ZoneGraph, close_calls: list[Probe]) -> Iterator[float]:

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from leaseproof_model import ModelError
 from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.search import native
+from leaseproof_proofs.search.constraints import Tests
 from leaseproof_proofs.search.frame import NODE_ROW, STATE, ZONE
-from leaseproof_proofs.search.packing import Ints, Tests
+from leaseproof_proofs.search.packing import Ints
 from leaseproof_proofs.search.rounds import SHARED, Frame, Share
 from leaseproof_proofs.search.symmetry import Symmetry
 from leaseproof_proofs.search.tables import Encoding
@@ -49,24 +50,22 @@ class ZoneGraph:
         self._entry_type = _entry_type(clocks, encoding.largest_constant())
         self._zones = np.ones(clocks * clocks, self._entry_type)
         self._frame = frame = Frame()
-        frame.update(encoding.tables(widest_gap) | (symmetry.tables() if symmetry else {}))
+        frame.update(**encoding.tables(widest_gap), **symmetry.tables() if symmetry else {})
         frame.update(
-            {
-                "infinity": min(2**61, np.iinfo(self._entry_type).max),
-                "node_count": 1,
-                "state_count": 1,
-                "indexed": 1,
-                "zone_end": clocks * clocks,
-                "visited": -1,
-                "states": encoding.initial(),
-                "slots": np.zeros(1, np.uint32),
-                "heads": np.zeros(1, np.uint32),
-                "nodes": np.zeros((1, NODE_ROW), np.int64),
-                "steps": np.zeros((1, 2), np.int32),
-                "orders": np.zeros(1, np.int64),
-                "seen": np.zeros(frame["move_blocks"], np.int64),
-                "enabled_at": np.full(len(encoding.moves), -1, np.int64),
-            }
+            infinity=min(2**61, np.iinfo(self._entry_type).max),
+            node_count=1,
+            state_count=1,
+            indexed=1,
+            zone_end=clocks * clocks,
+            visited=-1,
+            states=encoding.initial(),
+            slots=np.zeros(1, np.uint32),
+            heads=np.zeros(1, np.uint32),
+            nodes=np.zeros((1, NODE_ROW), np.int64),
+            steps=np.zeros((1, 2), np.int32),
+            orders=np.zeros(1, np.int64),
+            seen=np.zeros(frame["move_blocks"], np.int64),
+            enabled_at=np.full(len(encoding.moves), -1, np.int64),
         )
         self._shares: list[Share] = []
 
@@ -173,7 +172,7 @@ class ZoneGraph:
         ends = [first + count * n // threads for n in range(threads + 1)]
         for share in shares:
             share.copy_from(frame, SHARED)
-            share.update({"round_began": frame["node_count"]})
+            share.update(round_began=frame["node_count"])
             share.spare_bytes = self._spare_bytes(budget) // threads
             share.graph = self._zones, *frame.arrays.values()
         others = [
@@ -206,14 +205,14 @@ class ZoneGraph:
         for name, rows in needs.items():
             if rows > len(arrays[name]):
                 self._grow(arrays[name], rows, budget)
-                frame.update({name: arrays[name]})
+                frame.update(**{name: arrays[name]})
         if frame["zone_end"] + entries > len(self._zones):
             self._grow(self._zones, frame["zone_end"] + entries, budget)
         if 3 * states > 2 * len(arrays["slots"]):
             bits = (2 * max(states, _FIRST_ROOM)).bit_length()
-            frame.update({"slots": np.zeros(1, np.uint32)})  # the old ones go first
+            frame.update(slots=np.zeros(1, np.uint32))  # the old ones go first
             self._require_memory(4 << bits, budget)
-            frame.update({"slots": np.zeros(1 << bits, np.uint32), "slot_bits": bits, "indexed": 1})
+            frame.update(slots=np.zeros(1 << bits, np.uint32), slot_bits=bits, indexed=1)
 
     def _grow(self, array: NDArray[Any], rows: int, budget: Budget) -> None:
         """In place, so that the old and the new are not both held."""

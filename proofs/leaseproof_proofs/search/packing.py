@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from leaseproof_model import ModelError
 from leaseproof_model.semantics.layout import Layout
+from leaseproof_proofs.search.constraints import Tests
 
 Ints = NDArray[np.int64]
-Tests = tuple[tuple[int, frozenset[int]], ...]
 
 _MOST_TOKENS = 30
 _MOST_VALUES = 256

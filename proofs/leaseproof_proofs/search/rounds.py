@@ -1,6 +1,6 @@
 """One thread's share of a round: the stages that only read the graph, and their buffers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ class Frame:
     def __getitem__(self, name: str) -> int:
         return self._fields[_PLACES[name]]
 
-    def update(self, values: Mapping[str, Any]) -> None:
+    def update(self, **values: Any) -> None:
         for name, value in values.items():
             if isinstance(value, np.ndarray):
                 array = self.arrays[name] = np.ascontiguousarray(value)
@@ -52,16 +52,14 @@ class Share(Frame):
         # Candidates are sifted while they are still in the cache.
         most = max(64, _CACHE_BYTES // (8 * self._width + 2 * clocks * clocks))
         scratch = np.zeros(13 * clocks + 3 * graph["members"] + graph["words"], np.int64)
-        self.update(
-            {"most": most, "scratch": scratch, "scratch_zone": np.empty(clocks**2, entry_type)}
-        )
+        self.update(most=most, scratch=scratch, scratch_zone=np.empty(clocks**2, entry_type))
         lines = 1 << RECENT_BITS if clocks == 1 else 0
         recent = np.zeros((lines, graph["words"] + 1), np.int64)
-        self.update({"recent": recent, "stack": np.empty(DEEPEST_TREE, np.int64)})
+        self.update(recent=recent, stack=np.empty(DEEPEST_TREE, np.int64))
         self._make_room(2 * most, 2 * most * clocks**2)
 
     def work(self, stages: Sequence[Stage], zones: int, first: int, last: int) -> None:
-        self.update({"first": first, "last": last, "count": 0, "sifted": 0, "candidate_end": 0})
+        self.update(first=first, last=last, count=0, sifted=0, candidate_end=0)
         expand, *others = stages
         while self["first"] < last:
             had_room = expand(self.address, zones)
@@ -85,11 +83,5 @@ class Share(Frame):
         if self.arrays.get("candidates") is not None:
             rows[: self["count"]] = self.arrays["candidates"][: self["count"]]
             zones[: self["candidate_end"]] = self.arrays["candidate_zones"][: self["candidate_end"]]
-        self.update(
-            {
-                "candidates": rows,
-                "candidate_zones": zones,
-                "candidate_room": candidates,
-                "zone_room": entries,
-            }
-        )
+        self.update(candidates=rows, candidate_room=candidates)
+        self.update(candidate_zones=zones, zone_room=entries)

@@ -19,8 +19,8 @@ from leaseproof_model.language import Marking
 from leaseproof_model.semantics.layout import Call, Layout, Slot
 from leaseproof_model.semantics.terms import ABOVE, BELOW, EQUAL, Atom, Linear
 from leaseproof_model.semantics.tracing import Guard, Limit, Rule
+from leaseproof_proofs.search.constraints import Tests
 from leaseproof_proofs.search.frame import HALT
-from leaseproof_proofs.search.packing import Tests
 from leaseproof_proofs.search.tables import Encoding, Probe
 from leaseproof_proofs.search.templates import Flat
 

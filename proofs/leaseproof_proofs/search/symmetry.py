@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from leaseproof_model import Record
-from leaseproof_model.semantics.terms import Linear
+from leaseproof_model.semantics.terms import Linear, mirrored
 from leaseproof_model.semantics.tracing import Rule
-from leaseproof_proofs.search.packing import Tests
+from leaseproof_proofs.search.constraints import Tests
 from leaseproof_proofs.search.tables import Encoding
 
 _FEWEST, _MOST = 2, 15  # an order must fit in a word
@@ -83,16 +83,14 @@ class _Renaming:
     def _token_test(self, left: Any, step: int, right: Any, other: int, signs: int) -> Hashable:
         """The same whichever token is written first."""
         sides = (self._slot(left), step), (self._slot(right), other)
-        mirrored = signs & 2 | (signs & 1) << 2 | signs >> 2
-        return frozenset([(*sides, signs), (*sides[::-1], mirrored)])
+        return frozenset([(*sides, signs), (*sides[::-1], mirrored(signs))])
 
     def _update(self, slot: int, value: int | Linear) -> Hashable:
         if isinstance(value, int):
             return self._values[slot][value]
         numbers = self._layout.slot_numbers
-        return *(
-            (self._slot(numbers[name]), factor) for name, factor in value.terms
-        ), value.constant
+        terms = ((self._slot(numbers[name]), factor) for name, factor in value.terms)
+        return *terms, value.constant
 
 
 class Symmetry:
@@ -106,13 +104,10 @@ class Symmetry:
     def of(cls, encoding: Encoding) -> Symmetry | None:
         """That of the largest family that has one."""
         for family in sorted(encoding.layout.families.values(), key=len, reverse=True):
-            is_alike = len({type(member) for member in family}) == 1
-            if (
-                is_alike
-                and _FEWEST <= len(family) <= _MOST
-                and (found := cls(encoding, family))._holds()
-            ):
-                return found
+            if _FEWEST <= len(family) <= _MOST and len(set(map(type, family))) == 1:
+                found = cls(encoding, family)
+                if found._holds():
+                    return found
         return None
 
     def _holds(self) -> bool:
@@ -137,11 +132,8 @@ class Symmetry:
         return found
 
     def tables(self) -> dict[str, Any]:
-        slots, packing, clocks = (
-            self._encoding.layout.slots,
-            self._encoding.packing,
-            self._encoding.clocks,
-        )
+        encoding = self._encoding
+        slots, packing, clocks = encoding.layout.slots, encoding.packing, encoding.clocks
 
         def field(number: int) -> _Field:
             domain = slots[number].domain

@@ -13,10 +13,17 @@ from leaseproof_model.semantics.layout import Call, Layout
 from leaseproof_model.semantics.terms import Linear
 from leaseproof_model.semantics.tracing import Guard, Limit, Rule
 from leaseproof_proofs.search.clock_bounds import ClockBounds, clock_bounds
-from leaseproof_proofs.search.constraints import ClockTest, Move, clock_source, moves, token_source
+from leaseproof_proofs.search.constraints import (
+    Move,
+    Tests,
+    clock_source,
+    moves,
+    possible_moves,
+    token_source,
+)
 from leaseproof_proofs.search.counters import counters
 from leaseproof_proofs.search.frame import STEP
-from leaseproof_proofs.search.packing import Ints, Packing, Tests
+from leaseproof_proofs.search.packing import Ints, Packing
 
 
 class Probe(NamedTuple):
@@ -37,16 +44,11 @@ class Encoding:
     ) -> None:
         self.layout = layout
         self.limits = limits
-        self.moves: list[Move] = []
-        self.origins: list[Rule | Probe | None] = []
-        origins: list[Rule | Probe | None] = [None, *probes, *rules]
-        for origin in origins:
-            updates = origin.updates if isinstance(origin, Rule) else {}
-            for move in moves(layout, origin.guard if origin else Guard(), updates):
-                if isinstance(origin, Rule) and any(map(_never_passes, move.clock_tests)):
-                    continue
-                self.moves.append(_without_idle_tests(move) if isinstance(origin, Rule) else move)
-                self.origins.append(origin)
+        found: list[tuple[Move, Rule | Probe | None]] = [(Move((), (), (), {}, {}), None)]
+        found += [(move, x) for x in probes for move in moves(layout, x.guard, {})]
+        found += [(move, x) for x in rules for move in possible_moves(layout, x.guard, x.updates)]
+        self.moves = [move for move, _ in found]
+        self.origins = [origin for _, origin in found]
         if any(limit.bound.terms for limit in limits):
             raise ModelError("the search needs numbers for timings")
         self.packing = Packing(layout)
@@ -62,8 +64,7 @@ class Encoding:
         return max(map(abs, itertools.chain(tested, limits)), default=0)
 
     def initial(self) -> Ints:
-        slots = self.layout.slots
-        values = [(n, slots[n].domain.index(slots[n].initial)) for n in self.packing.sizes]
+        values = [(n, self.layout.slots[n].start) for n in self.packing.sizes]
         return self.packing.packed([values]).copy()
 
     def active_clocks(self, states: Ints) -> NDArray[np.bool_]:
@@ -181,25 +182,12 @@ class Encoding:
             live |= copied
 
 
-def _never_passes(test: ClockTest) -> bool:
-    return test.upper and test.constant < test.strict
-
-
-def _without_idle_tests(move: Move) -> Move:
-    """No clock is below 0. Without such tests, a model whose timings are unbounded has no zones."""
-    tests = tuple(
-        test for test in move.clock_tests if test.upper or test.constant + test.strict > 0
-    )
-    return move if len(tests) == len(move.clock_tests) else move._replace(clock_tests=tests)
-
-
 def _when_idle(move: Move) -> Tests | None:
     """The states in which the move changes nothing, if that can be told from finite fields."""
     values = {slot: value for slot, value in move.updates.items() if isinstance(value, int)}
-    is_finite = len(values) == len(move.updates)
-    return (
-        tuple((slot, frozenset([value])) for slot, value in values.items()) if is_finite else None
-    )
+    if len(values) < len(move.updates):
+        return None
+    return tuple((slot, frozenset([value])) for slot, value in values.items())
 
 
 def _ints(rows: Sequence[Any]) -> Ints:

@@ -41,11 +41,8 @@ class Templates:
         finally:
             vars(model).update(timings)
         rules, limits = self._known[key]
-        calls = {repr(call): call for role in _ROLES for call in layout.calls(role)}
+        calls = {repr(call): call for call in (*layout.calls("action"), *layout.calls("deadline"))}
         return _filled(rules, limits, numbers, calls)
-
-
-_ROLES: Any = ("action", "deadline")
 
 
 def _symbolic(name: str, value: Any, numbers: dict[str, int]) -> Any:

@@ -5,11 +5,9 @@ take the branches as late as they can be taken, and with each value of each fini
 """
 
 import functools
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 
 from leaseproof_model import Model, Record
@@ -138,24 +136,20 @@ class _Planner:
 
     def cover(self, goals: dict[Goal, _Edge]) -> list[list[int]]:
         """The moves of runs that reach whichever of `goals` no earlier run has reached."""
-        # The part of the state graph that leads to the goals. Each is an edge to a leaf of its own.
-        graph = nx.DiGraph()
-        graph.add_node(0)
-        for leaf in goals.values():
-            node = leaf.node
-            graph.add_edge(node, leaf, move=leaf.move)
-            while node and not graph.in_degree(node):
-                parent, move = self._zones.parent(node)
-                graph.add_edge(parent, node, move=move)
-                node = parent
-        paths, runs = nx.single_source_shortest_path(graph, 0), []
-        for goal, leaf in sorted(goals.items(), key=lambda each: -len(paths[each[1]])):
+        paths, runs = {goal: self._path_to(edge) for goal, edge in goals.items()}, []
+        for goal, path in sorted(paths.items(), key=lambda each: -len(each[1])):
             if goal not in self._covered:  # longest first, since it covers others on its way
-                runs.append([graph.edges[e]["move"] for e in itertools.pairwise(paths[leaf])])
-                self._covered.update(self._goals_along(paths[leaf], runs[-1]))
+                runs.append([edge.move for edge in path])
+                self._covered.update(self._goals_along(path))
         return runs
 
-    def _goals_along(self, nodes: Sequence[int], moves: Sequence[int]) -> Iterator[Goal]:
-        for node, move in zip(nodes, moves, strict=False):
+    def _path_to(self, last: _Edge) -> list[_Edge]:
+        path = [last]
+        while node := path[-1].node:
+            path.append(_Edge(*self._zones.parent(node)))
+        return path[::-1]
+
+    def _goals_along(self, path: Sequence[_Edge]) -> Iterator[Goal]:
+        for node, move in path:
             for value in (None, *np.flatnonzero(self._values[node]).tolist()):
                 yield self._branch[move], value

@@ -105,12 +105,9 @@ class Obligations:
 
     def _induction(self) -> Iterator[Group]:
         write = self._write
-        initial = {
-            number: slot.domain.index(slot.initial) if slot.domain else 0
-            for number, slot in enumerate(self.layout.slots)
-        }
-        yield Group(self._becomes(initial, set(initial)), self._goals("the start meets"))
+        initial = {number: slot.start for number, slot in enumerate(self.layout.slots)}
         everything = set(initial)
+        yield Group(self._becomes(initial, everything), self._goals("the start meets"))
         for call in self._distinct(self.layout.calls("action")):
             rules = self._rules_of(call)
             touched = {slot for rule in rules for slot in rule.updates}

@@ -31,16 +31,12 @@ def prove(
     except OutOfTime:
         why = "the time ran out while following the model's code"
         return Proof([Outcome("time can pass and each claim stays true", "unknown", why)], 0)
-    return prove_obligations(obligations, budget)
-
-
-def prove_obligations(obligations: Obligations, budget: Budget) -> Proof:
     solver = _Solver(obligations, budget)
     outcomes = [solver.premises_are_satisfiable()]
     for group in obligations.induction:
         outcomes += solver.discharge(group)
     outcomes += _time_passes(obligations, solver)
-    return Proof(outcomes, obligations.owners)
+    return Proof(outcomes, obligations.owners, obligations.context())
 
 
 def _time_passes(obligations: Obligations, solver: _Solver) -> Iterator[Outcome]:
@@ -71,20 +67,26 @@ class _Solver:
     def premises_are_satisfiable(self) -> Outcome:
         statuses: dict[str, Status] = {"sat": "discharged", "unsat": "failed"}
         answer, _ = self._check("|before|")
-        return Outcome("the assumptions can be met", statuses.get(answer, "unknown"))
+        status = statuses.get(answer, "unknown")
+        return Outcome("the assumptions can be met", status, assertions=("|before|",))
 
     def discharge(self, group: Group) -> list[Outcome]:
         failing = f"(and {group.given} (not {every(group.goals.values())}))"
         answer, values = self._check(failing)
+        status: Status
         if answer == "unsat":
-            return [Outcome(name, "discharged") for name in group.goals]
-        if len(group.goals) > 1:
+            status, detail = "discharged", ""
+        elif len(group.goals) > 1:
             singles = (Group(group.given, {name: goal}) for name, goal in group.goals.items())
             return [outcome for single in singles for outcome in self.discharge(single)]
-        if answer == "sat":
-            detail = self._describe(self._in_whole_ms(failing, values))
-            return [Outcome(name, "failed", detail) for name in group.goals]
-        return [Outcome(name, "unknown", "Z3 gave no answer in time") for name in group.goals]
+        elif answer == "sat":
+            status, detail = "failed", self._describe(self._in_whole_ms(failing, values))
+        else:
+            status, detail = "unknown", "Z3 gave no answer in time"
+        return [
+            Outcome(name, status, detail, (group.given, f"(not {goal})"))
+            for name, goal in group.goals.items()
+        ]
 
     def _in_whole_ms(self, formula: str, found: z3.ModelRef) -> z3.ModelRef:
         """An example that is easier to read, if one comes quickly."""

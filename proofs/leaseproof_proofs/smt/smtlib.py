@@ -12,7 +12,7 @@ from leaseproof_model.semantics.tracing import Guard, Limit
 Values = Mapping[int, str | int]
 """What stands for some slots: a term, or a known index. The others stand for themselves."""
 
-_RELATIONS = {
+RELATIONS = {
     BELOW: "<",
     BELOW | EQUAL: "<=",
     EQUAL: "=",
@@ -83,7 +83,7 @@ class Writer:
         return parts[0] if len(parts) == 1 else f"(+ {' '.join(parts)})"
 
     def atom(self, atom: Atom, values: Values) -> str:
-        return f"({_RELATIONS[atom.signs]} {self.linear(atom.difference, values)} 0)"
+        return f"({RELATIONS[atom.signs]} {self.linear(atom.difference, values)} 0)"
 
     def guard(self, guard: Guard, values: Values) -> str:
         tests = (self._test(slot, allowed, values) for slot, allowed in guard.tests)

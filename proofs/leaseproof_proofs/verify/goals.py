@@ -1,6 +1,6 @@
 """What has to be proved for a claim: its theorem, or else that time can pass."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from leaseproof_model import Claim, Model, Premises
@@ -70,23 +70,15 @@ def prove_theorem(claim: Claim, budget: Budget) -> Proof:
     return proof
 
 
-def progress[T](
-    claim: Claim, attempt: Callable[[Goal], T], still_open: Callable[[T], Iterable[str]]
-) -> T:
-    """That time can pass. A lemma may be wrong, so it leans only on those that are inductive."""
-    lemmas = claim.progress_lemmas
-    while True:
-        result = attempt(
-            Goal(claim.model, lemmas, None, claim.as_built or claim.owners is not None)
-        )
-        broken = {name.rpartition(" ")[2] for name in still_open(result) if not _is_of_time(name)}
-        if broken.isdisjoint(lemmas):
-            return result
-        lemmas = [name for name in lemmas if name not in broken]
-
-
 def prove_progress(claim: Claim, budget: Budget) -> Proof:
-    return progress(claim, lambda goal: goal.attempt(budget), lambda p: (x.name for x in p.open))
+    """That time can pass. A lemma may be wrong, so it leans only on those that are inductive."""
+    lemmas, as_built = claim.progress_lemmas, claim.as_built or claim.owners is not None
+    while True:
+        proof = prove(claim.model, lemmas, None, budget, as_built=as_built)
+        broken = {x.name.rpartition(" ")[2] for x in proof.open if not _is_of_time(x.name)}
+        if broken.isdisjoint(lemmas):
+            return proof
+        lemmas = [name for name in lemmas if name not in broken]
 
 
 def _is_of_time(obligation: str) -> bool:

@@ -4,8 +4,8 @@ import cvc5
 
 from fischer import Fischer
 from leaseproof_proofs.budget import Budget
-from leaseproof_proofs.export.proofs import proofs_as_smtlib
-from leaseproof_proofs.export.smtlib import to_smtlib
+from leaseproof_proofs.export.smtlib import proofs_as_smtlib, to_smtlib
+from leaseproof_proofs.smt.prover import prove
 
 LEMMAS = ["writers_began_before_the_last_write", "nobody_writes_over_a_critical_process"]
 
@@ -41,7 +41,7 @@ def test_cvc5_confirms_every_obligation(claim):
 
 
 def fischer(write_ms, lemmas):
-    scripts = to_smtlib(lambda n: Fischer(n, write_ms, 10), ["exclusion", *lemmas])
+    scripts = to_smtlib(prove(lambda n: Fischer(n, write_ms, 10), ["exclusion", *lemmas]))
     refuted = [x for x, answer in zip(scripts, answers(scripts), strict=True) if answer != x.met_if]
     assert refuted == [each for each in scripts if each.status == "failed"]
     return [each.name for each in refuted]
@@ -58,5 +58,5 @@ def test_cvc5_refutes_a_model_in_which_time_stops():
         def write(self, p):
             self.lock = p
 
-    scripts = to_smtlib(Stuck)
+    scripts = to_smtlib(prove(Stuck))
     assert (scripts[-1].name, answers(scripts)[-1]) == ("time can pass at write_lands", "sat")
