@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from leaseproof.text import seconds
 from leaseproof_proofs.audit.schema import Line, Step
 
 MOST_KEPT = 1000
@@ -81,4 +82,4 @@ def _order(finding: Finding) -> tuple[bool, float, str, int]:
 
 
 def span(ms: float) -> str:
-    return f"{ms / 1000:.3f}".rstrip("0").rstrip(".") + " s" if ms >= 1000 else f"{ms:.4g} ms"
+    return seconds(ms) if ms >= 1000 else f"{ms:.4g} ms"

@@ -1,5 +1,6 @@
 """Follows one hold, and checks each of its steps on its own clock."""
 
+import functools
 import math
 import sys
 from collections import deque
@@ -26,13 +27,11 @@ class Limits:
         self.stop = assume.stop * fast + _ROUNDING_MS
         self.latency = assume.store_latency * fast + _ROUNDING_MS
         self.outage = assume.store_outage * fast + _ROUNDING_MS
-        self._lease_ms: dict[int, float] = {}
+        self.shortest = functools.cache(self._shortest)
 
-    def shortest(self, lease_ms: int) -> float:
-        if lease_ms not in self._lease_ms:
-            real_ms = self.assume.on_store_clock(lease_ms).earliest
-            self._lease_ms[lease_ms] = real_ms * (1 - float(self.assume.clock_drift)) - _ROUNDING_MS
-        return self._lease_ms[lease_ms]
+    def _shortest(self, lease_ms: int) -> float:
+        real_ms = self.assume.on_store_clock(lease_ms).earliest
+        return real_ms * (1 - float(self.assume.clock_drift)) - _ROUNDING_MS
 
 
 class Hold:
@@ -164,7 +163,7 @@ class Hold:
         self._settle(event)
         self._note_no_answer(event)
         if self.grant and self._timing:
-            self._wait(event, self._paced_from(event) + self._timing.retry_ms)
+            self._wake_ms = max(event.at_ms, self._paced_from(event) + self._timing.retry_ms)
         # The least that the outage can have lasted: a request may meet it late on its way.
         outage_ms = event.sent_ms - self._failing_since_ms
         if math.isnan(outage_ms):
@@ -280,7 +279,7 @@ class Hold:
         self.grant.lease_ms, self.grant.is_tick = timing.lease_ms, bool(timing.tick_timeout_ms)
         if timing.tick_timeout_ms is None:
             self._deadline_ms = event.sent_ms + timing.lease_ms - timing.margin_ms
-            self._wait(event, paced_from_ms + timing.interval_ms)
+            self._wake_ms = max(event.at_ms, paced_from_ms + timing.interval_ms)
         else:
             self._deadline_ms = event.sent_ms + timing.tick_timeout_ms
         # An unguarded turn lock can be broken while it is live, on assumptions that no log shows.
@@ -290,9 +289,6 @@ class Hold:
 
     def _paced_from(self, event: schema.Reply) -> float:
         return event.at_ms if self._timing and self._timing.pace == "settled" else event.sent_ms
-
-    def _wait(self, event: Step, due_ms: float) -> None:
-        self._wake_ms = max(due_ms, event.at_ms)
 
     def _owed_until(self, at_ms: float) -> None:
         if self.grant:

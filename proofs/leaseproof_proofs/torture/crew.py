@@ -52,9 +52,8 @@ def _keep_seats_filled(seats: list[Seat], seed: int, flaw: str | None) -> NoRetu
             sitting[pid] = seat
             return
         try:
-            if (
-                sys.platform == "linux"
-            ):  # it shares the CPU out by session, and starves a crowded one
+            # Linux shares the CPU out by session, and starves a crowded one.
+            if sys.platform == "linux":
                 os.setsid()
             leaseproof.log_events(f"events/{worker_id}.jsonl")
             store = _connect(seat.url)

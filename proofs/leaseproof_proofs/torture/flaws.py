@@ -1,9 +1,9 @@
 """Ways to break the runtime on any store, to show that a run can fail."""
 
 import contextlib
-import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -12,41 +12,11 @@ from leaseproof.stores.remote import decisions
 from leaseproof.stores.requests import Acquire, Renew, Request, Write
 from leaseproof_proofs.conformance.flawed_runtime import RUNTIME_FLAWS, flawed_runtime
 
-_Rewrite = Callable[[Request[Any], dict[str, Future[Any]]], Request[Any]]
-
-
-def _short_lease(request: Request[Any], _: dict[str, Future[Any]]) -> Request[Any]:
-    """The store is asked for less time than the holder counts on."""
-    if isinstance(request, Acquire | Renew):
-        return dataclasses.replace(request, lease_ms=request.lease_ms // 3)
-    return request
-
-
-def _unfenced_write(request: Request[Any], acquires: dict[str, Future[Any]]) -> Request[Any]:
-    """A write goes out with the process's newest token, whichever it was given."""
-    acquire = acquires.get(request.name)
-    if isinstance(request, Write) and acquire and acquire.done():
-        with contextlib.suppress(Exception):
-            return dataclasses.replace(request, token=acquire.result())
-    return request
-
-
-def _patient_renewal(request: Request[Any], _: dict[str, Future[Any]]) -> Request[Any]:
-    """The store's own timeout would otherwise stand in for the missing watchdog."""
-    if isinstance(request, Renew):
-        return dataclasses.replace(request, timeout_ms=request.lease_ms * 2)
-    return request
-
-
-_REWRITES: dict[str, _Rewrite] = {
-    "no-watchdog": _patient_renewal,
-    "short-lease": _short_lease,
-    "unfenced-write": _unfenced_write,
-}
+_OF_REQUESTS = ("no-watchdog", "short-lease", "unfenced-write")
 
 
 def flaws_for(store: str) -> list[str]:
-    on_any_store = [*_REWRITES, "silent-renewer", "release-before-stop"]
+    on_any_store = [*_OF_REQUESTS, "silent-renewer", "release-before-stop"]
     return on_any_store if store == "sqlite" else [*on_any_store, "store-forgets"]
 
 
@@ -57,17 +27,28 @@ def flawed(flaw: str | None, store: LeaseStore) -> Iterator[None]:
             stack.enter_context(mock.patch.object(decisions, "wait_ms", lambda *_: 0))
         elif flaw in RUNTIME_FLAWS:
             stack.enter_context(flawed_runtime(flaw))
-        if flaw in _REWRITES:
-            stack.enter_context(_rewriting(store, _REWRITES[flaw]))
+        if flaw in _OF_REQUESTS:
+            stack.enter_context(_rewriting(store, flaw))
         yield
 
 
-def _rewriting(store: LeaseStore, rewrite: _Rewrite) -> contextlib.AbstractContextManager[object]:
+def _rewriting(store: LeaseStore, flaw: str) -> contextlib.AbstractContextManager[object]:
     submit = store.submit
     acquires: dict[str, Future[Any]] = {}
 
     def submit_rewritten(request: Request[Any]) -> Future[Any]:
-        reply = submit(rewrite(request, acquires))
+        match flaw, request:
+            case "no-watchdog", Renew() as renew:
+                # The store's own timeout would otherwise stand in for the missing watchdog.
+                request = replace(renew, timeout_ms=renew.lease_ms * 2)
+            case "short-lease", (Acquire() | Renew()) as asked:
+                # The store is asked for less time than the holder counts on.
+                request = replace(asked, lease_ms=asked.lease_ms // 3)
+            case "unfenced-write", Write() as write:
+                # It goes out with the process's newest token, if that has been granted.
+                with contextlib.suppress(Exception):
+                    request = replace(write, token=acquires[write.name].result(timeout=0))
+        reply = submit(request)
         if isinstance(request, Acquire):
             acquires[request.name] = reply
         return reply

@@ -5,34 +5,21 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from leaseproof_proofs.torture.journal import (
-    Began,
-    Confirmed,
-    Ended,
-    Entry,
-    Injected,
-    Saw,
-    Stalled,
-    Stopped,
-    Told,
-    Trouble,
-    Worked,
-    Wrote,
-)
+from leaseproof_proofs.torture import journal
 from leaseproof_proofs.torture.timing import DRIFT, LEASE_MS
 
 
 @dataclass
 class Hold:
-    began: Began
+    began: journal.Began
     confirmed_ms: float
     """When the last request that the store confirmed was sent."""
     worked_until_ms: float
     ended: bool = False
     """Not so while it works, or if its process was killed."""
     told_ms: float = math.inf
-    writes: list[Wrote] = field(default_factory=list)
-    reads: list[Saw] = field(default_factory=list)
+    writes: list[journal.Wrote] = field(default_factory=list)
+    reads: list[journal.Saw] = field(default_factory=list)
 
     @property
     def expiry_ms(self) -> float:
@@ -44,46 +31,46 @@ class Hold:
 
 
 class History:
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[journal.Entry] = ()) -> None:
         self.holds: dict[str, Hold] = {}
         self.by_name: dict[str, list[Hold]] = collections.defaultdict(list)
-        self.stalls: dict[int, list[Stalled]] = collections.defaultdict(list)
-        self.stops: dict[int, list[Stopped]] = collections.defaultdict(list)
-        self.faults: list[Injected] = []
+        self.stalls: dict[int, list[journal.Stalled]] = collections.defaultdict(list)
+        self.stops: dict[int, list[journal.Stopped]] = collections.defaultdict(list)
+        self.faults: list[journal.Injected] = []
         self.troubles: list[str] = []
         self._granted_ms: dict[str, float] = {}
         self.extend(entries)
 
-    def extend(self, entries: Iterable[Entry]) -> None:
+    def extend(self, entries: Iterable[journal.Entry]) -> None:
         for entry in entries:
             self._add(entry)
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: journal.Entry) -> None:
         match entry:
-            case Began():
+            case journal.Began():
                 granted_ms = self._granted_ms.pop(entry.hold, -math.inf)
                 self.holds[entry.hold] = Hold(entry, granted_ms, entry.at_ms)
                 self.by_name[entry.name].append(self.holds[entry.hold])
-            case Confirmed() if hold := self.holds.get(entry.hold):
+            case journal.Confirmed() if hold := self.holds.get(entry.hold):
                 hold.confirmed_ms = max(hold.confirmed_ms, entry.sent_ms)
-            case Confirmed():
+            case journal.Confirmed():
                 earlier_ms = self._granted_ms.get(entry.hold, -math.inf)
                 self._granted_ms[entry.hold] = max(earlier_ms, entry.sent_ms)
-            case Worked() | Told() | Ended():
+            case journal.Worked() | journal.Told() | journal.Ended():
                 hold = self.holds[entry.hold]
                 hold.worked_until_ms = entry.at_ms
-                hold.ended = isinstance(entry, Ended)
-                if isinstance(entry, Told):
+                hold.ended = isinstance(entry, journal.Ended)
+                if isinstance(entry, journal.Told):
                     hold.told_ms = entry.at_ms
-            case Wrote():
+            case journal.Wrote():
                 self.holds[entry.hold].writes.append(entry)
-            case Saw():
+            case journal.Saw():
                 self.holds[entry.hold].reads.append(entry)
-            case Stalled():
+            case journal.Stalled():
                 self.stalls[entry.pid].append(entry)
-            case Stopped():
+            case journal.Stopped():
                 self.stops[entry.pid].append(entry)
-            case Injected():
+            case journal.Injected():
                 self.faults.append(entry)
-            case Trouble():
+            case journal.Trouble():
                 self.troubles.append(entry.what)

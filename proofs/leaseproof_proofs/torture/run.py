@@ -41,12 +41,11 @@ def torture(
     store: str, faults: int, seed: int, flaw: str | None, folder: Path, step: Callable[[], object]
 ) -> History:
     """`step` is called after each fault. The journal and all logs are left in `folder`."""
-    history = History()
     with _server(store, folder) as server, contextlib.closing(Journal(folder)) as journal:
-        run = _Run(server, journal, history, step)
+        run = _Run(server, journal, step)
         asyncio.run(run.carry_out(plan(store, faults, seed), folder, seed, flaw))
-        history.extend(journal.news())
-    return history
+        run.history.extend(journal.news())
+    return run.history
 
 
 @contextlib.contextmanager
@@ -69,12 +68,10 @@ def _sqlite_url(path: Path) -> str:
 
 
 class _Run:
-    def __init__(
-        self, server: Server | Path, journal: Journal, history: History, step: Callable[[], object]
-    ) -> None:
+    def __init__(self, server: Server | Path, journal: Journal, step: Callable[[], object]) -> None:
+        self.history = History()
         self._server = server
         self._journal = journal
-        self._history = history
         self._step = step
         self._proxies: list[Proxy] = []
 
@@ -105,8 +102,8 @@ class _Run:
         return self._server.url_through(proxy.ports) + _OPTIONS
 
     async def _follow_journal(self) -> None:
-        while self._crew.is_running() and not self._history.troubles:
-            self._history.extend(self._journal.news())
+        while self._crew.is_running() and not self.history.troubles:
+            self.history.extend(self._journal.news())
             await sleep_ms(_LOOK_MS)
         raise _StuckError("the workers failed; see workers.log")
 
@@ -133,7 +130,7 @@ class _Run:
 
     async def _next_hold(self, name: str) -> Hold:
         """One that begins from now on, which also shows that the last fault has been overcome."""
-        since_ms, holds = now_ms(), self._history.by_name[name]
+        since_ms, holds = now_ms(), self.history.by_name[name]
         while not (holds and holds[-1].began.at_ms > since_ms):
             if now_ms() > since_ms + _RECOVERY_MS:
                 raise _StuckError(f"nobody was granted {name} for {_RECOVERY_MS // 1000} s")
