@@ -8,8 +8,7 @@ from typing import Any
 
 from leaseproof.text import printable
 from leaseproof_model import Claim, seconds
-from leaseproof_proofs.reports.blame import settings_named_in
-from leaseproof_proofs.reports.entries import Entry, Status
+from leaseproof_proofs.reports.entries import Entry, Status, settings_named_in
 from leaseproof_proofs.reports.findings import finding_json, finding_text
 from leaseproof_proofs.reports.limits import limit_json, span
 from leaseproof_proofs.reports.notes import finite_or_none, time_label
@@ -113,7 +112,8 @@ def _restated(diff: Diff) -> dict[str, Claim]:
 def _standing_of(each: PropertyChange, diff: Diff) -> tuple[Status, str, list[str], list[str]]:
     """Its status and summary, the settings to point at, and the detail."""
     status: Status = "passed"
-    summary, detail = _verdicts(each), []
+    old, new = _standing(each.old), _standing(each.new)
+    summary, detail = new if old == new else f"{old} -> {new}", []
     if each.new and each.new.verdict in _BAD:
         status = "unknown" if each.new.verdict == "unknown" else "warning"
         detail = finding_text(each.new)
@@ -133,11 +133,6 @@ def _standing_of(each: PropertyChange, diff: Diff) -> tuple[Status, str, list[st
     related = [setting for setting in changed if setting.partition(".")[0] in sections]
     suspects = [*(setting for setting in named if setting in changed), *related, *changed]
     return status, summary, [*suspects, *sections], detail
-
-
-def _verdicts(each: PropertyChange) -> str:
-    old, new = _standing(each.old), _standing(each.new)
-    return new if old == new else f"{old} -> {new}"
 
 
 def _standing(finding: Finding | None) -> str:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from leaseproof_proofs.reports.blame import settings_named_in
-from leaseproof_proofs.reports.entries import Entry, Status
+from leaseproof_proofs.reports.entries import Entry, Status, settings_named_in
 from leaseproof_proofs.reports.findings import finding_json, finding_text, headline
 from leaseproof_proofs.reports.notes import subjects_json
 from leaseproof_proofs.tuning.repair import Checked

@@ -5,18 +5,19 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 
 from leaseproof_model import Model
-from leaseproof_model.semantics.layout import Layout
-from leaseproof_model.semantics.tracing import Guard, Rule
+from leaseproof_model.semantics.layout import Layout, Slot
+from leaseproof_model.semantics.tracing import Rule
 from leaseproof_proofs.budget import Budget, OutOfTime
 from leaseproof_proofs.search.explore import encode
 from leaseproof_proofs.search.graph import ZoneGraph
 from leaseproof_proofs.search.packing import TooManyTokensError
 
 Point = tuple[float, float]
+_Edges = dict[tuple[int, int], list[str]]
+"""The actions that lead from one value of a field to another."""
 
 _CENTRE, _RADIUS = (230, 165), (165, 130)
 _HALF_BOX = (58, 15)
@@ -51,49 +52,43 @@ def diagrams(model: Model, fields: dict[str, str], budget: Budget) -> Iterator[D
     if zones.explore(budget):
         return
     states = np.unique(zones.tree()[2][1:], axis=0)
-
-    def is_reached(guard: Guard) -> bool:
-        return bool(encoding.packing.passes(states, guard.tests).any())
-
+    taken = [
+        (rule.call.name.replace("_", " "), move)
+        for number, (rule, move) in enumerate(zip(encoding.origins, encoding.moves, strict=True))
+        if isinstance(rule, Rule) and zones.enabled_at(number) is not None
+    ]
     for title, name in fields.items():
         slot = layout.slot_numbers[name]
-        names = [_name(value) for value in layout.slots[slot].domain]
-        graph = nx.DiGraph()
-        for number, (rule, move) in enumerate(zip(encoding.origins, encoding.moves, strict=True)):
-            after = move.updates.get(slot)
-            if not isinstance(rule, Rule) or not isinstance(after, int):
-                continue
-            for before in range(len(names)) if zones.enabled_at(number) is not None else ():
-                source = Guard((*move.tests, (slot, frozenset([before]))))
-                if before != after and is_reached(source):
-                    graph.add_edge(names[before], names[after])
-                    edge = graph.edges[names[before], names[after]]
-                    edge.setdefault("actions", {})[rule.call.name.replace("_", " ")] = None
-        if graph:
-            yield _drawn(title, _name(layout.slots[slot].initial), names, graph)
+        edges: _Edges = {}
+        for action, move in taken:
+            if isinstance(after := move.updates.get(slot), int):
+                sources = states[encoding.packing.passes(states, move.tests)]
+                for before in set(encoding.packing.values(sources, slot).tolist()) - {after}:
+                    edges.setdefault((before, after), []).append(action)
+        if edges:
+            yield _drawn(title, layout.slots[slot], edges)
 
 
 def _name(value: object) -> str:
     return (value.name if isinstance(value, Enum) else str(value)).lower().replace("_", " ")
 
 
-def _drawn(title: str, start: str, order: list[str], graph: nx.DiGraph) -> Diagram:
-    on_circle = nx.circular_layout([name for name in order if name in graph])
-    # Turned so that the first state is at the top, and the rest follow clockwise.
-    states = {
-        name: (
-            round(_CENTRE[0] + _RADIUS[0] * float(y), 1),
-            round(_CENTRE[1] - _RADIUS[1] * float(x), 1),
-        )
-        for name, (x, y) in on_circle.items()
-    }
-    edges = sorted(graph.edges, key=lambda edge: tuple(map(order.index, edge)))
+def _drawn(title: str, slot: Slot, edges: _Edges) -> Diagram:
+    names = [_name(value) for value in slot.domain]
+    shown = sorted({index for edge in edges for index in edge})
+    states = {names[index]: _on_circle(place / len(shown)) for place, index in enumerate(shown)}
     arrows: list[Arrow] = []
-    for number, (source, target) in enumerate(edges, 1):
+    for number, ((before, after), actions) in enumerate(sorted(edges.items()), 1):
+        source, target = names[before], names[after]
         path, badge = _curve(states[source], states[target], [arrow.badge for arrow in arrows])
-        actions = list(graph.edges[source, target]["actions"])
-        arrows.append(Arrow(number, source, target, actions, path, badge))
-    return Diagram(title, start, states, arrows)
+        arrows.append(Arrow(number, source, target, list(dict.fromkeys(actions)), path, badge))
+    return Diagram(title, names[slot.start], states, arrows)
+
+
+def _on_circle(turn: float) -> Point:
+    """Clockwise from the top."""
+    x, y = math.sin(math.tau * turn), -math.cos(math.tau * turn)
+    return round(_CENTRE[0] + _RADIUS[0] * x, 1), round(_CENTRE[1] + _RADIUS[1] * y, 1)
 
 
 def _curve(a: Point, b: Point, taken: list[Point]) -> tuple[str, Point]:

@@ -96,23 +96,23 @@ def matters(limit: Limit) -> bool:
 
 
 def limit_line(limit: Limit, inexact: str) -> str:
-    words = span(limit)
+    start, words = f"  {limit.setting:<29}{amount(limit, limit.now):>10}   ", span(limit)
     if limit.range is None and not limit.exact:
-        return f"  {limit.setting:<29}{amount(limit, limit.now):>10}   none of the values tried"
+        return f"{start}none of the values tried"
     if limit.setting in _SURVIVED and words.startswith("up to"):
         words = f"you survive {_SURVIVED[limit.setting]} of {words}"
     notes = ["OUTSIDE"] * (not contains(limit)) + ["not confirmed"] * (not limit.confirmed)
     notes += [inexact] * (not limit.exact)
-    return f"  {limit.setting:<29}{amount(limit, limit.now):>10}   {', '.join([words, *notes])}"
+    return start + ", ".join([words, *notes])
 
 
 def limit_json(limit: Limit) -> dict[str, object]:
     least, most = limit.range or (None, None)
-    unit = limit.unit
-    place = {"property": limit.property, "setting": limit.setting}
-    return place | {
-        f"min_{unit}": least,
-        f"max_{unit}": most,
+    return {
+        "property": limit.property,
+        "setting": limit.setting,
+        f"min_{limit.unit}": least,
+        f"max_{limit.unit}": most,
         "confirmed": limit.confirmed,
         "exact": limit.exact,
         "obstacle": limit.obstacle,
