@@ -33,7 +33,7 @@ def weakens(change: Change[Setting]) -> bool:
     if old is None or old.demand is None:
         return False
     if new is None:
-        return old.role == "required"
+        return old.role != "chosen"
     demand = new.value if new.demand is None else new.demand  # a change of type hides nothing
     return isinstance(demand, Real) and demand < old.demand
 

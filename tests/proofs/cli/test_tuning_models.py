@@ -195,6 +195,12 @@ def test_a_suggestion_is_safe_under_a_lowered_assumption_too(write):
     assert "No safety margin was kept" in out
 
 
+def test_an_assumption_that_is_gone_is_called_out(write):
+    new = write("new.py", "work: Assumed = 4000", "job: Assumed = 1000", "ttl, work", "ttl, job")
+    changes = cli_json("diff", write("old.py"), new)[1]["changes"]
+    assert {each["setting"]: each["weakened"] for each in changes} == {"work": True, "job": False}
+
+
 def test_a_lowered_count_hides_no_violation(write):
     counted = ("ttl: Duration", "n: Count = 3, ttl: Duration", '"ab"', "str(x) for x in range(n)")
     barges = ("self.holder is None and", "(self.holder is None or len(self.clients) > 2) and")
