@@ -234,6 +234,18 @@ def test_an_invariant_is_rewritten_if_what_it_calls_is(write, edit):
     assert warning not in cli("diff", old, write("same.py", *SHORTER, source=source))[1]
 
 
+@pytest.mark.parametrize("edit", [("c.working", "c.working and c.age >= 0"), ("True", "1"), ()])
+def test_what_an_invariant_imports_is_compared_too(write, edit):
+    uses = ("not (a.working and b.working)", "not (busy(a) and busy(b) and ON)")
+    source = "from lock_rules import busy\nfrom lock_flags import ON\n" + LOCK
+    for side, edits in (("a", ()), ("b", edit)):
+        for name, text in (("rules", "def busy(c): return c.working"), ("flags", "ON = True")):
+            write(f"{side}/lock_{name}.py", source=text.replace(*edits) if edits else text)
+    out = cli("diff", *(write(f"{side}/lock.py", *uses, source=source) for side in "ab"))[1]
+    assert ("an invariant was rewritten" in out) == bool(edit)
+    assert "no regression" in out
+
+
 def test_diff_points_at_a_weakened_assumption(write):
     new = write("new.py", "4000", "1000")
     out = cli("diff", write("old.py"), new, "--format=junit")[1]

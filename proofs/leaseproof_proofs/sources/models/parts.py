@@ -4,7 +4,7 @@ import ast
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 from leaseproof_model import Model
 from leaseproof_proofs.sources.models.instrumenting import is_users
@@ -33,12 +33,24 @@ def _add_with_imports(name: str, modules: dict[str, ModuleType]) -> None:
         return
     modules[name] = sys.modules[name]
     for value in list(vars(modules[name]).values()):
-        home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-        _add_with_imports(str(home), modules)
+        _add_with_imports(_home(value), modules)
+
+
+def _home(value: object) -> str:
+    """An earlier version's modules are renamed, which a function's `__module__` does not follow."""
+    match value:
+        case ModuleType():
+            return value.__name__
+        case FunctionType():
+            return str(value.__globals__.get("__name__"))
+    return (value if isinstance(value, type) else type(value)).__module__
 
 
 def _named_in(module: ModuleType) -> Iterator[tuple[str, ast.stmt]]:
-    """Its functions and methods, and the assignments at its top level."""
+    """Its functions and methods, the assignments at its top level, and its plain constants."""
+    for name, value in list(vars(module).items()):
+        if type(value) in (bool, int, float, str) and not name.startswith("__"):
+            yield name, ast.Expr(ast.Constant(value))
     file = Path(getattr(module, "__file__", None) or "")
     tree = ast.parse(file.read_bytes() if file.suffix == ".py" else "")
     yield from ((x.name, x) for x in ast.walk(tree) if isinstance(x, ast.FunctionDef))
