@@ -8,10 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from typing import Any, NotRequired, TypedDict
 
-from leaseproof.errors import (
-    ExecutionAuthorityLostError,
-    HeartbeatAuthorityLossInfo,
-)
+from leaseproof.errors import ExecutionAuthorityLostError, HeartbeatAuthorityLossInfo
 from leaseproof.lease.heartbeat import Attempt, Effect, Heartbeat
 from leaseproof.lease.shell import HeartbeatShell
 from leaseproof.system.clock import now_ms, wall_ms

@@ -10,14 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, ClassVar, NamedTuple
 
 from leaseproof.errors import StoreError
-from leaseproof.lease.requests import (
-    EXTENDING,
-    FENCED,
-    MAX_VALUE_BYTES,
-    Renew,
-    Request,
-    Write,
-)
+from leaseproof.lease.requests import EXTENDING, FENCED, MAX_VALUE_BYTES, Renew, Request, Write
 from leaseproof.system.clock import now_ms
 from leaseproof.system.futures import Reply
 from leaseproof.system.threads import may_be_interrupted, start_thread

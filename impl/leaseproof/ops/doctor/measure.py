@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from leaseproof import LeaseStore, now_ms
-from leaseproof.stores.remote.scratch import scratch_namespace
+from leaseproof.stores.remote.connect import scratch_namespace
 from leaseproof.stores.remote.store import RemoteStore
 from leaseproof.stores.requests import new_lease_id
 from leaseproof.system.timers import TIMERS

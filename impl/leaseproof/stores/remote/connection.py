@@ -11,16 +11,10 @@ from msgspec import DecodeError
 from msgspec.structs import replace
 
 from leaseproof.errors import StoreError, UnsafeStoreError, describe
-from leaseproof.lease.requests import (
-    DEFAULT_TIMEOUT_MS,
-    Request,
-)
+from leaseproof.lease.requests import DEFAULT_TIMEOUT_MS, Request
 from leaseproof.stores.batcher import Channel
 from leaseproof.stores.remote.address import Address
-from leaseproof.stores.remote.decisions import (
-    Moment,
-    wait_ms,
-)
+from leaseproof.stores.remote.decisions import Moment, wait_ms
 from leaseproof.stores.remote.records import Marker, Record
 from leaseproof.stores.remote.server import (
     MARKER,
@@ -50,7 +44,6 @@ class Connection(Channel):
         self._address = address
         self._own_clock = own_clock
         self._create = create
-        self._timeout_s = DEFAULT_TIMEOUT_MS / 1000
         self._used_ms = -math.inf
         self._connected = self._surveyed = False
         self._epoch = 0
@@ -67,24 +60,24 @@ class Connection(Channel):
         self.server.disconnect()
 
     @contextlib.contextmanager
-    def connected(self) -> Iterator[float]:
-        """Gives the timeout in seconds. It neither judges the server nor writes to it."""
-        self._timeout_s = DEFAULT_TIMEOUT_MS / 1000
+    def connected(self) -> Iterator[None]:
+        """It neither judges the server nor writes to it."""
+        self.server.timeout_s = DEFAULT_TIMEOUT_MS / 1000
         try:
             self.is_ready()
             self._connect()
-            yield self._timeout_s
+            yield
         except BaseException as error:
             raise self._failure(error) from None
 
     def open(self, *, sets_max_lease: bool = False) -> None:
         """Find the epoch, or begin one."""
         self._connect()
-        for remark in self.server.remarks(self._timeout_s):
+        for remark in self.server.remarks():
             if remark.is_unsafe:
                 raise UnsafeStoreError(f"{remark.setting} is {remark.value}: {remark.meaning}")
         for _ in range(_MOST_TRIES):
-            survey = self.server.survey(self._timeout_s)
+            survey = self.server.survey()
             marker = Marker.parse(survey.marker.record)
             if not (marker or self._create or self._epoch):
                 raise StoreError("there is no lease store in it")
@@ -98,36 +91,36 @@ class Connection(Channel):
         raise StoreError("its epoch keeps changing")
 
     def prepare(self, *, is_new: bool) -> None:
-        with self.connected():
-            self.open(sets_max_lease=True)
-            marker, moment = self.marker, self._moment()
-            entries = self.server.entries(self._timeout_s)
-            is_new = is_new and marker.first_token is None
-            if is_new and (marker.has_a_past or len(entries) > 1):
-                raise StoreError("it has been used before, so it is not new")
-            records = (Record.parse(e.record) for name, e in entries.items() if name != MARKER)
-            if any(r.lease_ms > self._address.max_lease_ms and not r.breakable for r in records):
-                raise StoreError("max_lease cannot be lowered until longer leases are released")
-            is_waiting = not is_new and moment.epoch_age_ms < marker.max_lease_ms
-            if is_waiting and self._address.max_lease_ms < marker.max_lease_ms:
-                raise StoreError("max_lease cannot be lowered while grants are waiting")
-            marker = replace(
-                marker, max_lease_ms=self._address.max_lease_ms, aged_ms=moment.epoch_age_ms
-            )
-            if is_new:
-                first_token = int(moment.dating_ms * 1000) + 1
-                marker = replace(marker, aged_ms=MAX_MS, first_token=first_token)
-            if not self._replace_marker(self._survey, marker):
-                raise StoreError("it changed meanwhile; try again")
-            self.open()
+        self.open(sets_max_lease=True)
+        marker, moment = self.marker, self._moment()
+        entries = self.server.entries()
+        is_new = is_new and marker.first_token is None
+        if is_new and (marker.has_a_past or len(entries) > 1):
+            raise StoreError("it has been used before, so it is not new")
+        records = (Record.parse(e.record) for name, e in entries.items() if name != MARKER)
+        if any(r.lease_ms > self._address.max_lease_ms and not r.breakable for r in records):
+            raise StoreError("max_lease cannot be lowered until longer leases are released")
+        is_waiting = not is_new and moment.epoch_age_ms < marker.max_lease_ms
+        if is_waiting and self._address.max_lease_ms < marker.max_lease_ms:
+            raise StoreError("max_lease cannot be lowered while grants are waiting")
+        marker = replace(
+            marker, max_lease_ms=self._address.max_lease_ms, aged_ms=moment.epoch_age_ms
+        )
+        if is_new:
+            first_token = int(moment.dating_ms * 1000) + 1
+            marker = replace(marker, aged_ms=MAX_MS, first_token=first_token)
+        if not self._replace_marker(self._survey, marker):
+            raise StoreError("it changed meanwhile; try again")
+        self.open()
 
-    def wait_left_ms(self) -> float:
+    def limits(self) -> tuple[int, float]:
+        self.open()
         moment = self._moment()
-        return max(0, moment.max_lease_ms - moment.epoch_age_ms)
+        return self.marker.max_lease_ms, max(0, moment.max_lease_ms - moment.epoch_age_ms)
 
     def _connect(self) -> None:
         if not self._connected:
-            self.server.connect(self._timeout_s, self._create)
+            self.server.connect(self._create)
             self._connected = True
 
     def _adopt(self, survey: Survey, marker: Marker, sets_max_lease: bool) -> None:
@@ -150,7 +143,7 @@ class Connection(Channel):
         swap = Swap(MARKER, survey.marker, marker.text(), True)
         self._surveyed = False
         with contextlib.suppress(EpochChangedError):
-            return isinstance(self.server.exchange(survey, [swap], self._timeout_s)[0], Swapped)
+            return isinstance(self.server.exchange(survey, [swap])[0], Swapped)
         return False
 
     def _moment(self) -> Moment:

@@ -77,11 +77,11 @@ def decide(request: Request[Any], known: Known, moment: Moment) -> Decision:
         # A newcomer has not watched the lease run out, and refusing is always safe.
         known = _ended(known)
     if record.epoch == epoch:
-        return _by_ledger(request, known, moment, epoch, record.token)
+        return _by_ledger(request, known, moment, epoch)
     if _is_still_ours(request, known, moment):
         # A write begins no span, and the span of an older copy would end too soon.
         epoch = epoch if isinstance(request, OF_A_HOLDER) else record.epoch
-        return _by_ledger(request, known, moment, epoch, record.token)
+        return _by_ledger(request, known, moment, epoch)
     return _in_doubt(request, known, moment)
 
 
@@ -118,10 +118,11 @@ def _in_doubt(request: Request[Any], known: Known, moment: Moment) -> Decision:
     lost_turn = -marker.epoch
     match request:
         case Acquire() if is_over:
-            decision = _by_ledger(request, known, moment, 0, known.record.token)
+            decision = _by_ledger(request, known, moment, 0)
             if not decision.swap:
                 return decision
-            return _by_ledger(request, _freed(known), moment, marker.epoch, _floor(known, moment))
+            freed = _freed(known, moment)
+            return _by_ledger(request, Known(known.entry, freed), moment, marker.epoch)
         case Acquire() if leases_left_ms > 0:
             left = f"another {leases_left_ms / 1000:.1f} s"
             cause = "may have lost data" if marker.has_a_past else "is new or has lost its data"
@@ -137,16 +138,16 @@ def _in_doubt(request: Request[Any], known: Known, moment: Moment) -> Decision:
             age_ms = max(moment.epoch_age_ms, dated_ms)
             return Decision(LeaseStatus(None, lost_turn, 0, known.entry.value, age_ms))
         case Break() if request.token == lost_turn and leases_left_ms <= 0:
-            freed = Record(marker.epoch, _floor(known, moment), stamp=known.record.stamp)
+            freed = _freed(known, moment)
             return Decision(True, Swap(name, known.entry, freed.text(), True, freed))
         case Renew() | Write() | Transact():
-            decision = _by_ledger(request, known, moment, 0, known.record.token)
+            decision = _by_ledger(request, known, moment, 0)
             message = f"the lease {name!r} dates from before the store restarted or lost data"
             refusal = ExecutionOwnershipError("LEASE_NOT_FOUND", message)
             return Decision(refusal) if decision.swap else decision
         case Release():
             request = dataclasses.replace(request, stamp=None)
-    return _by_ledger(request, known, moment, known.record.epoch, known.record.token)
+    return _by_ledger(request, known, moment, known.record.epoch)
 
 
 def _ended(known: Known) -> Known:
@@ -154,8 +155,8 @@ def _ended(known: Known) -> Known:
     return Known(known.entry, replace(known.record, lease_ms=0), known.ours_until_ms)
 
 
-def _freed(known: Known) -> Known:
-    return Known(known.entry, Record(token=known.record.token, stamp=known.record.stamp))
+def _freed(known: Known, moment: Moment) -> Record:
+    return Record(moment.marker.epoch, _floor(known, moment), stamp=known.record.stamp)
 
 
 def _floor(known: Known, moment: Moment) -> int:
@@ -163,9 +164,7 @@ def _floor(known: Known, moment: Moment) -> int:
     return max(known.record.token, int(moment.dating_ms * 1000))
 
 
-def _by_ledger(
-    request: Request[Any], known: Known, moment: Moment, epoch: int, last_token: int
-) -> Decision:
+def _by_ledger(request: Request[Any], known: Known, moment: Moment, epoch: int) -> Decision:
     entry, record = known.entry, known.record
     began_ms = entry.written_ms
     # A clock that steps back only makes a lease longer.
@@ -174,7 +173,7 @@ def _by_ledger(
     keep_ms = 0 if entry.is_quiet and record.lease_id is None else record.keep_ms
     row = ledger.Row(
         record.lease_id,
-        last_token,
+        record.token,
         began_ms,
         began_ms + record.lease_ms,
         entry.value,
@@ -185,9 +184,7 @@ def _by_ledger(
     )
     changed, reply = ledger.apply(request, row, now)
     if changed is row:
-        return Decision(
-            _told(request, reply, known, moment, row.is_live(now), row.expires_ms - now)
-        )
+        return Decision(_told(request, reply, known, moment, row, now))
     lease_ms, granted_ms, stamp = record.lease_ms, record.granted_ms, record.stamp
     if changed.lease_id is None:
         lease_ms, granted_ms = 0, None
@@ -195,7 +192,7 @@ def _by_ledger(
             stamp = request.stamp
     elif isinstance(request, EXTENDING):
         lease_ms = request.lease_ms
-        if changed.token != last_token:
+        if changed.token != record.token:
             granted_ms = None
         elif granted_ms is None:
             # A date can be from before the grant landed, and a turn lock must not seem that old.
@@ -225,12 +222,7 @@ def _by_ledger(
 
 
 def _told(
-    request: Request[Any],
-    reply: object,
-    known: Known,
-    moment: Moment,
-    is_live: bool,
-    left_ms: float,
+    request: Request[Any], reply: object, known: Known, moment: Moment, row: ledger.Row, now: float
 ) -> object:
     """The ledger's reply, with what only a remote store knows."""
     record = known.record
@@ -239,11 +231,12 @@ def _told(
         if age_ms is not None and record.granted_ms is not None:
             age_ms = max(0, moment.dating_ms - record.granted_ms)
         return dataclasses.replace(reply, age_ms=age_ms, stamp=record.stamp)
-    seems_dead = known.entry.is_quiet and is_live and not record.breakable
+    seems_dead = known.entry.is_quiet and row.is_live(now) and not record.breakable
     is_refused = isinstance(reply, LeaseHeldError) or (
         isinstance(request, Break) and request.token == record.token
     )
     if is_refused and seems_dead:
+        left_ms = row.expires_ms - now
         held = f"the lease {request.name!r} is held, with token {record.token}"
         message = f"{held}, by a holder that seems dead; {left_ms / 1000:.1f} s will tell"
         return LeaseInDoubtError("MISSION_OWNED", message)

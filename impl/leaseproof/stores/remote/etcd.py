@@ -53,8 +53,8 @@ class EtcdServer(Server):
         self._header: dict[str, str] = {}
         self._has_new_leader = False
 
-    def connect(self, timeout_s: float, create: bool) -> None:
-        self._gateway.connect(timeout_s)
+    def connect(self, create: bool) -> None:
+        self._gateway.connect(self.timeout_s)
 
     def disconnect(self) -> None:
         self._gateway.disconnect()
@@ -68,8 +68,8 @@ class EtcdServer(Server):
     def dating_ms(self) -> float:
         return self._wall_clock()
 
-    def remarks(self, timeout_s: float) -> list[Remark]:
-        status = self._gateway.call("maintenance/status", {}, timeout_s)
+    def remarks(self) -> list[Remark]:
+        status = self._call("maintenance/status", {})
         return [
             Remark("version", status["version"], "the server's"),
             Remark(
@@ -79,38 +79,36 @@ class EtcdServer(Server):
             ),
         ]
 
-    def survey(self, timeout_s: float) -> Survey:
+    def survey(self) -> Survey:
         marker = {"key": self._key("l", MARKER)}
-        before = self._gateway.call("kv/range", marker, timeout_s)["header"]
-        logged = int(self._gateway.call("maintenance/status", {}, timeout_s)["raftIndex"])
-        found = self._gateway.call("kv/range", marker, timeout_s)
+        before = self._call("kv/range", marker)["header"]
+        logged = int(self._call("maintenance/status", {})["raftIndex"])
+        found = self._call("kv/range", marker)
         self.now_ms, self._has_new_leader = self._own_clock(), False
         after = self._header = found["header"]
         # A revision takes at least one entry of the log, and `snapshot restore` begins a new log.
         # Others write meanwhile, so the entries to spare are known only between two bounds.
         least, most = (logged - int(header["revision"]) for header in (after, before))
         identity = f"{after['cluster_id']}:{after['raft_term']}:{least}:{most}"
-        return Survey(identity, self._entries([(found, {})], timeout_s)[0])
+        return Survey(identity, self._entries([(found, {})])[0])
 
     def continues(self, identity: str, earlier: str) -> bool:
         """An election cannot be told from a restart on an old copy of the data."""
         (term, _, most), (old_term, least, _) = identity.rsplit(":", 2), earlier.rsplit(":", 2)
         return term == old_term and int(most) >= int(least)
 
-    def exchange(
-        self, survey: Survey, steps: Sequence[Look | Swap], timeout_s: float
-    ) -> Sequence[Entry | Swapped]:
+    def exchange(self, survey: Survey, steps: Sequence[Look | Swap]) -> Sequence[Entry | Swapped]:
         if self._has_new_leader:
             raise EpochChangedError
         reading = functools.cache(
-            lambda: etcd_clock.read_or_start_clock(self._gateway, self._term(), timeout_s)
+            lambda: etcd_clock.read_or_start_clock(self._gateway, self._term(), self.timeout_s)
         )
         transaction = {
             "compare": [self._is_at(MARKER, survey.marker)],
             "success": [{"request_txn": self._nested(step, reading)} for step in steps],
         }
         try:
-            reply = self._gateway.call("kv/txn", transaction, timeout_s)
+            reply = self._call("kv/txn", transaction)
         except RefusedError as error:
             if isinstance(steps[0], Swap) and steps[0].operations:
                 return [Swapped(-1, ValueError(f"etcd refuses these writes: {error}"))]
@@ -132,19 +130,19 @@ class EtcdServer(Server):
                 record, *value = (each["response_range"] for each in nested["responses"])
                 found[len(results)] = record, value[0] if value else {}
                 results.append(ABSENT)
-        for place, entry in zip(found, self._entries(list(found.values()), timeout_s), strict=True):
+        for place, entry in zip(found, self._entries(list(found.values())), strict=True):
             results[place] = entry
         return results
 
-    def entries(self, timeout_s: float) -> dict[str, Entry]:
-        records, values = self._all("l", timeout_s), self._all("v", timeout_s)
+    def entries(self) -> dict[str, Entry]:
+        records, values = self._all("l"), self._all("v")
         self.now_ms = self._own_clock()
         pairs = [(found, values.get(name, {})) for name, found in records.items()]
-        return dict(zip(records, self._entries(pairs, timeout_s), strict=True))
+        return dict(zip(records, self._entries(pairs), strict=True))
 
-    def erase(self, timeout_s: float) -> None:
+    def erase(self) -> None:
         everything = {"key": _encode(self._prefix), "range_end": _encode(self._prefix[:-1] + "0")}
-        self._gateway.call("kv/deleterange", everything, timeout_s)
+        self._call("kv/deleterange", everything)
 
     def prepare(self, operations: Any) -> object:
         usage = f"give at most {_MOST_OPERATIONS} keys, each with a value, or None to delete it"
@@ -159,6 +157,9 @@ class EtcdServer(Server):
             else:
                 writes.append(_put(_encode(key), value))
         return writes
+
+    def _call(self, method: str, request: object) -> Any:
+        return self._gateway.call(method, request, self.timeout_s)
 
     def _follow(self, header: dict[str, str]) -> None:
         """A restore ends every connection, unless a proxy hides that."""
@@ -198,17 +199,17 @@ class EtcdServer(Server):
         dated_s = reading() if kept_s is None else kept_s
         return f"{etcd_clock.CLOCK_LEASE} {swap.record.removesuffix(']')},{dated_s}]"
 
-    def _entries(self, pairs: Sequence[tuple[Any, Any]], timeout_s: float) -> list[Entry]:
+    def _entries(self, pairs: Sequence[tuple[Any, Any]]) -> list[Entry]:
         """From the replies to reading a record and its value."""
 
         @functools.cache
         def clocks() -> tuple[int | None, float]:
-            return etcd_clock.read_clock(self._gateway, self._term(), timeout_s), self._own_clock()
+            now_s = etcd_clock.read_clock(self._gateway, self._term(), self.timeout_s)
+            return now_s, self._own_clock()
 
         @functools.cache
         def has_ended(lease: str) -> bool:
-            left = self._gateway.call("lease/timetolive", {"ID": lease}, timeout_s)
-            return bool(left.get("TTL") == "-1")
+            return bool(self._call("lease/timetolive", {"ID": lease}).get("TTL") == "-1")
 
         def entry_of(found: dict[str, str], value: str | None) -> Entry:
             lease, record = _decode(found).split(" ", 1)
@@ -232,12 +233,12 @@ class EtcdServer(Server):
             for found, value in pairs
         ]
 
-    def _all(self, kind: str, timeout_s: float) -> dict[str, Any]:
+    def _all(self, kind: str) -> dict[str, Any]:
         start = f"{self._prefix}{kind}/".encode()
         request = {"key": _encode(start), "range_end": _encode(start[:-1] + b"0"), "limit": _PAGE}
         found = {}
         while True:
-            page = self._gateway.call("kv/range", request, timeout_s)
+            page = self._call("kv/range", request)
             for each in page.get("kvs", ()):
                 key = base64.b64decode(each["key"])
                 found[key[len(start) :].decode()] = {"kvs": [each]}

@@ -78,26 +78,22 @@ class PostgresServer(Server):
         self._clock = clock
         self._connection: psycopg.Connection[Any] | None = None
 
-    def connect(self, timeout_s: float, create: bool) -> None:
-        options: dict[str, Any] = {
-            "connect_timeout": math.ceil(timeout_s),
-            "application_name": "leaseproof",
-        }
-        self._connection = psycopg.connect(
-            autocommit=True, prepare_threshold=None, **options | self._options
-        )
+    def connect(self, create: bool) -> None:
+        defaults = {"connect_timeout": math.ceil(self.timeout_s), "application_name": "leaseproof"}
+        options: dict[str, Any] = defaults | self._options
+        self._connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
         self._socket = socket.socket(fileno=socket.dup(self._connection.fileno()))
-        revision = self._rows(timeout_s, _INSTALLED_REVISION)[0][0]
-        self._require_no_twin(timeout_s)
+        revision = self._rows(_INSTALLED_REVISION)[0][0]
+        self._require_no_twin()
         if not (revision or create):
             raise StoreError("there is no lease store in it")
         if create and revision < _REVISION:
-            self._install(timeout_s, is_upgrade=bool(revision))
-            self._require_no_twin(timeout_s)
+            self._install(is_upgrade=bool(revision))
+            self._require_no_twin()
 
-    def _install(self, timeout_s: float, is_upgrade: bool) -> None:
+    def _install(self, is_upgrade: bool) -> None:
         try:
-            self._rows(timeout_s, _INSTALL)
+            self._rows(_INSTALL)
         except psycopg.errors.InsufficientPrivilege:
             if not is_upgrade:
                 raise
@@ -107,10 +103,10 @@ class PostgresServer(Server):
                 self._address.label,
             )
 
-    def _require_no_twin(self, timeout_s: float) -> None:
+    def _require_no_twin(self) -> None:
         """Two roles with schemas of their own would each find a store, and exclude nobody."""
         if "search_path" not in self._options.get("options", ""):
-            for (schema,) in self._rows(timeout_s, _ELSEWHERE):
+            for (schema,) in self._rows(_ELSEWHERE):
                 raise UnsafeStoreError(
                     f"the schema {schema} has a lease store that this role does not use. Name "
                     "the schema that you mean in the URL, as in ?options=-csearch_path%3DSCHEMA"
@@ -125,8 +121,8 @@ class PostgresServer(Server):
     def fileno(self) -> int:
         return self._socket.fileno()
 
-    def remarks(self, timeout_s: float) -> list[Remark]:
-        version, is_standby, fsync, replicas = self._rows(timeout_s, _SETTINGS)[0]
+    def remarks(self) -> list[Remark]:
+        version, is_standby, fsync, replicas = self._rows(_SETTINGS)[0]
         return [
             Remark("version", version, "the server's"),
             Remark(
@@ -140,14 +136,12 @@ class PostgresServer(Server):
             ),
         ]
 
-    def survey(self, timeout_s: float) -> Survey:
-        _, identity, record, written_ms = self._exchange(Survey("", ABSENT), [], timeout_s)
+    def survey(self) -> Survey:
+        _, identity, record, written_ms = self._exchange(Survey("", ABSENT), [])
         return Survey(identity, _entry(record, written_ms))
 
-    def exchange(
-        self, survey: Survey, steps: Sequence[Look | Swap], timeout_s: float
-    ) -> Sequence[Entry | Swapped]:
-        missed = self._exchange(survey, [_row(*each) for each in enumerate(steps)], timeout_s)[0]
+    def exchange(self, survey: Survey, steps: Sequence[Look | Swap]) -> Sequence[Entry | Swapped]:
+        missed = self._exchange(survey, [_row(*each) for each in enumerate(steps)])[0]
         if missed is None:
             raise EpochChangedError
         results: list[Entry | Swapped] = [Swapped()] * len(steps)
@@ -157,31 +151,31 @@ class PostgresServer(Server):
             )
         return results
 
-    def entries(self, timeout_s: float) -> dict[str, Entry]:
-        self.survey(timeout_s)  # for the time
+    def entries(self) -> dict[str, Entry]:
+        self.survey()  # for the time
         query = """SELECT name, record, written_ms, CASE WHEN lease_ms > 0 THEN value END
             FROM leaseproof_leases WHERE namespace = %s"""
-        rows = self._rows(timeout_s, query, self._address.namespace)
+        rows = self._rows(query, self._address.namespace)
         return {name.decode(): _entry(*rest) for name, *rest in rows}
 
-    def erase(self, timeout_s: float) -> None:
+    def erase(self) -> None:
         query = "DELETE FROM leaseproof_leases WHERE namespace = %s"
         for rows in (" AND name = ''", ""):  # live leases can go only after the marker
-            self._rows(timeout_s, query + rows, self._address.namespace)
+            self._rows(query + rows, self._address.namespace)
 
-    def _exchange(self, survey: Survey, steps: list[Any], timeout_s: float) -> list[Any]:
+    def _exchange(self, survey: Survey, steps: list[Any]) -> list[Any]:
         (identity, marker), now_ms = survey, float(self._clock()) if self._clock else None
         arguments = identity, marker.record, float(marker.written_ms), json.dumps(steps), now_ms
-        wait = str(min(math.ceil(timeout_s * 1000), 2**31 - 1))
+        wait = str(min(math.ceil(self.timeout_s * 1000), 2**31 - 1))
         for _ in range(_MOST_TRIES):
             # Above READ COMMITTED, a conflict undoes the whole statement.
             with contextlib.suppress(psycopg.errors.SerializationFailure):
-                rows = self._rows(timeout_s, _EXCHANGE, wait, self._address.namespace, *arguments)
+                rows = self._rows(_EXCHANGE, wait, self._address.namespace, *arguments)
                 self.now_ms, *reply = rows[0][1]
                 return list(reply)
         raise StoreError("its transactions keep failing to serialize")
 
-    def _rows(self, timeout_s: float, query: Any, *arguments: object) -> list[Any]:
+    def _rows(self, query: Any, *arguments: object) -> list[Any]:
         assert self._connection
         line, timed_out = self._socket, []
 
@@ -190,7 +184,7 @@ class PostgresServer(Server):
             with contextlib.suppress(OSError):
                 line.shutdown(socket.SHUT_RDWR)
 
-        timer = TIMERS.schedule(hang_up, timeout_s * 1000)
+        timer = TIMERS.schedule(hang_up, self.timeout_s * 1000)
         try:
             cursor = self._connection.execute(query, arguments or None)
             return cursor.fetchall() if cursor.description else []
@@ -227,9 +221,6 @@ def _entry(record: str | None, written_ms: float, value: bytes | None = None) ->
 
 class PostgresStore(RemoteStore):
     transaction = LeaseStore.transaction  # it has `guard` instead
-
-    def __init__(self, address: Address, **options: Any) -> None:
-        super().__init__(PostgresServer, address, **options)
 
     def guard(self, connection: Any, name: str, token: int) -> None:
         if not isinstance(connection, psycopg.Connection):

@@ -49,11 +49,10 @@ class RedisServer(Server):
         self._key = f"leaseproof:{address.namespace}"
         self._is_fenced = address.failover_is_fenced
         self._clock = clock
-        self._timeout_s = 0.0
 
-    def connect(self, timeout_s: float, create: bool) -> None:
+    def connect(self, create: bool) -> None:
         connection = self._connection
-        connection.socket_connect_timeout = connection.socket_timeout = self._timeout_s = timeout_s
+        connection.socket_connect_timeout = connection.socket_timeout = self.timeout_s
         connection.connect()
         self._socket: socket.socket = connection._sock
         self._reader = hiredis.Reader(redis.InvalidResponse, redis.ResponseError)
@@ -64,8 +63,8 @@ class RedisServer(Server):
     def fileno(self) -> int:
         return self._socket.fileno()
 
-    def remarks(self, timeout_s: float) -> list[Remark]:
-        info = self._info(timeout_s)
+    def remarks(self) -> list[Remark]:
+        info = self._info()
         policy, role = info.get("maxmemory_policy", "unknown"), info.get("role", "unknown")
         evicts = not policy.startswith(("noeviction", "volatile-"))
         mode = info.get("redis_mode") or info.get("server_mode", "unknown")
@@ -96,20 +95,14 @@ class RedisServer(Server):
             ),
         ]
 
-    def survey(self, timeout_s: float) -> Survey:
-        _, _, identity, marker = self._run(["", "", self._time(), "0"], timeout_s)
+    def survey(self) -> Survey:
+        _, _, identity, marker = self._run(["", "", self._time(), "0"])
         self._expected = identity, marker
         # A snapshot has a replication id in it, so do not rely on that alone to show a restart.
-        return Survey(f"{self._info(timeout_s)['run_id']}:{identity.decode()}", _entry(marker))
+        return Survey(f"{self._info()['run_id']}:{identity.decode()}", _entry(marker))
 
-    def exchange(
-        self, survey: Survey, steps: Sequence[Look | Swap], timeout_s: float
-    ) -> Sequence[Entry | Swapped]:
-        words: list[str | bytes] = [
-            *self._expected,
-            self._time(),
-            str(len(steps)),
-        ]
+    def exchange(self, survey: Survey, steps: Sequence[Look | Swap]) -> Sequence[Entry | Swapped]:
+        words: list[str | bytes] = [*self._expected, self._time(), str(len(steps))]
         commands = None
         for step in steps:
             if isinstance(step, Look):
@@ -124,7 +117,7 @@ class RedisServer(Server):
                     kind, record = "write", f"{record}\n{step.value}"
             not_after = "" if not_after_ms == math.inf else str(round(not_after_ms * 1000))
             words += (kind, "l" + step.name, _stored(expected), not_after, record)
-        _, outcome, *rest = self._run([*words, *commands] if commands else words, timeout_s)
+        _, outcome, *rest = self._run([*words, *commands] if commands else words)
         if outcome == _EPOCH_CHANGED:
             raise EpochChangedError
         if commands is not None and outcome == _SOME_LANDED:
@@ -135,12 +128,12 @@ class RedisServer(Server):
             results[place] = _entry(stored, value)
         return results
 
-    def entries(self, timeout_s: float) -> dict[str, Entry]:
-        self.survey(timeout_s)  # for the time
+    def entries(self) -> dict[str, Entry]:
+        self.survey()  # for the time
         fields: dict[bytes, bytes] = {}
         cursor = None
         while cursor != b"0":
-            cursor, page = self._call(timeout_s, "HSCAN", self._key, cursor or "0", "COUNT", "1000")
+            cursor, page = self._call("HSCAN", self._key, cursor or "0", "COUNT", "1000")
             fields.update(zip(page[::2], page[1::2], strict=True))
         return {
             field[1:].decode(): _entry(stored, fields.get(b"v" + field[1:]))
@@ -148,8 +141,8 @@ class RedisServer(Server):
             if field.startswith(b"l")
         }
 
-    def erase(self, timeout_s: float) -> None:
-        self._call(timeout_s, "UNLINK", self._key)
+    def erase(self) -> None:
+        self._call("UNLINK", self._key)
 
     def prepare(self, operations: Any) -> object:
         words: list[str | bytes] = []
@@ -164,28 +157,27 @@ class RedisServer(Server):
                 raise TypeError(str(error)) from None
         return words
 
-    def _info(self, timeout_s: float) -> dict[str, str]:
-        lines = self._call(timeout_s, "INFO").decode(errors="replace").splitlines()
+    def _info(self) -> dict[str, str]:
+        lines = self._call("INFO").decode(errors="replace").splitlines()
         return dict(line.partition(":")[::2] for line in lines)
 
     def _time(self) -> str:
         return str(round(self._clock() * 1000)) if self._clock else ""
 
-    def _run(self, words: list[str | bytes], timeout_s: float) -> Any:
+    def _run(self, words: list[str | bytes]) -> Any:
         try:
-            reply = self._call(timeout_s, "EVALSHA", _DIGEST, "1", self._key, *words)
+            reply = self._call("EVALSHA", _DIGEST, "1", self._key, *words)
         except redis.ResponseError as error:
             if not str(error).startswith("NOSCRIPT"):
                 raise
-            reply = self._call(timeout_s, "EVAL", _SCRIPT, "1", self._key, *words)
+            reply = self._call("EVAL", _SCRIPT, "1", self._key, *words)
         self.now_ms = int(reply[0]) / 1000
         return reply
 
-    def _call(self, timeout_s: float, *words: str | bytes) -> Any:
+    def _call(self, *words: str | bytes) -> Any:
         """No numbers: hiredis crashes if Ctrl-C arrives while it formats one."""
-        if abs(timeout_s - self._timeout_s) > 0.001:
-            self._socket.settimeout(timeout_s)
-            self._timeout_s = timeout_s
+        if abs(self.timeout_s - (self._socket.gettimeout() or 0)) > 0.001:
+            self._socket.settimeout(self.timeout_s)
         # The driver's own path costs as much again as the round trip.
         self._socket.sendall(hiredis.pack_command(words))  # type: ignore[arg-type]
         while (reply := self._reader.gets()) is False:

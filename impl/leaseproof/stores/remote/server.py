@@ -85,9 +85,11 @@ class Server(ABC):
     """How late a client that has not been watching may be in seeing that a span has ended."""
     now_ms: float = 0
     """The time of the last reply, on the clock that judges entries."""
+    timeout_s: float
+    """For each round trip. Its user sets it."""
 
     @abstractmethod
-    def connect(self, timeout_s: float, create: bool) -> None: ...
+    def connect(self, create: bool) -> None: ...
 
     @abstractmethod
     def disconnect(self) -> None: ...
@@ -96,25 +98,23 @@ class Server(ABC):
     def fileno(self) -> int: ...
 
     @abstractmethod
-    def remarks(self, timeout_s: float) -> list[Remark]: ...
+    def remarks(self) -> list[Remark]: ...
 
     @abstractmethod
-    def survey(self, timeout_s: float) -> Survey: ...
+    def survey(self) -> Survey: ...
 
     @abstractmethod
-    def exchange(
-        self, survey: Survey, steps: Sequence[Look | Swap], timeout_s: float
-    ) -> Sequence[Entry | Swapped]:
+    def exchange(self, survey: Survey, steps: Sequence[Look | Swap]) -> Sequence[Entry | Swapped]:
         """For each step, `Swapped` or else the entry that is there. No two steps share a name.
 
         `survey` is the last one made.
         """
 
     @abstractmethod
-    def entries(self, timeout_s: float) -> dict[str, Entry]: ...
+    def entries(self) -> dict[str, Entry]: ...
 
     @abstractmethod
-    def erase(self, timeout_s: float) -> None: ...
+    def erase(self) -> None: ...
 
     def prepare(self, operations: Any) -> object:
         """Check the user's own writes, on a server that has `transact`."""

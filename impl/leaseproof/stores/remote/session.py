@@ -11,25 +11,12 @@ from typing import Any
 from msgspec import Struct
 
 from leaseproof.errors import LeaseHeldError, StoreError
-from leaseproof.lease.requests import (
-    EXTENDING,
-    Acquire,
-    LeaseStatus,
-    Read,
-    Release,
-    Renew,
-    Request,
-)
+from leaseproof.lease.requests import EXTENDING, Acquire, LeaseStatus, Read, Release, Renew, Request
 from leaseproof.stores.base import answer
 from leaseproof.stores.batcher import Pending
 from leaseproof.stores.remote.address import Address
 from leaseproof.stores.remote.connection import Connection, is_same
-from leaseproof.stores.remote.decisions import (
-    OF_A_HOLDER,
-    Known,
-    decide,
-    listed,
-)
+from leaseproof.stores.remote.decisions import OF_A_HOLDER, Known, decide, listed
 from leaseproof.stores.remote.records import Record
 from leaseproof.stores.remote.server import (
     ABSENT,
@@ -52,7 +39,7 @@ _UNKNOWN = Known(ABSENT, Record())
 
 @dataclass
 class Call[T](Request[T]):
-    """Replies with what `act` makes of the session, which it has to itself."""
+    """Replies with what `act` makes of the session, which is connected and its alone."""
 
     act: Callable[[Session], T]
 
@@ -86,14 +73,16 @@ class Session(Connection):
         for request, future in batch:
             if isinstance(request, Call):
                 try:
-                    future.set_result(request.act(self))
+                    with self.connected():
+                        reply = request.act(self)
+                    future.set_result(reply)
                 except Exception as error:
                     future.set_exception(error)
             else:
                 pending.append(_InFlight(request, future))
         if not pending:
             return
-        self._timeout_s = max([each.request.timeout_ms for each in pending]) / 1000
+        self.server.timeout_s = max([each.request.timeout_ms for each in pending]) / 1000
         try:
             self.is_ready()
             fresh: dict[str, bool] = {}
@@ -125,9 +114,9 @@ class Session(Connection):
         return new
 
     def holders(self) -> dict[str, LeaseStatus]:
-        with self.connected() as timeout_s:
+        with self.connected():
             self.open()
-            entries, moment = self.server.entries(timeout_s), self._moment()
+            entries, moment = self.server.entries(), self._moment()
         return {
             name: status
             for name, entry in sorted(entries.items())
@@ -184,7 +173,7 @@ class Session(Connection):
             sent[name] = flight
         if not steps:
             return later
-        results = self.server.exchange(self._survey, steps, self._timeout_s)
+        results = self.server.exchange(self._survey, steps)
         again, done = [], []
         for flight, step, result in zip(sent.values(), steps, results, strict=True):
             if isinstance(result, Entry):

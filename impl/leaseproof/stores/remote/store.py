@@ -84,8 +84,7 @@ class RemoteStore(LeaseStore):
         """Delete the namespace, with its leases and values."""
 
         def act(session: Session) -> None:
-            with session.connected() as timeout_s:
-                session.server.erase(timeout_s)
+            session.server.erase()
             session.disconnect()
 
         self._call(act)
@@ -103,21 +102,11 @@ class RemoteStore(LeaseStore):
         return beyond_signals(listing)
 
     def remarks(self) -> list[Remark]:
-        def act(session: Session) -> list[Remark]:
-            with session.connected() as timeout_s:
-                return session.server.remarks(timeout_s)
-
-        return self._call(act)
+        return self._call(lambda session: session.server.remarks())
 
     def limits(self) -> tuple[int, float]:
         """The longest lease that it allows, and how long its grants must yet wait, in ms."""
-
-        def act(session: Session) -> tuple[int, float]:
-            with session.connected():
-                session.open()
-            return session.marker.max_lease_ms, session.wait_left_ms()
-
-        return self._call(act)
+        return self._call(Session.limits)
 
     def transaction(self, name: str, token: int, operations: Any) -> Transact:
         return Transact(name, token, self._session.server.prepare(operations))

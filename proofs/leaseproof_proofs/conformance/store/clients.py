@@ -6,8 +6,7 @@ from collections.abc import Iterator
 import leaseproof
 from leaseproof import LeaseStore
 from leaseproof.stores.memory import MemoryStore
-from leaseproof.stores.remote.connect import open_remote
-from leaseproof.stores.remote.scratch import scratch_namespace
+from leaseproof.stores.remote.connect import open_remote, scratch_namespace
 from leaseproof.stores.remote.store import RemoteStore
 from leaseproof_proofs.conformance.store.dialogue import CLIENTS, LONGEST_LEASE_MS
 
