@@ -12,7 +12,7 @@ from leaseproof.errors import ExecutionAuthorityLostError, HeartbeatAuthorityLos
 from leaseproof.lease.heartbeat import Attempt, Effect, Heartbeat
 from leaseproof.lease.shell import HeartbeatShell
 from leaseproof.system.clock import now_ms, wall_ms
-from leaseproof.system.futures import awaited, running_loop
+from leaseproof.system.futures import Reply, awaited, running_loop
 from leaseproof.system.interrupts import is_from_signal
 from leaseproof.system.timers import (
     HeartbeatScheduler,
@@ -24,7 +24,7 @@ from leaseproof.timing.heartbeat import ResolvedHeartbeatTiming, finite_ms, whol
 
 Renew = Callable[[float], object]
 OnAuthorityLost = Callable[[HeartbeatAuthorityLossInfo], object]
-_Reply = Future[Any] | asyncio.Future[Any]
+_AnyFuture = Future[Any] | asyncio.Future[Any]
 
 _DAY_MS = 86_400_000
 _DECADE_MS = 3650 * _DAY_MS
@@ -73,7 +73,7 @@ class ExecutionHeartbeat(HeartbeatShell):
         self._renew = renew
         self._on_authority_lost = on_authority_lost
         self._max_hold_ms = math.inf if max_hold_ms is None else whole_ms("max_hold", max_hold_ms)
-        self._in_flight: dict[Attempt, _Reply] = {}
+        self._in_flight: dict[Attempt, _AnyFuture] = {}
         self._has_reported = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_async = any(map(inspect.iscoroutinefunction, (renew, on_authority_lost)))
@@ -115,7 +115,7 @@ class ExecutionHeartbeat(HeartbeatShell):
             self._send(effect)
 
     def _send(self, attempt: Attempt) -> None:
-        reply: _Reply
+        reply: _AnyFuture
         try:
             result = self._renew(attempt.sent_ms)
             if isinstance(result, Future):
@@ -124,27 +124,27 @@ class ExecutionHeartbeat(HeartbeatShell):
                 self._is_async = True
                 reply = self._spawn(result)
             else:
-                reply = Future()
-                reply.set_result(result)
+                reply = Reply.of(result)
         except Exception as error:
             if is_from_signal(error):
                 raise
-            reply = Future()
-            reply.set_exception(error)
+            reply = Reply.of(error)
         with self._lock:
             self._in_flight[attempt] = reply
-        reply.add_done_callback(lambda _: self._settle(attempt, reply))
+        if reply.done():  # as its callback, a signal handler's error would only be logged
+            self._settle(attempt, reply)
+        else:
+            reply.add_done_callback(lambda _: self._settle(attempt, reply))
 
-    def _settle(self, attempt: Attempt, reply: _Reply) -> None:
+    def _settle(self, attempt: Attempt, reply: _AnyFuture) -> None:
         try:
             expires_at_ms = self._expiry(reply.result())
         except (Exception, asyncio.CancelledError) as error:
             if is_from_signal(error):
                 raise
-            failure = error
-            self._step(lambda now: self._heartbeat.on_error(now, attempt, failure))
+            self._step(self._heartbeat.on_error, attempt, error)
         else:
-            self._step(lambda now: self._heartbeat.on_renewed(now, attempt, expires_at_ms))
+            self._step(self._heartbeat.on_renewed, attempt, expires_at_ms)
 
     def _report(self, loss: HeartbeatAuthorityLossInfo) -> None:
         with self._lock:
@@ -164,14 +164,12 @@ class ExecutionHeartbeat(HeartbeatShell):
                 raise
             log.exception("on_authority_lost failed for %r", self.name)
 
-    def _spawn(self, awaitable: Awaitable[object]) -> _Reply:
+    def _spawn(self, awaitable: Awaitable[object]) -> _AnyFuture:
         if running_loop():
             return asyncio.ensure_future(awaitable)
         if self._loop:
             return asyncio.run_coroutine_threadsafe(awaited(awaitable), self._loop)
-        reply: Future[object] = Future()
-        reply.set_result(asyncio.run(awaited(awaitable)))
-        return reply
+        return Reply.of(asyncio.run(awaited(awaitable)))
 
     def _on_loop(self, call: Callable[[], object]) -> None:
         """Call where the user's coroutines run, since tasks are not thread-safe."""

@@ -1,5 +1,6 @@
 import asyncio
 import math
+import signal
 import threading
 from concurrent.futures import Future
 
@@ -211,3 +212,30 @@ def test_an_expiry_since_1970_is_right_on_a_clock_since_1970():
     heartbeat, losses = started(lambda now: now + 30_000, time)
     time.run_until(time() + 60_000)
     assert (losses, heartbeat.remaining_ms()) == ([], 25_000)
+
+
+def refuse_by_future(now):
+    reply = Future()
+    reply.set_exception(ExecutionOwnershipError("LEASE_EXPIRED"))
+    return reply
+
+
+@pytest.mark.parametrize("renew", [refuse, refuse_by_future])
+def test_a_signal_handlers_error_gets_through_while_a_loss_is_reported(renew):
+    def alarm(number, frame):
+        raise TimeoutError
+
+    def on_loss(loss):
+        told.append(loss)
+        if len(told) == 1:
+            signal.raise_signal(signal.SIGUSR1)
+
+    time, told = FakeTime(), []
+    started(renew, time, on_loss=on_loss)
+    previous = signal.signal(signal.SIGUSR1, alarm)
+    try:
+        with pytest.raises(TimeoutError):
+            time.run_until(10_000)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert len(told) == 2  # the work may not have heard the first time
