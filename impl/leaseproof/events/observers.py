@@ -127,8 +127,10 @@ def are_wanted() -> bool:
     return bool(observers) or log.isEnabledFor(logging.INFO)
 
 
-def audience() -> list[Observer]:
-    return [*observers, _reporter] if log.isEnabledFor(logging.INFO) else observers.copy()
+def audience(is_real: bool) -> list[Observer]:
+    """For a hold on the real clock, or else a simulated one."""
+    everyone = [*observers, _reporter] if log.isEnabledFor(logging.INFO) else observers.copy()
+    return everyone if is_real else [each for each in everyone if each.takes_simulations]
 
 
 def _added(observer: Observer) -> Observer:

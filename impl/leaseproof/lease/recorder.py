@@ -36,9 +36,8 @@ class Recorder:
         self._working = False
         self._started_ms = -math.inf
         self.token: int | None = None
-        for observer in events.audience():
-            if self._is_real or observer.takes_simulations:
-                observer.start()
+        for observer in events.audience(self._is_real):
+            observer.start()
 
     def emit(self, kind: str, at_ms: float | None = None, **details: object) -> None:
         if os.getpid() != self._pid:  # a forked child: the hold is its parent's
@@ -56,9 +55,8 @@ class Recorder:
         }
         if self.token is not None:
             event["token"] = self.token
-        for observer in events.audience():
-            if self._is_real or observer.takes_simulations:
-                observer.offer(event)
+        for observer in events.audience(self._is_real):
+            observer.offer(event)
 
     def start(self) -> None:
         self._working, self._started_ms = True, self._now()

@@ -72,7 +72,7 @@ class HeartbeatShell(ABC):
     def give_up(self, message: str) -> None:
         """End renewal and call `on_authority_lost`, as if the lease were running out."""
         reason = HeartbeatAuthorityLossReason.HEARTBEAT_LEASE_EXPIRING
-        self._step(lambda now: self._heartbeat.lose(now, reason, message))
+        self._step(self._heartbeat.lose, reason, message)
 
     def poll(self) -> None:
         """Act now on whatever is due, without waiting for its timer."""

@@ -5,24 +5,22 @@ import dataclasses
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from leaseproof.errors import RedactedError
-from leaseproof.lease.requests import WhileLocked
 from leaseproof.supervisor.attendance import Loop
 from leaseproof.supervisor.records import parse_loop, valid_loop
 from leaseproof.supervisor.root import (
     Root,
     folder_name,
-    lease_name,
     loop_folder,
-    open_store,
     read_text,
     replace_text,
     sync_folders,
+    while_locked,
 )
 from leaseproof.supervisor.stamps import loop_executor_heartbeat_path
 from leaseproof.timing.heartbeat import whole_ms
@@ -66,15 +64,16 @@ def add_loop(
     folder = str(Path.cwd()) if command or call else None
     period_ms = None if tick_ms is None else whole_ms("tick_ms", tick_ms)
     loop = _valid(Loop(loop_id, status, auto_tick, period_ms, tuple(command), call, folder))
+    path = loop_folder(root, loop_id) / _FILE  # a bad id is refused before anything is made
 
-    def add() -> Loop:
-        if (loop_folder(root, loop_id) / _FILE).exists():
+    def add(_: object) -> Loop:
+        if path.exists():
             raise LoopRegistryError(f"the loop {loop_id!r} exists already; remove it first")
         # A stamp from a removed loop of the same id would say that this one is attended.
         loop_executor_heartbeat_path(root, loop_id).unlink(missing_ok=True)
         return _write(root, loop)
 
-    return _locked(root, loop_id, add)
+    return while_locked(root, loop_id, add)
 
 
 def update_loop(
@@ -82,7 +81,7 @@ def update_loop(
 ) -> Loop:
     """Change a loop, and return it. `auto_tick=False` pauses it; a tick that is running goes on."""
 
-    def update() -> Loop:
+    def update(_: object) -> Loop:
         loop = _existing(root, loop_id)
         changed = dataclasses.replace(
             loop,
@@ -92,7 +91,7 @@ def update_loop(
         return _write(root, _valid(changed))
 
     _existing(root, loop_id)  # before the store is opened, so that a wrong root is not made
-    return _locked(root, loop_id, update)
+    return while_locked(root, loop_id, update)
 
 
 def remove_loop(root: Root, loop_id: str) -> None:
@@ -104,14 +103,14 @@ def remove_loop(root: Root, loop_id: str) -> None:
     if not (folder / _FILE).exists():
         raise _missing(root, loop_id)
 
-    def remove() -> None:
+    def remove(_: object) -> None:
         (folder / _FILE).unlink(missing_ok=True)
         loop_executor_heartbeat_path(root, loop_id).unlink(missing_ok=True)
         sync_folders(folder)
         with contextlib.suppress(OSError):  # the user's own files stay
             folder.rmdir()
 
-    _locked(root, loop_id, remove)
+    while_locked(root, loop_id, remove)
 
 
 def read_loop(root: Root, loop_id: str) -> Loop | None:
@@ -121,20 +120,19 @@ def read_loop(root: Root, loop_id: str) -> Loop | None:
 
 def list_loops(root: Root) -> list[Loop | UnreadableLoop]:
     """Every loop under `root`, in order of id. A bad file is listed as an `UnreadableLoop`."""
-    return sorted(_each_loop(Path(root, "loops")), key=lambda loop: loop.id)
-
-
-def _each_loop(loops: Path) -> Iterator[Loop | UnreadableLoop]:
+    folder = Path(root, "loops")
     try:
-        names = os.listdir(loops)  # noqa: PTH208
+        names = os.listdir(folder)  # noqa: PTH208
     except FileNotFoundError:
-        return
+        return []
+    loops: list[Loop | UnreadableLoop] = []
     for name in names:
         try:
-            if loop := _read(loops / name):
-                yield loop
+            if loop := _read(folder / name):
+                loops.append(loop)
         except LoopRegistryError as error:
-            yield UnreadableLoop(unquote(name), str(error))
+            loops.append(UnreadableLoop(unquote(name), str(error)))
+    return sorted(loops, key=lambda loop: loop.id)
 
 
 def _read(folder: Path) -> Loop | None:
@@ -181,12 +179,6 @@ def _write(root: Root, loop: Loop) -> Loop:
         raise LoopRegistryError("the loop's command is larger than the limit of 1 MiB")
     replace_text(loop_folder(root, loop.id) / _FILE, text, durable=True)
     return loop
-
-
-def _locked[T](root: Root, loop_id: str, act: Callable[[], T]) -> T:
-    folder_name(loop_id)  # a bad id is refused before anything is made
-    with open_store(root) as store:
-        return store.submit(WhileLocked(lease_name(loop_id), lambda _: act())).result()
 
 
 def _existing(root: Root, loop_id: str) -> Loop:

@@ -3,10 +3,11 @@
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from leaseproof.errors import StoreError
-from leaseproof.lease.requests import valid_text
+from leaseproof.lease.requests import LeaseStatus, WhileLocked, valid_text
 from leaseproof.passwords import refuse_password
 from leaseproof.stores.base import LeaseStore
 lazy from leaseproof.stores.sqlite import SqliteStore
@@ -19,17 +20,14 @@ _LONGEST_FOLDER = 200
 _UNSAFE = re.compile(r"^\.|\.\Z|[^a-z0-9_.-]")
 
 
-def valid_loop_id(loop_id: str) -> str:
-    return refuse_password("a loop's id", valid_text("a loop's id", loop_id, 1, _LONGEST_ID_BYTES))
-
-
 def lease_name(loop_id: str) -> str:
     return f"loop:{loop_id}"
 
 
 def folder_name(loop_id: str) -> str:
     """Distinct for distinct ids, and never a way out of the root."""
-    name = _UNSAFE.sub(lambda unsafe: "%" + unsafe[0].encode().hex("%"), valid_loop_id(loop_id))
+    refuse_password("a loop's id", valid_text("a loop's id", loop_id, 1, _LONGEST_ID_BYTES))
+    name = _UNSAFE.sub(lambda unsafe: "%" + unsafe[0].encode().hex("%"), loop_id)
     if len(name) <= _LONGEST_FOLDER:
         return name
     return f"{name[:100]}~{hashlib.sha256(loop_id.encode()).hexdigest()}"
@@ -46,6 +44,12 @@ def open_store(root: Root) -> LeaseStore:
     except OSError as error:
         raise StoreError(f"cannot use the folder {os.fspath(root)}: {error.strerror}") from error
     return SqliteStore(Path(root, "leases.db").absolute())
+
+
+def while_locked[T](root: Root, loop_id: str, act: Callable[[LeaseStatus], T]) -> T:
+    """Runs `act` while no other request to the root's store can run."""
+    with open_store(root) as store:
+        return store.submit(WhileLocked(lease_name(loop_id), act)).result()
 
 
 def read_text(path: Path, most: int) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from leaseproof.errors import ExecutionOwnershipError
-from leaseproof.lease.requests import DEFAULT_TIMEOUT_MS, LeaseStatus, Read, WhileLocked
+from leaseproof.lease.requests import DEFAULT_TIMEOUT_MS, LeaseStatus, Read
 from leaseproof.passwords import redacted
 from leaseproof.stores.base import LeaseStore
 from leaseproof.supervisor.attendance import Loop, LoopAttendance, attendance
@@ -22,9 +22,9 @@ from leaseproof.supervisor.root import (
     Root,
     lease_name,
     loop_folder,
-    open_store,
     read_text,
     replace_text,
+    while_locked,
 )
 from leaseproof.system.clock import wall_ms
 from leaseproof.timing.heartbeat import epoch_ms
@@ -136,8 +136,7 @@ def stamp_executor_heartbeat(
             raise ExecutionOwnershipError("STALE_EXECUTION_OWNER", message)
         write_stamp(root, loop_id, stamp)
 
-    with open_store(root) as store:
-        store.submit(WhileLocked(lease_name(loop_id), write)).result()
+    while_locked(root, loop_id, write)
 
 
 def loop_attendance(

@@ -49,13 +49,15 @@ class ShiftWorker:
     ) -> None:
         """`on_finish` says that it needs the store no more, which can be long after its report."""
         host = setup.caller.host
+        sent_ms = host.now_ms()
         self.loop = loop
         self.signal = StopSignal()
         self._on_report = on_report
         self._on_finish = on_finish
-        self._sent_ms = host.now_ms()
-        self.shift = Shift(setup.timing, self._sent_ms)
+        self.shift = Shift(setup.timing, sent_ms)
         self._setup = setup
+        self._timing = setup.timing
+        self._host = host
         self._store = store
         self._name = lease_name(loop.id)
         self._lease_id = new_lease_id()
@@ -66,21 +68,14 @@ class ShiftWorker:
         self._job = Job(setup.caller, self._tick)
         self._waits = Waits()
         self._recorder: ShiftRecorder | None = None
+        if events.are_wanted():
+            self._recorder = ShiftRecorder(
+                host.now_ms, self._name, self._lease_id, setup.timing, sent_ms
+            )
 
     def begin(self) -> None:
-        setup = self._setup
-        if events.are_wanted():
-            now = setup.caller.host.now_ms
-            self._recorder = ShiftRecorder(
-                now, self._name, self._lease_id, setup.timing, self._sent_ms
-            )
-        request = Acquire(
-            self._name,
-            self._lease_id,
-            setup.timing.lease_ms,
-            party=setup.holder,
-            usable_ms=setup.timing.tick_timeout_ms,
-        )
+        holder = self._setup.holder
+        request = Acquire(self._name, self._lease_id, self._timing.lease_ms, party=holder)
         self._submit(request).add_done_callback(self._on_reply)
         self._on_time()
 
@@ -100,17 +95,15 @@ class ShiftWorker:
 
     def _on_tick_return(self, ended: Future[object]) -> None:
         self._waits.end()
-        timing = self._setup.timing
-        margin_ms = timing.lease_ms - timing.tick_timeout_ms
-        self._end_tick(ended, self._setup.caller.host.now_ms() + margin_ms)
+        margin_ms = self._timing.lease_ms - self._timing.tick_timeout_ms
+        self._end_tick(ended, self._host.now_ms() + margin_ms)
 
     def _end_tick(self, ended: Future[object], stopped_by_ms: float) -> None:
         """A thread that the tick gave up waiting for is told to stop, and has time for that."""
-        host = self._setup.caller.host
         lingers = self._waits.any_still_runs() and not self._may_linger()
-        if lingers and host.now_ms() < stopped_by_ms:
+        if lingers and self._host.now_ms() < stopped_by_ms:
             self.signal.set()
-            host.schedule(lambda: self._end_tick(ended, stopped_by_ms), _LOOK_AGAIN_MS)
+            self._host.schedule(lambda: self._end_tick(ended, stopped_by_ms), _LOOK_AGAIN_MS)
             return
         if self._recorder:
             self._recorder.stop()
@@ -126,7 +119,7 @@ class ShiftWorker:
 
     def _step(self, decide: Callable[[float], Effects]) -> None:
         with self._lock:
-            now = self._setup.caller.host.now_ms()
+            now = self._host.now_ms()
             effects = decide(now)
             self._alarm.set(self.shift.wake_ms, now)
             if self.shift.phase is Phase.DONE:
@@ -148,13 +141,7 @@ class ShiftWorker:
                 self.signal.set()
                 self._job.cancel()
             case Effect.RENEW:
-                lease_ms, usable_ms = (
-                    self._setup.timing.lease_ms,
-                    self._setup.timing.tick_timeout_ms,
-                )
-                self._submit(
-                    Renew(self._name, self._lease_id, self._token, lease_ms, usable_ms=usable_ms)
-                )
+                self._submit(Renew(self._name, self._lease_id, self._token, self._timing.lease_ms))
             case Effect.RELEASE if self._may_linger():  # the lease is left to expire
                 if self._recorder:
                     self._recorder.emit("leave")
@@ -171,7 +158,7 @@ class ShiftWorker:
 
     def _submit[T](self, request: Request[T]) -> Future[T]:
         """The model has one timeout for requests, and `check` holds `store_latency` below it."""
-        request.timeout_ms = self._setup.timing.tick_timeout_ms
+        request.timeout_ms = request.usable_ms = self._timing.tick_timeout_ms
         return self._store.submit(request)
 
     def _release(self, request: Release) -> None:
@@ -196,7 +183,7 @@ class ShiftWorker:
         setup = self._setup
 
         def remaining_ms() -> float:
-            return self.shift.deadline_ms - setup.caller.host.now_ms()
+            return self.shift.deadline_ms - self._host.now_ms()
 
         loop = read_loop(setup.root, self.loop.id)  # it may have been paused since the listing
         wanted = loop and is_eligible(loop, setup.env) and not setup.is_draining()
@@ -219,7 +206,7 @@ class ShiftWorker:
         return tick.run(setup.run_tick_fn)
 
     def _stamping_release(self) -> Release:
-        setup, timing = self._setup, self._setup.timing
+        setup, timing = self._setup, self._timing
         try:
             stamp = ExecutorHeartbeat.of(setup.wall_ms(), setup.holder, self._token)
         except Exception:

@@ -44,7 +44,7 @@ GROUPS = {
     },
     "Look after a store": {
         "prepare": Command(RUNTIME, "prepare", "set up a store, and record its max_lease"),
-        "doctor": Command(RUNTIME, "doctor.command", "compare a store and this host with [assume]"),
+        "doctor": Command(RUNTIME, "doctor", "compare a store and this host with [assume]"),
         "status": Command(RUNTIME, "status", "list the leases that are taken"),
         "break": Command(RUNTIME, "break_", "end one grant of a lease, letting no rival in early"),
     },

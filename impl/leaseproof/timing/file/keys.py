@@ -85,8 +85,8 @@ class ProtocolSection(Section, frozen=True):
         return None
 
     def in_force(self) -> dict[str, Any]:
-        """Each key's value, with those defaults filled in that follow another key."""
-        return dict(self)
+        """Each setting's value, with those defaults filled in that follow another key."""
+        return {key: value for key, value in self if key != "guessed"}
 
     def assumptions_needed(self) -> list[str]:
         return ["pause", "stop", "clock_drift", "store_latency"]

@@ -20,10 +20,10 @@ class TimingFileError(ValueError):
     def __init__(self, path: Path, problems: Sequence[Problem]) -> None:
         path = Path(redacted(str(path)))
         problems = [Problem(*map(redacted, each)) for each in problems]
-        """Each has a `key`, a `problem` and a `repair`."""
         super().__init__(path, problems)
         self.path = path
         self.problems = problems
+        """Each has a `key`, a `problem` and a `repair`."""
 
     def __str__(self) -> str:
         return "\n".join(
@@ -34,3 +34,7 @@ class TimingFileError(ValueError):
 
 class NoTimingFileError(TimingFileError):
     """There is no such file, or a pyproject.toml has no settings in it."""
+
+
+def fault(path: Path, problem: str, repair: str, key: str = "") -> TimingFileError:
+    return TimingFileError(path, [Problem(key, problem, repair)])

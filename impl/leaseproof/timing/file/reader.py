@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from leaseproof.passwords import redacted
-from leaseproof.timing.file.problems import NoTimingFileError, Problem, TimingFileError
+from leaseproof.timing.file.problems import NoTimingFileError, Problem, TimingFileError, fault
 from leaseproof.timing.file.quantities import normal_key
 from leaseproof.timing.file.schema import SECTIONS, TimingFile
 from leaseproof.timing.file.validation import inconsistencies, validated
@@ -31,7 +31,7 @@ def locate(path: str | os.PathLike[str] | None) -> Path:
         return PYPROJECT if PYPROJECT.exists() else DEFAULT_PATH
     if pyproject_has_settings():
         repair = "keep the settings in one of them, or give the path of the one that you mean"
-        raise _fault(DEFAULT_PATH, f"{PYPROJECT} has [tool.leaseproof] too", repair)
+        raise fault(DEFAULT_PATH, f"{PYPROJECT} has [tool.leaseproof] too", repair)
     return DEFAULT_PATH
 
 
@@ -66,10 +66,10 @@ def choose_profile(path: Path, profiles: Collection[str | None], name: str | Non
         return name
     known = ", ".join(repr(each) for each in profiles if each is not None)
     if not known:
-        raise _fault(path, f"it has no profiles, so none named {name!r}", "ask for no profile")
+        raise fault(path, f"it has no profiles, so none named {name!r}", "ask for no profile")
     problem = "it has profiles" if name is None else f"it has no profile {name!r}"
     repair = f"choose one of {known} with --profile, profile=, or ${PROFILE_VARIABLE}"
-    raise _fault(path, problem, repair)
+    raise fault(path, problem, repair)
 
 
 def read_profiles(path: Path, content: bytes | None = None) -> Profiles:
@@ -80,14 +80,14 @@ def read_profiles(path: Path, content: bytes | None = None) -> Profiles:
         return {None: _validate(path, document)}
     if not (isinstance(overlays, dict) and 0 < len(overlays) <= _MOST_PROFILES):
         repair = "write each as [profiles.NAME.heartbeat] and so on"
-        raise _fault(path, f"there must be from 1 to {_MOST_PROFILES}", repair, key="profiles")
+        raise fault(path, f"there must be from 1 to {_MOST_PROFILES}", repair, key="profiles")
     return {name: _overlaid(path, document, name, each) for name, each in overlays.items()}
 
 
 def _overlaid(path: Path, base: dict[str, Any], name: str, overlay: object) -> TimingFile:
     place = f"profiles.{name if name.isidentifier() else repr(name)}"
     if not isinstance(overlay, dict):
-        raise _fault(path, "this must be a section", f"write [{place}.heartbeat]", key=place)
+        raise fault(path, "this must be a section", f"write [{place}.heartbeat]", key=place)
     changes = _normal_sections(path, overlay)
     merged = base | changes
     for section in base.keys() & changes.keys():
@@ -117,17 +117,13 @@ def _settings(path: Path, document: dict[str, Any]) -> dict[str, Any]:
     if isinstance(tool, dict) and "leaseproof" in tool:
         if beside := sorted({*SECTIONS, "profiles"} & document.keys()):
             repair = "keep all the settings in one of the two places"
-            raise _fault(path, "it stands beside [tool.leaseproof]", repair, key=beside[0])
+            raise fault(path, "it stands beside [tool.leaseproof]", repair, key=beside[0])
         document = tool["leaseproof"]
         if not isinstance(document, dict):
-            raise _fault(path, "this must be a section", "write [tool.leaseproof] above keys")
+            raise fault(path, "this must be a section", "write [tool.leaseproof] above keys")
     elif path.name == PYPROJECT.name:
         raise NoTimingFileError(path, [Problem("", "it has no [tool.leaseproof]", _INIT)])
     return _normal_sections(path, document)
-
-
-def _fault(path: Path, problem: str, repair: str, key: str = "") -> TimingFileError:
-    return TimingFileError(path, [Problem(key, problem, repair)])
 
 
 def read_content(path: Path) -> bytes:
@@ -157,7 +153,7 @@ def _parse(path: Path, content: bytes | None) -> dict[str, Any]:
     except ValueError as error:
         problem = f"it is not valid TOML: {error}"
         repair = _mend(decode(content or b""))
-    raise _fault(path, problem, repair)
+    raise fault(path, problem, repair)
 
 
 def _mend(text: str) -> str:
@@ -181,6 +177,6 @@ def _normal_keys(path: Path, table: dict[str, Any], prefix: str) -> dict[str, An
     for written, value in table.items():
         key = normal_key(redacted(written))
         if key in normal:
-            raise _fault(path, "it is given in two spellings", "keep one", key=prefix + key)
+            raise fault(path, "it is given in two spellings", "keep one", key=prefix + key)
         normal[key] = value
     return normal

@@ -61,8 +61,7 @@ class Kubernetes(ProtocolSection, frozen=True):
 
     def in_force(self) -> dict[str, Any]:
         usual = usual_request_timeout(self.renew_deadline)
-        keys = {key: value for key, value in self if key != "guessed"}
-        return keys | {"request_timeout": self.request_timeout or usual}
+        return super().in_force() | {"request_timeout": self.request_timeout or usual}
 
 
 SECTION = Kubernetes

@@ -1,6 +1,6 @@
 """`[patroni]`: a cluster's settings, with Patroni's defaults and its rewriting of bad values."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from leaseproof.timing.file import quantities
 from leaseproof.timing.file.keys import Duration, ProtocolSection, YesOrNo
@@ -42,9 +42,6 @@ class Patroni(ProtocolSection, frozen=True):
     postgres_outlives_patroni: YesOrNo = True
     guessed: tuple[_Guessable, ...] = ()
     """The keys that nobody has confirmed. A verdict that one could change is unknown."""
-
-    def in_force(self) -> dict[str, Any]:
-        return {key: value for key, value in self if key != "guessed"}
 
     def timing(self) -> Running:
         """What really runs, by the rules of `_validate_and_adjust_timeouts` in its `config.py`."""
