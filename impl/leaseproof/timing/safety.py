@@ -7,6 +7,8 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
+from leaseproof.text import seconds
+
 
 class UnsafeTimingError(ValueError):
     """Under the timing file's own assumptions, two holders could work at once."""
@@ -60,12 +62,7 @@ class Assumed:
         least_ms = math.floor(max(0, setting_ms - error_ms) / (1 + self.clock_drift))
         if sum(terms.values()) < least_ms:
             return None
-        added = " + ".join(f"{name} ({_text(ms)})" for name, ms in terms.items())
-        total = f" = {_text(sum(terms.values()))}" * (len(terms) > 1)
-        return (
-            f"{added}{total} is not below the shortest that {setting} can last ({_text(least_ms)})"
-        )
-
-
-def _text(ms: float) -> str:
-    return "unbounded" if ms == math.inf else f"{ms / 1000:.3f} s"
+        added = " + ".join(f"{name} ({seconds(ms)})" for name, ms in terms.items())
+        total = f" = {seconds(sum(terms.values()))}" * (len(terms) > 1)
+        least = seconds(least_ms)
+        return f"{added}{total} is not below the shortest that {setting} can last ({least})"

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from pathlib import Path
 
-from leaseproof.timing.file.problems import Problem, TimingFileError
+from leaseproof.timing.file.problems import Problem, TimingFileError, fault
 from leaseproof.timing.heartbeat import ResolvedHeartbeatTiming
 from leaseproof.timing.safety import Assumed
 from leaseproof.timing.supervisor import SupervisorTimingInput
@@ -62,7 +62,7 @@ def _require_runnable(path: Path, file: TimingFile, name: str) -> None:
     """The runtime runs only the design that `check` has judged."""
     sections = file.protocols()
     if name not in sections:
-        raise TimingFileError(path, [Problem(name, "there is no such section", f"add [{name}]")])
+        raise fault(path, "there is no such section", f"add [{name}]", key=name)
     guarded = name == "turn_lock" and file.turn_lock and file.turn_lock.guard == "heartbeat"
     problem = "this describes a flawed design, which the runtime does not have"
     problems = [
