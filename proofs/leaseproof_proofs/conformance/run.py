@@ -27,7 +27,7 @@ from leaseproof_proofs.sources.designs import example_file, heartbeat_design
 from leaseproof_proofs.trace import Event
 
 _CHOICES_A_RUN = 30
-_DRIFTING_STRETCH, _WALKING_STRETCH = 24, 11
+_DRIFTING_STRETCH, _WALKING_STRETCH = 34, 24
 _MOST_BATCHES = 5
 _RUNS_A_WALK = 8
 
