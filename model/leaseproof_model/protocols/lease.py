@@ -19,6 +19,7 @@ from leaseproof_model import (
     action,
     deadline,
     invariant,
+    lemma,
     require,
     tag,
     witness,
@@ -119,6 +120,10 @@ class Lease(Model):
     def stale_write_meets_new_holder(self) -> bool:
         return self.holder is not None and 0 < self.write < self.highest_token
 
+    @lemma
+    def counter_is_the_highest_token(self) -> bool:
+        return self.token == self.highest_token
+
     def _is_live(self) -> bool:
         return self.holder is not None
 
@@ -136,11 +141,6 @@ class Lease(Model):
             self.lease_age = 0
             return True
         return False
-
-    def _send_write(self, token: int) -> str:
-        require(self.write == 0)
-        self.write = token
-        return f"sends a write with token {token}"
 
     def _accepts_write(self, token: int) -> bool:
         return self._is_live() and token == self.token
@@ -165,3 +165,51 @@ class Lease(Model):
 
     def _has_orphans(self) -> bool:
         return self.abandoned is Abandoned.BY_ANY_HOLD
+
+
+class Caller(Contender):
+    call: Call = Call.NONE
+    token: Token = 0
+
+
+class RemoteLease[O: Caller](Lease):
+    """Its owners reach it by requests, one at a time. One that lands leaves its reply in `call`."""
+
+    owners: tuple[O, ...]
+
+    def workers(self) -> list[str]:
+        return [repr(o) for o in self.owners if self._is_working(o)]
+
+    @action(when=lambda model: model.writes)
+    def send_write(self, o: O) -> str:
+        require(self._is_working(o) and self.write == 0)
+        self.write = o.token
+        return f"sends a write with token {o.token}"
+
+    def _is_working(self, o: O) -> bool:
+        raise NotImplementedError
+
+    def _land_acquire(self, o: O) -> str:
+        if self._try_acquire(o):
+            return self._reply_with_token(o)
+        o.call = Call.REFUSED
+        return f"refuses {o}"
+
+    def _reply_with_token(self, o: O) -> str:
+        o.call, o.token = Call.ACCEPTED, self.token
+        return f"grants the lease to {o}, with token {self.token}"
+
+    def _land_renewal(self, o: O) -> str:
+        renewed = self._try_extension(o, o.token)
+        o.call = Call.ACCEPTED if renewed else Call.REFUSED
+        return f"{'renews the lease for' if renewed else 'refuses the renewal from'} {o}"
+
+    def _land_release(self, o: O) -> str:
+        o.call = Call.ACCEPTED
+        if self.holder is not o:
+            return f"ignores the release from {o}"
+        return self._free_for(o, f"frees the lease at the request of {o}")
+
+    def _free_for(self, o: O, story: str) -> str:
+        self._free()
+        return story

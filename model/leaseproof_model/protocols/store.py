@@ -79,9 +79,8 @@ class Store(Lease):
         again, reserved = self.holder is o, self.reserved_for is not None
         self.agreed = self._try_acquire(o)
         if not self.agreed:
-            return _replying(
-                Reply.HELD if self._is_live() else Reply.RESERVED if reserved else Reply.KEPT
-            )
+            idle = Reply.RESERVED if reserved else Reply.KEPT
+            return _replying(Reply.HELD if self._is_live() else idle)
         if again:
             return _replying(Reply.ACQUIRED_AGAIN)
         self.keeps, self.breakable = self.asks_keep, self.asks_breakable

@@ -61,18 +61,18 @@ class AbandonedThread(Supervisor):
 
     @action
     def abandon_thread(self, o: Runner):
-        require(self._is_ticking(o) and self.waiter is None)
+        require(self._is_working(o) and self.waiter is None)
         self.waiter, self.waited = o, 0
 
     @action
     def release_beside_the_thread(self, o: Runner):
-        require(self.waiter is o and self.holder is o and self._is_ticking(o))
+        require(self.waiter is o and self.holder is o and self._is_working(o))
         require(self.waited >= self.wait.earliest)
         self._free()
 
     @deadline("tick_succeeds", "tick_stops")
     def thread_stops(self, o: Runner):
-        runs = self.waiter is o and self._is_ticking(o)
+        runs = self.waiter is o and self._is_working(o)
         return (self.waited, self.bounds.pause + self.bounds.stop) if runs else None
 
     def _end_shift(self, o):

@@ -1,15 +1,14 @@
-"""Why the heartbeat's claims hold for all timings."""
+"""Why exclusion holds for all timings, and what a search must reach to have tested it."""
 
-from leaseproof_model import lemma
+from leaseproof_model import lemma, witness
 from leaseproof_model.protocols.heartbeat.model import Heartbeat, Hold, Owner, Work
 from leaseproof_model.protocols.lease import Call
-from leaseproof_model.protocols.lemmas import LeaseLemmas
 
 PROGRESS = ["requests_follow_confirmations"]
 EXCLUSION = ["worker_holds_the_lease", "work_is_watched", "fresh_reply_is_true", *PROGRESS]
 
 
-class HeartbeatLemmas(LeaseLemmas, Heartbeat):
+class HeartbeatLemmas(Heartbeat):
     @lemma
     def worker_holds_the_lease(self, o: Owner) -> bool:
         return o.work is Work.NONE or (self.holder is o and self.lease_age <= o.age)
@@ -30,3 +29,11 @@ class HeartbeatLemmas(LeaseLemmas, Heartbeat):
     @lemma
     def requests_follow_confirmations(self, o: Owner) -> bool:
         return o.hold is not Hold.RENEWING or o.asked <= o.age
+
+    @witness
+    def rival_is_refused(self, a: Owner, b: Owner) -> bool:
+        return a.work is Work.RUNNING and b.hold is Hold.ACQUIRING and b.call is Call.REFUSED
+
+    @witness
+    def owner_is_stopping(self, o: Owner) -> bool:
+        return o.work is Work.STOPPING

@@ -7,20 +7,8 @@ come. A pause is an owner acting late on a timer. Drift is a timer that ends any
 from enum import Enum, auto
 from typing import ClassVar, NamedTuple
 
-from leaseproof_model import (
-    Clock,
-    Due,
-    Span,
-    Token,
-    action,
-    deadline,
-    has_passed,
-    invariant,
-    require,
-    tag,
-    witness,
-)
-from leaseproof_model.protocols.lease import GONE, Abandoned, Call, Contender, Lease, owner_names
+from leaseproof_model import Clock, Due, Span, action, deadline, has_passed, invariant, require, tag
+from leaseproof_model.protocols.lease import GONE, Abandoned, Call, Caller, RemoteLease, owner_names
 
 
 class Bounds(NamedTuple):
@@ -54,18 +42,16 @@ class Work(Enum):
     STOPPING = auto()
 
 
-class Owner(Contender):
+class Owner(Caller):
     hold: Hold = Hold.NONE
     work: Work = Work.NONE
-    call: Call = Call.NONE
     retrying: bool = False
-    token: Token = 0
     asked: Clock = 0  # since the last request left, or since the wait for the next one began
     age: Clock = 0  # since the last confirmed request left
     told: Clock = 0  # since the work was told to stop
 
 
-class Heartbeat(Lease):
+class Heartbeat(RemoteLease[Owner]):
     timings: ClassVar[tuple[str, ...]] = ("expiry", "bounds")
 
     def __init__(self, owners: int, bounds: Bounds, *, pace: str, writes: bool = False) -> None:
@@ -73,9 +59,6 @@ class Heartbeat(Lease):
         self.owners = Owner.named(owner_names(owners))
         self.bounds = bounds
         self.pace = pace
-
-    def workers(self) -> list[str]:
-        return [repr(o) for o in self.owners if o.work is not Work.NONE]
 
     # ---- An owner's timers and replies
 
@@ -177,31 +160,14 @@ class Heartbeat(Lease):
         require(o.hold is Hold.RENEWING and o.work is Work.RUNNING)
         return self._tell_to_stop(o, "leaves its block while a thread works on")
 
-    @action(when=lambda model: model.writes)
-    def send_write(self, o: Owner) -> str:
-        require(o.work is not Work.NONE)
-        return self._send_write(o.token)
-
     # ---- The store
 
     @action(by="store")
     def land(self, o: Owner) -> str:
         require(o.call is Call.SENT)
         if o.hold is Hold.RELEASING:
-            o.call = Call.ACCEPTED
-            if self.holder is not o:
-                return f"ignores the release from {o}"
-            self._free()
-            return f"frees the lease at the request of {o}"
-        if o.hold is Hold.RENEWING:
-            renewed = self._try_extension(o, o.token)
-            o.call = Call.ACCEPTED if renewed else Call.REFUSED
-            return f"{'renews the lease for' if renewed else 'refuses the renewal from'} {o}"
-        if not self._try_acquire(o):
-            o.call = Call.REFUSED
-            return f"refuses {o}"
-        o.call, o.token = Call.ACCEPTED, self.token
-        return f"grants the lease to {o}, with token {self.token}"
+            return self._land_release(o)
+        return self._land_renewal(o) if o.hold is Hold.RENEWING else self._land_acquire(o)
 
     @action(by="store")
     def answer_with_error(self, o: Owner) -> str:
@@ -242,15 +208,10 @@ class Heartbeat(Lease):
     def no_two_live_owners(self, a: Owner, b: Owner) -> bool:
         return a.work is Work.NONE or b.work is Work.NONE
 
-    @witness
-    def rival_is_refused(self, a: Owner, b: Owner) -> bool:
-        return a.work is Work.RUNNING and b.hold is Hold.ACQUIRING and b.call is Call.REFUSED
-
-    @witness
-    def owner_is_stopping(self, o: Owner) -> bool:
-        return o.work is Work.STOPPING
-
     # ---- The steps, in detail
+
+    def _is_working(self, o: Owner) -> bool:
+        return o.work is not Work.NONE
 
     def _awaits_reply(self, o: Owner) -> bool:
         return o.hold in (Hold.ACQUIRING, Hold.RENEWING) and o.call is not Call.NONE

@@ -33,37 +33,36 @@ class TwoStepRunner(Runner):
     halfway: bool = False  # the store has done the first half of its request
 
 
+def _flawed(o: Runner) -> TwoStepRunner:
+    return cast(TwoStepRunner, o)
+
+
 class TwoStepStore(Supervisor):
     """A store that can check in one step and act in another."""
 
     runner = TwoStepRunner
 
-    def _is_halfway(self, o: Runner) -> bool:
-        return cast(TwoStepRunner, o).halfway
-
-    def _set_halfway(self, o: Runner, halfway: bool) -> None:
-        cast(TwoStepRunner, o).halfway = halfway
-
     def _land_acquire(self, o: Runner) -> str:
-        if not self._is_halfway(o):
+        if not _flawed(o).halfway:
             return super()._land_acquire(o)
-        self._set_halfway(o, False)
-        return self._grant_to(o)
+        _flawed(o).halfway = False
+        self._grant(o)
+        return self._reply_with_token(o)
 
     def _abandon_call(self, o: Runner) -> None:
         super()._abandon_call(o)
-        self._set_halfway(o, False)
+        _flawed(o).halfway = False
 
 
 class ReleaseToctou(TwoStepStore):
     def _land_release(self, o: Runner) -> str:
-        if self._is_halfway(o):
-            self._set_halfway(o, False)
+        if _flawed(o).halfway:
+            _flawed(o).halfway = False
             o.call = Call.ACCEPTED
-            return self._release(o, f"deletes the lease of {self.holder or 'nobody'} for {o}")
+            return self._free_for(o, f"deletes the lease of {self.holder or 'nobody'} for {o}")
         if self.holder is not o:
             return super()._land_release(o)
-        self._set_halfway(o, True)
+        _flawed(o).halfway = True
         return f"shows {o} that the lease is its own, so it will now delete it"
 
 
@@ -71,9 +70,9 @@ class DoubleSteal(TwoStepStore):
     lapsed: bool = False  # an expired lease is still there to be stolen
 
     def _land_acquire(self, o: Runner) -> str:
-        if self._is_halfway(o) or not (self._is_free_for(o) and self.lapsed):
+        if _flawed(o).halfway or not (self._is_free_for(o) and self.lapsed):
             return super()._land_acquire(o)
-        self._set_halfway(o, True)
+        _flawed(o).halfway = True
         return f"shows {o} an expired lease, which it will now take"
 
     def _grant(self, holder: Holder) -> None:
@@ -87,15 +86,15 @@ class DoubleSteal(TwoStepStore):
 
 class EmptyFile(TwoStepStore):
     def _land_acquire(self, o: Runner) -> str:
-        if self._is_halfway(o) or not (self._is_free_for(o) and self.either()):
+        if _flawed(o).halfway or not (self._is_free_for(o) and self.either()):
             return super()._land_acquire(o)
-        self._set_halfway(o, True)
+        _flawed(o).halfway = True
         return f"creates an empty lease file for {o}, which others read as malformed"
 
 
 class TokenReset(Supervisor):
-    def _release(self, o: Runner, story: str) -> str:
-        story = super()._release(o, story)
+    def _free_for(self, o: Runner, story: str) -> str:
+        story = super()._free_for(o, story)
         self.token = 0
         return story
 

@@ -2,7 +2,6 @@
 
 from leaseproof_model import lemma
 from leaseproof_model.protocols.lease import Call
-from leaseproof_model.protocols.lemmas import LeaseLemmas
 from leaseproof_model.protocols.supervisor.model import Phase, Runner, Supervisor
 
 PROGRESS = ["reserved_loop_is_free"]
@@ -11,11 +10,11 @@ EXCLUSION = ["ticker_holds_the_lease", "stop_came_in_time", "only_requests_are_i
 FENCING = ["counter_is_the_highest_token", "holder_has_the_last_token"]
 
 
-class SupervisorLemmas(LeaseLemmas, Supervisor):
+class SupervisorLemmas(Supervisor):
     @lemma
     def ticker_holds_the_lease(self, o: Runner) -> bool:
         granted = o.phase is Phase.ASKING and o.call is Call.ACCEPTED
-        if self._is_ticking(o) or (granted and o.age < self.expiry.earliest):
+        if self._is_working(o) or (granted and o.age < self.expiry.earliest):
             return self.holder is o and self.lease_age <= o.age
         return True
 

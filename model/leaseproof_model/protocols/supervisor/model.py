@@ -15,7 +15,6 @@ from leaseproof_model import (
     Clock,
     Due,
     Span,
-    Token,
     action,
     close_call,
     deadline,
@@ -25,15 +24,8 @@ from leaseproof_model import (
     tag,
     witness,
 )
-from leaseproof_model.protocols.lease import (
-    GONE,
-    Abandoned,
-    Call,
-    Contender,
-    Holder,
-    Lease,
-    owner_names,
-)
+from leaseproof_model.protocols import lease
+from leaseproof_model.protocols.lease import GONE, Abandoned, Call, Contender, Holder
 
 
 class Bounds(NamedTuple):
@@ -70,15 +62,13 @@ class Phase(Enum):
     RESTING = auto()
 
 
-class Runner(Contender):
+class Runner(lease.Caller):
     phase: Phase = Phase.IDLE
-    call: Call = Call.NONE
-    token: Token = 0
     age: Clock = 0  # since the acquire left
     since: Clock = 0  # since the phase began
 
 
-class Supervisor(Lease):
+class Supervisor(lease.RemoteLease[Runner]):
     timings = ("expiry", "bounds")
     runner: ClassVar[type[Runner]] = Runner
 
@@ -97,13 +87,10 @@ class Supervisor(Lease):
         stamps: bool = False,
     ) -> None:
         super().__init__(bounds.expiry, writes=writes)
-        self.owners = self.runner.named(owner_names(owners))
+        self.owners = self.runner.named(lease.owner_names(owners))
         self.bounds = bounds
         self.other_loops = other_loops
         self.stamps = stamps
-
-    def workers(self) -> list[str]:
-        return [repr(o) for o in self.owners if self._is_ticking(o)]
 
     # ---- A supervisor's timers and replies
 
@@ -173,11 +160,6 @@ class Supervisor(Lease):
         self.untended = 0
         return self._walk_away(o, "sees its overdue tick stop")
 
-    @action(when=lambda model: model.writes)
-    def send_write(self, o: Runner) -> str:
-        require(self._is_ticking(o))
-        return self._send_write(o.token)
-
     @action
     def crash(self, o: Runner) -> str:
         require(o.phase is not Phase.IDLE)
@@ -236,15 +218,15 @@ class Supervisor(Lease):
 
     @invariant
     def no_double_tick(self, a: Runner, b: Runner) -> bool:
-        return not (self._is_ticking(a) and self._is_ticking(b))
+        return not (self._is_working(a) and self._is_working(b))
 
     @witness
     def rival_is_refused(self, a: Runner, b: Runner) -> bool:
-        return self._is_ticking(a) and b.call is Call.REFUSED
+        return self._is_working(a) and b.call is Call.REFUSED
 
     @witness
     def tick_overruns(self, o: Runner) -> bool:
-        return self._is_ticking(o) and o.age >= self.bounds.tick.earliest
+        return self._is_working(o) and o.age >= self.bounds.tick.earliest
 
     @witness
     def stale_stamp_meets_new_holder(self, a: Runner, b: Runner) -> bool:
@@ -268,7 +250,7 @@ class Supervisor(Lease):
 
     # ---- The steps, in detail
 
-    def _is_ticking(self, o: Runner) -> bool:
+    def _is_working(self, o: Runner) -> bool:
         return o.phase in (Phase.TICKING, Phase.STOPPING)
 
     def _is_releasing(self, o: Runner) -> bool:
@@ -305,24 +287,10 @@ class Supervisor(Lease):
             self.holder = GONE
         o.phase, o.call, o.token, o.since = Phase.IDLE, Call.NONE, 0, 0
 
-    def _land_acquire(self, o: Runner) -> str:
-        if self._is_free_for(o):
-            return self._grant_to(o)
-        o.call = Call.REFUSED
-        return f"refuses {o}"
+    def _try_acquire(self, o: Contender) -> bool:
+        return self._is_free_for(o) and super()._try_acquire(o)  # a beat asks only once
 
-    def _grant_to(self, o: Runner) -> str:
-        self._grant(o)
-        o.call, o.token = Call.ACCEPTED, self.token
-        return f"grants the lease to {o}, with token {self.token}"
-
-    def _land_release(self, o: Runner) -> str:
-        o.call = Call.ACCEPTED
-        if self.holder is not o:
-            return f"ignores the release from {o}"
-        return self._release(o, f"frees the lease at the request of {o}")
-
-    def _release(self, o: Runner, story: str) -> str:
+    def _free_for(self, o: Runner, story: str) -> str:
         if o.phase is Phase.STAMPING and self.holder is o:
             tag("stamped")
             story = f"takes the stamp from {o}, and frees the lease"
@@ -330,8 +298,7 @@ class Supervisor(Lease):
             self.reserved_for, self.lease_age = o, 0
             if self.stamps:
                 self.stamped, self.stamp_age = True, o.since
-        self._free()
-        return story
+        return super()._free_for(o, story)
 
     def _is_free_for(self, holder: Holder) -> bool:
         # An ended hold may be of the supervisor for which the loop is reserved.
