@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from leaseproof_model import (
     ANY_TIME,
+    Claim,
     Inequality,
     Model,
     Premises,
@@ -23,8 +25,15 @@ HOSTILE = (
 )
 DURABLE = "the store keeps its data (`leaseproof prove` covers a heartbeat on one that does not)"
 STEADY = "the store neither loses its data nor restarts so that grants must wait"
-ANY_TIMING = ("no bound on any pause, delay or clock", HOSTILE, DURABLE)
 ONE_OWNER = "one owner among any number of rivals"
+
+fencing_claim = partial(
+    Claim,
+    violation="the store accepts a write, or gives a token, that is out of date",
+    has_duration=False,
+    invariant="no_stale_write",
+    assumptions=("no bound on any pause, delay or clock", HOSTILE, DURABLE),
+)
 
 
 def for_all_timings(
@@ -57,8 +66,17 @@ def earliest_end(setting: str, span: Span) -> Term:
     return Term(f"{setting} - store_clock_step on a fast clock", span.earliest)
 
 
-def total(terms: Sequence[Term]) -> float:
-    return sum(term.ms for term in terms)
+def terms(**ms: float) -> list[Term]:
+    """Each is labelled with its keyword."""
+    return [Term(*each) for each in ms.items()]
+
+
+def total(parts: Sequence[Term]) -> float:
+    return sum(term.ms for term in parts)
+
+
+def least_slack(conditions: Sequence[Inequality]) -> float:
+    return min((each.slack_ms for each in conditions), default=math.inf)
 
 
 def unfenced(left: Sequence[Term], right: Term, repair: str, *, strict: bool = True) -> Inequality:

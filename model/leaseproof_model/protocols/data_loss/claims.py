@@ -4,17 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from leaseproof_model import (
-    Claim,
-    Inequality,
-    Premises,
-    Span,
-    Term,
-    Theorem,
-    drifting,
-    symbols,
-    well_formed,
-)
+from leaseproof_model import Claim, Inequality, Premises, Span, Term, drifting, well_formed
 from leaseproof_model.protocols import common
 from leaseproof_model.protocols.data_loss.flaws import Lapse
 from leaseproof_model.protocols.data_loss.lemmas import EXCLUSION, FENCING, DataLossLemmas
@@ -72,6 +62,9 @@ class DataLossDesign:
 
         here = self.heartbeat.bounds(), self.defence()
         stated = self.heartbeat.assume.stated("pause", "stop", "clock_drift", "store_clock_step")
+        theorem = common.for_all_timings(
+            here, self._model, premises, EXCLUSION, expected=not self.lapses
+        )
         return Claim(
             id="store.no-two-live-owners",
             statement="two owners never work at once, through any number of wipes and rollbacks",
@@ -80,33 +73,27 @@ class DataLossDesign:
             witnesses=["work_outlives_the_data", "worker_carries_its_lease", "wait_is_over"],
             progress_lemmas=PROGRESS,
             assumptions=[*stated, *ASSUMED],
-            conditions=premises(*here).conditions,
-            theorem=common.for_all_timings(
-                here, self._model, premises, EXCLUSION, expected=not self.lapses
-            ),
+            conditions=theorem.premises_here.conditions,
+            theorem=theorem,
         )
 
     def _fencing(self) -> Claim:
-        expiry, defence = self.heartbeat.bounds().expiry, self.defence()
-        here = UNTIMED._replace(expiry=expiry), defence
-        symbolic = UNTIMED._replace(expiry=symbols("expiry", expiry)), symbols("", defence)
+        def model(b: Bounds, d: Defence) -> Callable[[int], DataLoss]:
+            return self._model(UNTIMED._replace(expiry=b.expiry), d, writes=True)
+
+        here = self.heartbeat.bounds(), self.defence()
         stated = self.heartbeat.assume.stated("clock_drift", "store_clock_step")
+        theorem = common.for_all_timings(here, model, _premises, FENCING, expected=not self.lapses)
         return Claim(
             id="store.no-stale-write",
             statement="tokens only grow, and a fenced write from a superseded owner is refused, "
             "through any number of wipes and rollbacks",
-            model=self._model(*here, writes=True),
+            model=model(*here),
             invariant="no_stale_write",
             witnesses=["stale_write_meets_new_holder", "stale_write_meets_a_carry", "wait_is_over"],
             assumptions=["no bound on any pause or delay", *stated, *ASSUMED],
-            conditions=_premises(*here).conditions,
-            theorem=Theorem(
-                model=self._model(*symbolic, writes=True),
-                lemmas=FENCING,
-                premises=_premises(*symbolic),
-                premises_here=_premises(*here),
-                expected=not self.lapses,
-            ),
+            conditions=theorem.premises_here.conditions,
+            theorem=theorem,
         )
 
 

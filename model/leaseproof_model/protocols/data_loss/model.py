@@ -7,7 +7,7 @@ ends with a grant after the wait, or when a hold's client carries its lease into
 One carry is followed at a time, which loses nothing: at most one lands in an epoch.
 """
 
-from typing import ClassVar, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from leaseproof_model import Clock, Span, Token, action, require, witness
 from leaseproof_model.protocols.heartbeat.model import Bounds, Heartbeat, Hold, Owner, Work
@@ -35,7 +35,7 @@ class Client(Owner):
 
 
 class DataLoss(Heartbeat):
-    timings: ClassVar[tuple[str, ...]] = (*Heartbeat.timings, "defence")
+    timings = (*Heartbeat.timings, "defence")
 
     in_doubt: bool = False
     epoch_age: Clock = 0

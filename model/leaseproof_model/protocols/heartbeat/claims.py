@@ -8,6 +8,7 @@ from typing import ClassVar
 from leaseproof_model import Claim, Inequality, Model, Premises, Term, Theorem, remedies, seconds
 from leaseproof_model.protocols import common
 from leaseproof_model.protocols.assumptions import Assumptions, etcd_exception
+from leaseproof_model.protocols.common import terms
 from leaseproof_model.protocols.heartbeat import lemmas, reductions
 from leaseproof_model.protocols.heartbeat.flaws import Flaw
 from leaseproof_model.protocols.heartbeat.model import Bounds, Heartbeat
@@ -105,54 +106,38 @@ class HeartbeatDesign:
         )
 
     def exclusion_premises(self, b: Bounds) -> Premises:
-        stopped = [
-            Term("lease - margin on a slow clock", b.give_up.latest),
-            Term("pause", b.pause),
-            Term("stop", b.stop),
-        ]
+        stopped = [Term("lease - margin on a slow clock", b.give_up.latest)]
+        stopped += terms(pause=b.pause, stop=b.stop)
         if Flaw.DEADLINE_FROM_REPLY in self.flaws:
-            stopped += [Term("attempt_timeout", b.attempt.latest), Term("pause", b.pause)]
+            stopped += terms(attempt_timeout=b.attempt.latest, pause=b.pause)
         if Flaw.LATE_ABORT in self.flaws:
-            stopped += [Term("attempt_timeout", b.attempt.latest), Term("pause", b.pause)]
-            stopped += [Term("interval", b.interval.latest)]
+            stopped += terms(attempt_timeout=b.attempt.latest, pause=b.pause)
+            stopped += terms(interval=b.interval.latest)
         repair = "raise margin, or make the work stop sooner"
         return Premises([self._before_expiry(b, stopped, repair)], common.facts_about(b, *TIMINGS))
 
-    def _before_expiry(self, b: Bounds, terms: list[Term], repair: str) -> Inequality:
-        if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
-            terms = [*terms, Term("clock_skew", b.skew)]
-        return Inequality(terms, [common.earliest_end("lease", b.expiry)], repair=repair)
+    def _before_expiry(self, b: Bounds, waits: list[Term], repair: str) -> Inequality:
+        expiry = common.earliest_end("lease", b.expiry)
+        return Inequality(waits + self._skew(b), [expiry], repair=repair)
+
+    def _skew(self, b: Bounds) -> list[Term]:
+        return terms(clock_skew=b.skew) if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws else []
 
     def _fencing(self) -> Claim:
         model = self.model(UNTIMED, *[reductions.AlreadyAbandoned] * (not self.flaws), writes=True)
-        return Claim(
+        return common.fencing_claim(
             id="heartbeat.no-stale-write",
-            violation="the store accepts a write, or gives a token, that is out of date",
-            has_duration=False,
             statement="tokens only grow, and a fenced write from a superseded owner is refused",
             model=model,
-            invariant="no_stale_write",
             beyond_timing=remedies(self.flaws, FORGETS),
             witnesses=["stale_write_meets_new_holder"],
-            assumptions=common.ANY_TIMING,
             theorem=Theorem(model, ["counter_is_the_highest_token"], expected=not self.flaws),
         )
 
     def _no_false_loss(self) -> Claim:
         b = self.bounds()
-        round_trip = [Term("store_latency", b.latency), Term("pause", b.pause)]
-        pause = round_trip[1]
-        renewed = [Term("interval", b.interval.latest), pause]
-        if self.pace == "settled" or Flaw.DEADLINE_FROM_REPLY in self.flaws:
-            renewed = [*round_trip, *renewed]
-        elif b.latency > b.interval.latest:  # the next renewal waits for the reply
-            renewed = [*round_trip]
-        if b.outage:
-            # If even the quickest retry leaves after the outage, only one attempt can fail.
-            if self.flaws or b.retry.earliest <= b.latency + b.outage:
-                renewed += [Term("store_latency", b.latency), Term("store_outage", b.outage)]
-            renewed += self._time_to_next_attempt(b)
-        renewed += round_trip
+        round_trip = terms(store_latency=b.latency, pause=b.pause)
+        renewed = self._between_successes(b) + round_trip
         repair = "lower interval or attempt_timeout, or raise lease"
         # If every attempt can fail, the lease can be lost, and folding them invents nothing.
         starves = b.latency + b.pause >= b.attempt.earliest or b.outage >= b.give_up.latest
@@ -166,6 +151,7 @@ class HeartbeatDesign:
         )
         retry = "time out and retry a renewal; this design rides out no outage"
         no_outage = Inequality([Term("store_outage", b.outage)], [], False, retry, retry)
+        timeout = Term("attempt_timeout on a fast clock", b.attempt.earliest)
         deadline = Term("lease - margin on a fast clock", b.give_up.earliest)
         return Claim(
             id="heartbeat.no-false-loss",
@@ -184,11 +170,7 @@ class HeartbeatDesign:
                 common.STEADY,
             ],
             conditions=[
-                Inequality(
-                    round_trip,
-                    [Term("attempt_timeout on a fast clock", b.attempt.earliest)],
-                    repair="raise attempt_timeout",
-                ),
+                Inequality(round_trip, [timeout], repair="raise attempt_timeout"),
                 Inequality(renewed, [deadline], repair=repair),
                 self._before_expiry(b, renewed[:-1], repair),
                 *[no_outage] * bool(self.flaws & {Flaw.NO_WATCHDOG, Flaw.SILENT_RENEWER}),
@@ -197,15 +179,26 @@ class HeartbeatDesign:
             beyond_timing=remedies(self.flaws, FORGETS),
         )
 
-    def _time_to_next_attempt(self, b: Bounds) -> list[Term]:
-        """From sending an attempt that fails to sending the next, at worst."""
-        timeout = [Term("attempt_timeout", b.attempt.latest), Term("pause", b.pause)]
+    def _between_successes(self, b: Bounds) -> list[Term]:
+        """From sending one attempt that succeeds to sending the next that does, at worst."""
+        round_trip = terms(store_latency=b.latency, pause=b.pause)
+        waits = interval = terms(interval=b.interval.latest, pause=b.pause)
+        if self.pace == "settled" or Flaw.DEADLINE_FROM_REPLY in self.flaws:
+            waits = round_trip + interval
+        elif b.latency > b.interval.latest:  # the next renewal waits for the reply
+            waits = round_trip
+        if not b.outage:
+            return waits
+        # If even the quickest retry leaves after the outage, only one attempt can fail.
+        if self.flaws or b.retry.earliest <= b.latency + b.outage:
+            waits = waits + terms(store_latency=b.latency, store_outage=b.outage)
+        timeout = terms(attempt_timeout=b.attempt.latest, pause=b.pause)
+        retry = terms(retry_interval=b.retry.latest, pause=b.pause)
         if self.flaws & {Flaw.LATE_ABORT, Flaw.SINGLE_ATTEMPT}:
-            return [*timeout, Term("interval", b.interval.latest), timeout[1]]
-        retry = [Term("retry_interval", b.retry.latest), timeout[1]]
+            return waits + timeout + interval
         if self.pace == "settled":
-            return timeout + retry
-        return retry if b.retry.latest > b.attempt.latest else timeout
+            return waits + timeout + retry
+        return waits + (retry if b.retry.latest > b.attempt.latest else timeout)
 
     def takeover_on_etcd(self) -> float:
         return self.assume.store_latency + self.assume.on_etcd().on_store_clock(self.lease).latest
@@ -213,8 +206,7 @@ class HeartbeatDesign:
     def _takeover(self) -> Claim:
         b = self.bounds()
         freed = [Term("store_latency", b.latency), self.assume.latest_end("lease", b.expiry)]
-        if Flaw.CLIENT_CLOCK_EXPIRY in self.flaws:
-            freed += [Term("clock_skew", b.skew)]
+        freed += self._skew(b)
         bound = Term("the takeover bound", b.takeover)
         model = self.model(b, reductions.FoldedRetries, reductions.AnyTimelyRivals, Timely)
         return Claim(

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 from leaseproof_model import Claim, Guess, Inequality, Premises, Span, Term, seconds
 from leaseproof_model.protocols import common
 from leaseproof_model.protocols.assumptions import Assumptions
+from leaseproof_model.protocols.common import least_slack, terms, unfenced
 from leaseproof_model.protocols.kubernetes.flaws import NoElection
 from leaseproof_model.protocols.kubernetes.lemmas import EXCLUSION, ElectionLemmas
 from leaseproof_model.protocols.kubernetes.model import Bounds, Election
@@ -99,8 +100,7 @@ class KubernetesDesign:
 
     def outage_ridden_out(self) -> float:
         """By the conditions, which can be cautious. The search checks it."""
-        conditions = self._recovers_in_time(self.bounds(), 0)
-        return max(0, min(each.slack_ms for each in conditions))
+        return max(0, least_slack(self._recovers_in_time(self.bounds(), 0)))
 
     def worst_takeover(self) -> float:
         return common.total(self._time_to_lead(self.bounds()))
@@ -189,12 +189,9 @@ class KubernetesDesign:
         return Premises([self._stops_in_time(b)], common.facts_about(b, *timings))
 
     def _stops_in_time(self, b: Bounds) -> Inequality:
-        stopped = [
-            *self._unseen(b),
-            Term("store_latency", b.latency),
-            Term("retry_period", b.period.latest),
-            Term("renew_deadline", b.window.latest),
-        ]
+        stopped = self._unseen(b) + terms(
+            store_latency=b.latency, retry_period=b.period.latest, renew_deadline=b.window.latest
+        )
         if self.leader.release_on_cancel:
             stopped += [Term("the wait for the release", b.release), Term("4 pauses", b.pause * 4)]
         else:
@@ -220,8 +217,8 @@ class KubernetesDesign:
     def _no_false_loss(self) -> Claim:
         b = self.bounds()
         outage = self.outage_ridden_out() if self.required_outage is None else self.required_outage
-        answered = common.unfenced(
-            [Term("store_latency", b.latency), Term("pause", b.pause)],
+        answered = unfenced(
+            terms(store_latency=b.latency, pause=b.pause),
             Term("request_timeout on a fast clock", b.timeout.earliest),
             "raise renew_deadline, which request_timeout follows",
         )
@@ -248,14 +245,13 @@ class KubernetesDesign:
 
     def _recovers_in_time(self, b: Bounds, outage: float | None) -> list[Inequality]:
         round_trip = b.latency + b.pause
-        renewed = [Term("store_latency", b.latency), Term("pause", b.pause)]
+        renewed = terms(store_latency=b.latency, pause=b.pause)
         if outage is not None:
             # The outage catches the first reply. The last request that it catches times out, or
             # fails just after a tick. Then a write conflicts, and a read and a write follow.
             delay = max(b.timeout.latest + b.pause, b.period.latest) + b.pause
             renewed = [
-                Term("store_latency", b.latency),
-                Term("store_outage", outage),
+                *terms(store_latency=b.latency, store_outage=outage),
                 Term("request_timeout or retry_period, with its pauses", delay),
                 Term("3 round trips and pauses", round_trip * 3),
             ]
@@ -266,15 +262,16 @@ class KubernetesDesign:
         ]
         deadline = Term("renew_deadline on a fast clock", b.window.earliest)
         return [
-            common.unfenced(renewed, deadline, "raise renew_deadline"),
-            common.unfenced(slept + renewed, self._expiry(b), "raise lease_duration"),
+            unfenced(renewed, deadline, "raise renew_deadline"),
+            unfenced(slept + renewed, self._expiry(b), "raise lease_duration"),
         ]
 
     # ---- The takeover
 
     def _takeover(self) -> Claim:
         b = self.bounds()
-        longest = min(self.worst_takeover(), self.required_takeover)
+        waits = self._time_to_lead(b)
+        longest = min(common.total(waits), self.required_takeover)
         return Claim(
             id="kubernetes.takeover",
             violation="nobody leads for too long after the leader has died",
@@ -287,11 +284,7 @@ class KubernetesDesign:
                 *self.assume.stated("pause", "clock_drift", "store_latency"),
                 "a follower is running, and the API server answers it",
             ],
-            conditions=[
-                common.takes_over(
-                    self._time_to_lead(b), longest, "lower lease_duration or retry_period"
-                )
-            ],
+            conditions=[common.takes_over(waits, longest, "lower lease_duration or retry_period")],
             close_call="vacant_too_long",
             guesses=self._guesses("lease_duration", "retry_period"),
             vacuous="pause or store_latency is unbounded, so takeover has no bound"

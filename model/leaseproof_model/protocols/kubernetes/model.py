@@ -9,7 +9,7 @@ time, which covers every pattern of polls and retries. One that fails is one tha
 """
 
 from enum import Enum, auto
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from leaseproof_model import (
     Clock,
@@ -72,7 +72,7 @@ class Pod(Record):
 
 
 class Election(Model):
-    timings: ClassVar[tuple[str, ...]] = ("bounds",)
+    timings = ("bounds",)
 
     holder: Pod | None = None
     record_age: Clock = 0  # since the last change that a follower can see

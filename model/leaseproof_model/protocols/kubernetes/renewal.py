@@ -5,7 +5,6 @@ on a ticker, which keeps one tick that comes while an attempt is under way.
 """
 
 from enum import Enum, auto
-from typing import ClassVar
 
 from leaseproof_model import Clock, Due, action, deadline, invariant, require, witness
 from leaseproof_model.protocols.kubernetes.model import Bounds
@@ -25,7 +24,7 @@ _REQUESTS = (Step.WRITING, Step.READING, Step.REWRITING)
 
 
 class Renewal(OneOutage):
-    timings: ClassVar[tuple[str, ...]] = ("bounds", "longest_outage")
+    timings = ("bounds", "longest_outage")
 
     step: Step = Step.SLEEPING
     doomed: bool = False  # the outage has hit this request

@@ -4,7 +4,6 @@ More followers only hasten that, since a write that loses to one of them means t
 """
 
 from enum import Enum, auto
-from typing import ClassVar
 
 from leaseproof_model import (
     Clock,
@@ -35,7 +34,7 @@ class Succession(Model):
     leader's last renewal can still be on its way.
     """
 
-    timings: ClassVar[tuple[str, ...]] = ("bounds", "longest")
+    timings = ("bounds", "longest")
 
     step: Step = Step.SLEEPING
     has_polled: bool = False

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 from leaseproof_model import ANY_TIME, Claim, Guess, Inequality, Premises, Term, seconds
 from leaseproof_model.protocols import common
 from leaseproof_model.protocols.assumptions import Assumptions
+from leaseproof_model.protocols.common import least_slack, terms, unfenced
 from leaseproof_model.protocols.patroni.failover import Failover, Race
 from leaseproof_model.protocols.patroni.healthy import Healthy, Retries
 from leaseproof_model.protocols.patroni.lemmas import BY_LOOP, BY_WATCHDOG, PatroniLemmas
@@ -22,6 +23,8 @@ _WATCH_SLACK = 500
 _BACK_OFF = 2000
 """Patroni sleeps up to 0.9 s before its first retry, and makes none with under 1 s left."""
 
+_NO_TWO = "two members never take writes at once; one that is still stopping counts"
+_NO_ORPHAN = "a PostgreSQL whose Patroni has died stops before another member takes writes"
 _ASSUMED = (
     "etcd keeps its data and ends no lease early, and no member's wall clock is set back",
     "the reply to an update comes within store_latency or never; any other request may be "
@@ -113,7 +116,7 @@ class PatroniDesign:
 
     def outage_ridden_out(self) -> float:
         """By the conditions, which are cautious. The search checks it."""
-        return max(0, min(each.slack_ms for each in self._rides_out(0)))
+        return max(0, least_slack(self._rides_out(0)))
 
     def worst_takeover(self) -> float:
         return common.total(self._time_to_promote())
@@ -137,28 +140,14 @@ class PatroniDesign:
 
     def _no_two_primaries(self, b: Bounds) -> Claim:
         """Either defence is enough, so the claim rests on the one with more room."""
-        by_loop = min(each.slack_ms for each in self._loop_stops_in_time(b))
+        by_loop = least_slack(self._loop_stops_in_time(b))
         by_watchdog = self._has_watchdog and self._watchdog_fires_in_time(b).slack_ms >= by_loop
-        return self._exclusion(
-            "no-two-primaries",
-            "two members never take writes at once; one that is still stopping counts",
-            b,
-            by_watchdog=by_watchdog,
-            orphans=False,
-        )
+        return self._exclusion(b, by_watchdog=by_watchdog, orphans=False)
 
     def no_orphan_primary(self, b: Bounds) -> Claim:
-        return self._exclusion(
-            "no-orphan-primary",
-            "a PostgreSQL whose Patroni has died stops before another member takes writes",
-            b,
-            by_watchdog=True,
-            orphans=True,
-        )
+        return self._exclusion(b, by_watchdog=True, orphans=True)
 
-    def _exclusion(
-        self, name: str, statement: str, b: Bounds, *, by_watchdog: bool, orphans: bool
-    ) -> Claim:
+    def _exclusion(self, b: Bounds, *, by_watchdog: bool, orphans: bool) -> Claim:
         def model(b: Bounds) -> Callable[[int], Patroni]:
             kind = combined(Patroni, PatroniLemmas)
             return partial(kind, bounds=b, watchdog=self._has_watchdog, orphans=orphans)
@@ -168,16 +157,15 @@ class PatroniDesign:
             [b], model, premises, BY_WATCHDOG if by_watchdog else BY_LOOP
         )
         is_hopeless = by_watchdog and not self._has_watchdog
+        name = "no-orphan-primary" if orphans else "no-two-primaries"
+        witness = "primary_is_orphaned" if orphans else "primary_is_stopping"
         return Claim(
             id=f"patroni.{name}",
             violation="two members take writes at once",
-            statement=statement,
+            statement=_NO_ORPHAN if orphans else _NO_TWO,
             model=model(b),
             invariant=name.replace("-", "_"),
-            witnesses=[
-                "rival_finds_a_primary",
-                "primary_is_orphaned" if orphans else "primary_is_stopping",
-            ],
+            witnesses=["rival_finds_a_primary", witness],
             assumptions=[
                 *self.assume.stated(
                     "pause", "stop", "clock_drift", "store_latency", "store_clock_step"
@@ -213,7 +201,7 @@ class PatroniDesign:
 
     def _loop_stops_in_time(self, b: Bounds) -> list[Inequality]:
         """The next cycle begins after the sleep, or after the writes if they outlast it."""
-        slept = [Term("loop_wait", b.sleep)]
+        slept = terms(loop_wait=b.sleep)
         wrote = [
             Term("store_latency", b.reply),
             Term(f"2 writes that fail {_calls(2, self.settings)}", b.write * 2),
@@ -222,16 +210,11 @@ class PatroniDesign:
             Term("the read (retry_timeout)", b.read),
             Term(f"the update {_calls(1, self.settings)}", b.update),
         ]
+        writing = [*wrote, *failed, Term("5 pauses", b.pause * 5), Term("stop", b.stop)]
+        sleeping = [*slept, *failed, Term("3 pauses", b.pause * 3), Term("stop", b.stop)]
         return [
-            _before_expiry(
-                b,
-                [*begun, *failed, Term(f"{pauses} pauses", b.pause * pauses), Term("stop", b.stop)],
-                repair,
-            )
-            for begun, pauses, repair in (
-                (wrote, 5, "raise ttl, or lower retry_timeout"),
-                (slept, 3, "raise ttl, or lower loop_wait or retry_timeout"),
-            )
+            _before_expiry(b, writing, "raise ttl, or lower retry_timeout"),
+            _before_expiry(b, sleeping, "raise ttl, or lower loop_wait or retry_timeout"),
         ]
 
     # ---- The outage that a primary rides out
@@ -252,7 +235,7 @@ class PatroniDesign:
     def _no_false_demotion(self) -> Claim:
         b, retries = self.bounds(), self._retries()
         outage = self.outage_ridden_out() if self.required_outage is None else self.required_outage
-        answered = common.unfenced(
+        answered = unfenced(
             [Term("store_latency", retries.round_trip)],
             Term("a quarter of retry_timeout", retries.attempt),
             "raise retry_timeout",
@@ -278,8 +261,8 @@ class PatroniDesign:
     def _rides_out(self, outage: float) -> list[Inequality]:
         retries = self._retries()
         out = Term("store_outage", outage)
-        retried = common.unfenced(
-            [Term("store_latency", retries.round_trip), Term("pause", self.assume.pause), out],
+        retried = unfenced(
+            [*terms(store_latency=retries.round_trip, pause=self.assume.pause), out],
             Term("the part of retry_timeout with a retry to follow", retries.patience),
             "raise retry_timeout",
         )
@@ -296,7 +279,7 @@ class PatroniDesign:
                 Term("loop_wait and a pause", max(b.sleep + b.pause, call * calls_before)),
                 Term(f"{calls_after} round trips and pauses", call * calls_after),
             ]
-            return common.unfenced([*cycle, *delays], limit, repair)
+            return unfenced([*cycle, *delays], limit, repair)
 
         conditions = [
             comes_round(3, common.earliest_end("ttl", b.expiry), "raise ttl, or lower loop_wait")
@@ -327,16 +310,15 @@ class PatroniDesign:
         ]
 
     def _takeover(self) -> Claim:
-        longest = min(self.worst_takeover(), self.required_takeover)
+        b, waits = self.bounds(), self._time_to_promote()
+        longest = min(common.total(waits), self.required_takeover)
         unbounded = "an assumption is unbounded, so takeover has no bound"
         return Claim(
             id="patroni.takeover",
             violation="no replica is promoted for too long after the primary is lost",
             statement="once the primary is cut off or dead, a replica begins its promotion within "
             + seconds(longest),
-            model=lambda _: Failover(
-                self.bounds(), self._race(), self.assume.store_latency, longest
-            ),
+            model=lambda _: Failover(b, self._race(), self.assume.store_latency, longest),
             scope="one primary, and the healthiest of any number of replicas",
             invariant="takeover",
             guesses=self._guesses(),
@@ -345,9 +327,7 @@ class PatroniDesign:
                 *self.assume.stated("pause", "clock_drift", "store_latency", "store_slack"),
                 "a replica is fit to be promoted, etcd answers it, and the old primary does not",
             ],
-            conditions=[
-                common.takes_over(self._time_to_promote(), longest, "lower ttl or loop_wait")
-            ],
+            conditions=[common.takes_over(waits, longest, "lower ttl or loop_wait")],
             close_call="vacant_too_long",
             vacuous=unbounded if longest == math.inf else self._unmodelled,
         )
@@ -358,11 +338,10 @@ def _calls(count: int, settings: Settings) -> str:
     return f"({budgets} retry_timeout)" if budgets > 1 else "(retry_timeout)"
 
 
-def _before_expiry(b: Bounds, terms: Sequence[Term], repair: str) -> Inequality:
+def _before_expiry(b: Bounds, waits: Sequence[Term], repair: str) -> Inequality:
+    expiry = common.earliest_end("ttl", b.expiry)
     otherwise = "bound it, since nothing fences a primary's writes"
-    return Inequality(
-        terms, [common.earliest_end("ttl", b.expiry)], repair=repair, otherwise=otherwise
-    )
+    return Inequality(waits, [expiry], repair=repair, otherwise=otherwise)
 
 
 def _lean(by_watchdog: bool) -> str:

@@ -7,19 +7,10 @@ from fractions import Fraction
 from functools import partial
 from typing import ClassVar
 
-from leaseproof_model import (
-    Claim,
-    Inequality,
-    Model,
-    Premises,
-    Span,
-    Term,
-    Theorem,
-    remedies,
-    seconds,
-)
+from leaseproof_model import Claim, Inequality, Model, Premises, Term, Theorem, remedies, seconds
 from leaseproof_model.protocols import common
 from leaseproof_model.protocols.assumptions import Assumptions
+from leaseproof_model.protocols.common import DURABLE, HOSTILE, terms
 from leaseproof_model.protocols.supervisor import lemmas
 from leaseproof_model.protocols.supervisor.flaws import Flaw
 from leaseproof_model.protocols.supervisor.healthy import Healthy
@@ -61,7 +52,7 @@ class SupervisorDesign:
         # A stamp that is further ahead than one period reads unattended at once.
         ahead = min(assume.clock_skew, self.tick_period)
         notice = assume.on_holder_clock(math.ceil(window) + ahead).latest
-        fresh = Span(assume.between_wall_clocks(math.floor(window)).earliest, notice)
+        fresh = assume.between_wall_clocks(math.floor(window))._replace(latest=notice)
         early = assume.on_holder_clock(assume.clock_skew - ahead).latest
         if Flaw.FUTURE_STAMP in self.flaws:
             fresh = fresh._replace(latest=assume.between_wall_clocks(math.ceil(window)).latest)
@@ -102,12 +93,7 @@ class SupervisorDesign:
             invariant="no_double_tick",
             witnesses=["rival_is_refused", "tick_overruns"],
             progress_lemmas=lemmas.PROGRESS,
-            assumptions=[
-                *stated,
-                "a tick ends with its supervisor",
-                common.HOSTILE,
-                common.DURABLE,
-            ],
+            assumptions=[*stated, "a tick ends with its supervisor", HOSTILE, DURABLE],
             conditions=self.exclusion_premises(bounds).conditions,
             beyond_timing=remedies(self.flaws, _EXCLUSION_REMEDIES),
             theorem=common.for_all_timings(
@@ -120,11 +106,8 @@ class SupervisorDesign:
         )
 
     def exclusion_premises(self, b: Bounds) -> Premises:
-        stopped = [
-            Term("tick_timeout on a slow clock", b.tick.latest),
-            Term("pause", b.pause),
-            Term("stop", b.stop),
-        ]
+        stopped = [Term("tick_timeout on a slow clock", b.tick.latest)]
+        stopped += terms(pause=b.pause, stop=b.stop)
         expiry = common.earliest_end("lease", b.expiry)
         repair = "lower tick_timeout, raise lease, or make ticks stop sooner"
         facts = common.facts_about(b, "tick", "expiry", "reserve", "pause", "stop")
@@ -132,15 +115,11 @@ class SupervisorDesign:
 
     def _fencing(self) -> Claim:
         model = self.model(common.untimed(Bounds)._replace(early=0), writes=True)
-        return Claim(
+        return common.fencing_claim(
             id="supervisor.no-stale-write",
-            violation="the store accepts a write, or gives a token, that is out of date",
-            has_duration=False,
             statement="tokens only grow, and a superseded tick can neither write nor stamp",
             model=model,
-            invariant="no_stale_write",
             witnesses=["stale_write_meets_new_holder", "stale_stamp_meets_new_holder"],
-            assumptions=common.ANY_TIMING,
             beyond_timing=remedies(self.flaws, _FENCING_REMEDIES),
             theorem=Theorem(model, lemmas.FENCING, expected=not self.flaws),
         )
@@ -148,12 +127,13 @@ class SupervisorDesign:
     def _honesty(self) -> Claim:
         b = self.bounds()
         fresh = Term("how long a stamp can read attended", b.fresh.latest)
+        bound = Term("the bound", b.notice)
         remedy = "read a stamp that is more than one period ahead as unattended"
         assumptions = [
             *self.assume.stated("clock_skew", "clock_drift"),
             _FILES_PERIOD,
             "a tick lasts until its supervisor has read the clock for its stamp",
-            common.HOSTILE,
+            HOSTILE,
         ]
         statement = f"a loop that nobody ticks reads unattended within {seconds(b.notice)}"
         if self.assume.clock_skew > self.tick_period:
@@ -169,20 +149,12 @@ class SupervisorDesign:
             witnesses=["may_read_attended", "stamp_is_old"],
             progress_lemmas=lemmas.PROGRESS,
             assumptions=assumptions,
-            conditions=[
-                Inequality(
-                    [fresh],
-                    [Term("the bound", b.notice)],
-                    strict=False,
-                    repair=remedy,
-                    otherwise=remedy,
-                )
-            ],
+            conditions=[Inequality([fresh], [bound], False, repair=remedy, otherwise=remedy)],
         )
 
     def _no_false_alarm(self) -> Claim:
         b = self.bounds()
-        latency, pause = Term("store_latency", b.latency), Term("pause", b.pause)
+        latency, pause = terms(store_latency=b.latency, pause=b.pause)
         tick = Term("tick_timeout", b.tick.latest)
         gap = [tick] * (self.loops > 1) + [latency, pause, Term("interval", b.interval.latest)]
         gap += [pause, latency, tick, latency]
@@ -196,7 +168,8 @@ class SupervisorDesign:
         lower = "raise tick_period or unattended_ticks, or lower interval or tick_timeout"
         closer = "raise tick_period, or bring the clocks closer"
         timeout = Term("tick_timeout on a fast clock", b.tick.earliest)
-        skew = Term("clock_skew", self.assume.clock_skew)
+        expiry = common.earliest_end("lease", b.expiry)
+        skew, period = terms(clock_skew=self.assume.clock_skew, tick_period=self.tick_period)
         stated = ["pause", "store_latency", "clock_skew", "clock_drift", "store_clock_step"]
         return Claim(
             id="supervisor.no-false-alarm",
@@ -219,12 +192,8 @@ class SupervisorDesign:
             conditions=[
                 in_time(gap, [fresh], strict=False, repair=lower),
                 in_time([latency, pause], [timeout], repair="raise tick_timeout"),
-                in_time(
-                    [tick, latency], [common.earliest_end("lease", b.expiry)], repair="raise lease"
-                ),
-                in_time(
-                    [skew], [Term("tick_period", self.tick_period)], strict=False, repair=closer
-                ),
+                in_time([tick, latency], [expiry], repair="raise lease"),
+                in_time([skew], [period], strict=False, repair=closer),
             ],
             close_call="stamp_is_old",
         )

@@ -6,19 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import ClassVar
 
-from leaseproof_model import (
-    Claim,
-    Inequality,
-    Model,
-    Premises,
-    Span,
-    Term,
-    Theorem,
-    remedies,
-    seconds,
-)
+from leaseproof_model import Claim, Inequality, Model, Premises, Term, Theorem, remedies, seconds
 from leaseproof_model.protocols import common
 from leaseproof_model.protocols.assumptions import Assumptions, etcd_exception
+from leaseproof_model.protocols.common import least_slack, terms
 from leaseproof_model.protocols.heartbeat import claims as heartbeat_claims
 from leaseproof_model.protocols.heartbeat import flaws as heartbeat
 from leaseproof_model.protocols.heartbeat.claims import HeartbeatDesign
@@ -78,9 +69,9 @@ class TurnLockDesign:
         grace = assume.between_wall_clocks(self.grace, assume.store_clock_step)
         terminal_grace = assume.between_wall_clocks(self.terminal_grace, assume.store_clock_step)
         ttl = assume.on_store_clock(self.ttl)
-        if self.guard:  # a live guard keeps the lock, however short its TTL
-            expiry = self.guard.bounds().expiry
-            ttl = Span(max(ttl.earliest, expiry.earliest), max(ttl.latest, expiry.latest))
+        if self._bounds:  # a live guard keeps the lock, however short its TTL
+            earliest, latest = self._bounds.expiry
+            ttl = ttl._replace(earliest=max(ttl.earliest, earliest), latest=max(ttl.latest, latest))
         policy = Policy(
             grace=grace,
             terminal_grace=terminal_grace,
@@ -91,8 +82,7 @@ class TurnLockDesign:
             wall_skew=assume.clock_skew,
             recovery=math.inf,
         )
-        routes = self._routes_to_recovery(policy, self._bounds)
-        own = min(max(common.total(each) for each in route) for route in routes)
+        own = min(self._waits_for_recovery(policy))
         return policy._replace(recovery=min(own, self.required_recovery))
 
     def model(self, *variants: type[Model]) -> Callable[[int], TurnPolicy]:
@@ -159,12 +149,9 @@ class TurnLockDesign:
         def premises(p: Policy, b: Bounds | None) -> Premises:
             facts = common.facts_about(p, "ttl", "cold_start", "registration", "longest_turn")
             if b:
-                expiry, ttl = (
-                    Term("expiry.latest", b.expiry.latest),
-                    Term("ttl.latest", p.ttl.latest),
-                )
+                expiry = Term("expiry.latest", b.expiry.latest)
                 facts += common.facts_about(b, *heartbeat_claims.TIMINGS, "latency")
-                facts += [Inequality([expiry], [ttl], strict=False)]
+                facts += [Inequality([expiry], [Term("ttl.latest", p.ttl.latest)], strict=False)]
             return Premises(conditions(p, b), facts)
 
         return common.for_all_timings(
@@ -187,13 +174,13 @@ class TurnLockDesign:
         guard_flaws = self.guard.flaws if self.guard else frozenset()
         guard_remedy = remedies(guard_flaws, heartbeat_claims.EXCLUSION_REMEDIES)
         can_guard = bool(self.guard) and not self.assume.turn_outlives_holder
-        guard_holds = can_guard and not guard_flaws and all(c.slack_ms >= 0 for c in by_guard)
+        guard_holds = can_guard and not guard_flaws and least_slack(by_guard) >= 0
         policy_remedy = (
             self._fence_remedy
             or remedies(self.flaws, _POLICY_REMEDIES)
             or remedies(self.flaws, _BREAK_BOTH_DEFENCES)
         )
-        graces_hold = not policy_remedy and all(c.slack_ms >= 0 for c in by_graces)
+        graces_hold = not policy_remedy and least_slack(by_graces) >= 0
         if can_guard and (guard_holds or not graces_hold):
             theorem = self._theorem([reductions.NoProbes], lemmas.BY_GUARD, self._guard_conditions)
             conditions, remedy = by_guard, guard_remedy
@@ -240,9 +227,9 @@ class TurnLockDesign:
 
     def _grace_conditions(self, p: Policy, _: Bounds | None) -> Sequence[Inequality]:
         assume = self.assume
-        turn = [Term("longest_turn", p.longest_turn)]
-        up = [Term("cold_start", p.cold_start)]
-        known = [*up, Term("registration", p.registration)]
+        turn = terms(longest_turn=p.longest_turn)
+        up = terms(cold_start=p.cold_start)
+        known = up + terms(registration=p.registration)
         # A turn that is over needs no more protection.
         if assume.probes_can_fail or assume.longest_turn < assume.cold_start:
             up = turn
@@ -251,15 +238,15 @@ class TurnLockDesign:
 
         error = "clock_skew" if assume.clock_skew >= assume.store_clock_step else "store_clock_step"
 
-        def below(left: list[Term], setting: str, less: str, span: Span) -> Inequality:
-            right = [Term(f"{setting} - {less} on a fast clock", span.earliest)]
+        def below(left: list[Term], setting: str, less: str, ms: float) -> Inequality:
+            right = [Term(f"{setting} - {less} on a fast clock", ms)]
             repair = f"raise {setting}, which slows recovery; or {_USE_GUARD}"
             return Inequality(left, right, repair=repair, otherwise=f"bound it, or {_USE_GUARD}")
 
         return [
-            below(known, "terminal_grace", error, p.terminal_grace),
-            below(up, "grace", error, p.grace),
-            below(turn, "ttl", "store_clock_step", p.ttl),
+            below(known, "terminal_grace", error, p.terminal_grace.earliest),
+            below(up, "grace", error, p.grace.earliest),
+            below(turn, "ttl", "store_clock_step", p.ttl.earliest),
         ]
 
     # ---- What a reconciliation does, whatever the timings
@@ -304,14 +291,16 @@ class TurnLockDesign:
             [Term("grace + clock_skew on a slow clock", p.grace.latest)],
             [Term("terminal_grace + clock_skew on a slow clock", p.terminal_grace.latest)],
         ]
-        last_renewal = [Term("store_latency", b.latency)] if b else []
+        last_renewal = terms(store_latency=b.latency) if b else []
         if b:
             graces.append([*last_renewal, self.assume.latest_end("lease", b.expiry)])
         return [graces, [[*last_renewal, self.assume.latest_end("ttl", p.ttl)]]]
 
+    def _waits_for_recovery(self, p: Policy) -> list[float]:
+        return [max(map(common.total, each)) for each in self._routes_to_recovery(p, self._bounds)]
+
     def _recovery_conditions(self, p: Policy, b: Bounds | None) -> Sequence[Inequality]:
-        here = self._routes_to_recovery(self.policy(), self._bounds)
-        waits = [max(common.total(each) for each in route) for route in here]
+        waits = self._waits_for_recovery(self.policy())
         route = self._routes_to_recovery(p, b)[waits.index(min(waits))]
         bound = [Term("the recovery bound", p.recovery)]
         return [
@@ -333,7 +322,7 @@ class TurnLockDesign:
         ]
         reasons = lemmas.GUARDED_RECOVERY if self.guard else lemmas.RECOVERY
         conditions = self._recovery_conditions(policy, self._bounds)
-        expected = not self.flaws and all(each.slack_ms >= 0 for each in conditions)
+        expected = not self.flaws and least_slack(conditions) >= 0
         stated = ["clock_skew", "clock_drift", "store_slack"]
         assumptions = ["no repeated acquire lands after the turn has died"]
         if self.guard:
