@@ -1,10 +1,12 @@
 import contextlib
 import os
 import signal
+import threading
 
 import hypothesis
 import pytest
 
+from leaseproof.system import leftovers
 from leaseproof_proofs.servers import SERVERS, MissingProgramError
 from support import timing_text
 
@@ -18,6 +20,13 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 # A shell starts a background job with Ctrl-C ignored, and the tests' children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def without_earlier_threads(monkeypatch):
+    """A cancelled block's release waits for any busy thread, even one that another test left."""
+    earlier, counts = set(threading.enumerate()), leftovers._runs_users_code
+    monkeypatch.setattr(leftovers, "_runs_users_code", lambda x: x not in earlier and counts(x))
 
 
 @pytest.fixture

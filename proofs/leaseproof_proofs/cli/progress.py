@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 lazy from tqdm import tqdm
 
@@ -15,15 +16,20 @@ from leaseproof_proofs.budget import Budget
 _QUIET_S = 0.7
 
 
+def bar(**options: Any) -> tqdm[Any]:
+    """It is drawn only on a terminal, and leaves no line, thread or process behind."""
+    tqdm.monitor_interval = 0  # its thread must not be there at a fork
+    tqdm.set_lock(threading.RLock())  # its own starts a tracker process, which outlives us
+    return tqdm(leave=False, disable=not sys.stderr.isatty(), **options)
+
+
 @contextlib.contextmanager
 def progress(budget: Budget) -> Iterator[tuple[Budget, Callable[[str], None]]]:
     """A budget that keeps the line alive, and a function to call as each step begins."""
     if not sys.stderr.isatty():
         yield budget, lambda _: None
         return
-    tqdm.monitor_interval = 0  # its thread must not be there at a fork
-    tqdm.set_lock(threading.RLock())  # its own starts a tracker process, which outlives us
-    line = tqdm(bar_format="[{elapsed}] step {n}: {desc}", leave=False, delay=_QUIET_S, miniters=0)
+    line = bar(bar_format="[{elapsed}] step {n}: {desc}", delay=_QUIET_S, miniters=0)
     pid = os.getpid()
 
     def step(what: str | None = None) -> None:

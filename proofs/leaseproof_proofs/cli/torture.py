@@ -1,7 +1,6 @@
 """`leaseproof torture`: do real processes and a real server keep the promises under faults?"""
 
 import contextlib
-import sys
 import tempfile
 import time
 from argparse import ArgumentParser, Namespace
@@ -9,12 +8,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from tqdm import tqdm
-
 from leaseproof.errors import BadInputError
 from leaseproof.ops.cli.options import add_format, between
 from leaseproof.ops.cli.output import Output
 from leaseproof.text import table
+from leaseproof_proofs.cli import progress
 from leaseproof_proofs.servers import MissingProgramError
 from leaseproof_proofs.torture.audited import add_audit
 from leaseproof_proofs.torture.flaws import flaws_for
@@ -43,7 +41,7 @@ def run(options: Namespace) -> Output:
     if options.flaw is not None and options.flaw not in (flaws := flaws_for(options.store)):
         raise BadInputError(f"--flaw must be one of {', '.join(flaws)} for {options.store}")
     started = time.monotonic()
-    bar = tqdm(total=options.faults, unit="fault", leave=False, disable=not sys.stderr.isatty())
+    bar = progress.bar(total=options.faults, unit="fault")
     with _folder(options.keep) as folder, bar:
         try:
             history = torture(
