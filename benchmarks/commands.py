@@ -44,8 +44,8 @@ def start_up() -> None:
 
 
 def other_systems(folder: Path) -> None:
-    for name in ("kube-scheduler.yaml", "patroni.yml"):
-        imported = warm([*LEASEPROOF, "import", ROOT / "examples" / name])
+    for name in ("kube-scheduler.yaml", "patroni*.yml"):
+        imported = warm([*LEASEPROOF, "import", *(ROOT / "examples").glob(name)])
         (folder / "imported.toml").write_text(imported.output)
         show(f"import {name}", imported.seconds, 3, "s")
         checked = warm([*LEASEPROOF, "check", folder / "imported.toml"], exit_code=1)

@@ -13,6 +13,7 @@ from leaseproof_model.protocols.turn_lock.model import (
     Stage,
     TurnPolicy,
 )
+from leaseproof_model.protocols.turn_lock.plain import Locker, PlainTurnLock
 from leaseproof_model.protocols.variants import ABSENT
 
 
@@ -45,6 +46,16 @@ class NoProbes(AnyForcedRelease):
 
     def set_policy(self, reconcilers: int, policy: Policy, sandbox: Sandbox) -> None:
         super().set_policy(0, policy, sandbox)
+
+
+class EndlessLostTurns(PlainTurnLock):
+    """A turn that has lost its lock may last for ever, which saves a clock for each owner.
+
+    Sound, since a deadline that is dropped only adds runs.
+    """
+
+    def turn_ends_without_its_lock_too(self, o: Locker) -> Due:
+        return None
 
 
 class LateReconcilers(AnyForcedRelease):
