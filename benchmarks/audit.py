@@ -40,16 +40,16 @@ def lines(leases: int, renewals: int) -> Iterator[str]:
     """Hosts take turns, so that every handover crosses two clocks."""
     numbers = [count() for _ in range(HOSTS)]
     now_ms = 1e7 / 3
-    for token in count(1):
-        host = token % HOSTS
+    for number in count():
+        host, token = number % HOSTS, number // leases + 1
         for kind, at_ms, details in hold(token, now_ms + 1, renewals):
             event = {
                 "v": 1,
                 "source": f"4721-a45e5218d25{host}",
                 "seq": next(numbers[host]),
                 "event": kind,
-                "lease": f"job-{token % leases}",
-                "hold": f"4721-{token:024x}",
+                "lease": f"job-{number % leases}",
+                "hold": f"4721-{number:024x}",
                 "clock": f"web{host}/1672bc70",
                 "at_ms": at_ms,
                 "wall_ms": round(1.8e12 + at_ms, 3),
